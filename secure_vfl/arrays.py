@@ -1,0 +1,20 @@
+"""Names for the array types that recur."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+Rows: TypeAlias = NDArray[np.int64]
+"""Row numbers."""
+
+
+def blocks(length: int, most: int) -> list[slice]:
+    """Cuts a range into the fewest even runs of at most `most`."""
+    count = -(-length // most)
+    return [slice(length * k // count, length * (k + 1) // count) for k in range(count)]
+
+
+def span(block: slice) -> int:
+    return int(block.stop - block.start)

@@ -1,0 +1,1 @@
+"""Batched modular arithmetic over any odd modulus. It knows nothing of a cipher."""

@@ -1,0 +1,69 @@
+"""Many powers of one base, from a table: one multiplication for each window of the exponent."""
+
+import threading
+
+import numpy as np
+
+from secure_vfl.crypto.bigint.ring import Elements, Flat, Indices, Ring, flatten
+
+# One key has three tables, modulo N² and each prime's square: under 128 MB together.
+TABLE_BYTES = 40_000_000
+WIDEST_WINDOW = 12
+
+
+def _digits(exponents: Flat, window: int) -> Indices:
+    starts = np.arange(0, 8 * exponents.shape[1], window)
+    padded = np.pad(exponents, ((0, 0), (0, 2))).astype(np.uint32)
+    triples = padded[:, :-2] | padded[:, 1:-1] << 8 | padded[:, 2:] << 16
+    digits = triples[:, starts // 8] >> (starts % 8).astype(np.uint32) & (1 << window) - 1
+    return digits.astype(np.int64, order="C")
+
+
+class FixedBase:
+    """The table starts small and is rebuilt wider as use repays it."""
+
+    def __init__(self, ring: Ring, base: int, exponent_bytes: int) -> None:
+        self._ring, self._bits = ring, 8 * exponent_bytes
+        self._base = base
+        self._lock = threading.Lock()
+        self._used = self._window = 0
+        self._table: Elements = np.empty(0)
+
+    def _positions(self, window: int) -> int:
+        return -(-self._bits // window)
+
+    def _best_window(self, count: int) -> int:
+        affordable = [
+            window
+            for window in range(1, WIDEST_WINDOW + 1)
+            if (self._positions(window) << window) * self._ring.element_bytes <= TABLE_BYTES
+        ]
+        return min(affordable, key=lambda w: self._positions(w) * ((1 << w) + count))
+
+    def _build(self, window: int) -> Elements:
+        """Entry d * positions + k is base^(d * 2^(k * window))."""
+        ring, positions, modulus = self._ring, self._positions(window), self._ring.modulus
+        doublings = [self._base]
+        for _ in range(positions * window - 1):
+            doublings.append(doublings[-1] ** 2 % modulus.value)
+        by_bit = ring.load(flatten(doublings, modulus.width))
+        one = ring.load(flatten([1], modulus.width))
+        table = np.repeat(one, positions << window, axis=0)
+        for bit in range(window):
+            known = positions << bit
+            step = by_bit[np.arange(known) % positions * window + bit]
+            table[known : 2 * known] = ring.multiply(table[:known], step)
+        return table
+
+    def powers(self, exponents: Flat) -> Elements:
+        with self._lock:
+            self._used += len(exponents)
+            # Expect as much use again, three times over: training comes in rounds.
+            window = self._best_window(4 * self._used)
+            if window > self._window + 1 or self._window < window == self._best_window(1 << 30):
+                self._window, self._table = window, self._build(window)
+            window, table = self._window, self._table
+        positions = self._positions(window)
+        entries = _digits(exponents, window) * positions + np.arange(positions)
+        offsets = np.arange(len(exponents) + 1) * positions
+        return self._ring.products(table, entries.ravel(), offsets)

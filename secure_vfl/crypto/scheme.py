@@ -1,0 +1,146 @@
+"""The scheme interface: a few operations on whole integer matrices, in two tiers.
+
+`PublicKey` is enough for secure sums. Training needs a `LinearKey`. How values are packed
+is the scheme's own business.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, ClassVar, Generic, NamedTuple, NoReturn, TypeAlias, TypeVar
+
+from numpy.typing import NDArray
+
+from secure_vfl.errors import CapacityError
+
+Integers: TypeAlias = NDArray[Any]
+"""Signed integers: dtype int64, or dtype object holding Python integers of any size."""
+
+C = TypeVar("C")
+"""A scheme's own type for an encrypted matrix."""
+
+
+class Layout(NamedTuple):
+    """The public shape of an encrypted matrix.
+
+    Every value in it, and in all that is computed from it, has a magnitude below 2^(bits - 1).
+    """
+
+    rows: int
+    columns: int
+    bits: int
+
+
+class Size(NamedTuple):
+    """What a matrix of some layout costs to send."""
+
+    ciphertexts: int
+    exported_bytes: int
+    opened_bytes: int
+
+
+def check_range(values: Integers, bits: int) -> None:
+    if values.size and max(-int(values.min()), int(values.max())).bit_length() >= bits:
+        raise CapacityError(
+            f"a value does not fit the {bits} bits reserved for it",
+            "look for an extreme value in the data, or raise --lambda",
+        )
+
+
+class PublicKey(ABC, Generic[C]):
+    """The `sums` tier."""
+
+    capacity_bits: int
+    """The largest `bits` that a layout may have."""
+
+    def check_capacity(self, bits: int) -> None:
+        if bits > self.capacity_bits:
+            raise CapacityError(
+                f"the job needs values of {bits} bits, but this key holds {self.capacity_bits}",
+                "use a longer key or another scheme",
+            )
+
+    @abstractmethod
+    def to_bytes(self) -> bytes: ...
+
+    @abstractmethod
+    def size(self, layout: Layout) -> Size: ...
+
+    @abstractmethod
+    def encrypt(self, values: Integers, bits: int) -> C:
+        """Encrypts a matrix with fresh randomness. Raises `CapacityError` rather than wrap."""
+
+    @abstractmethod
+    def add(self, left: C, right: C) -> C: ...
+
+    @abstractmethod
+    def mask(self, encrypted: C) -> tuple[C, Callable[[bytes], Integers]]:
+        """Hides the values from the key's owner too. The function undoes that after `open`.
+
+        Other matrices may be added to the masked one before it is opened.
+        """
+
+    @abstractmethod
+    def export(self, encrypted: C) -> bytes:
+        """The only way from ciphertexts to bytes. It hides how they were computed."""
+
+    @abstractmethod
+    def load(self, data: bytes, layout: Layout) -> C:
+        """Raises `ProtocolError` unless the bytes are ciphertexts of this layout."""
+
+
+class LinearKey(PublicKey[C]):
+    """The `linear` tier. Multipliers are int64, below 2^61 in magnitude."""
+
+    def slots(self, bits: int) -> int:
+        """How many columns cost no more than one. Protocols cut wide matrices by this."""
+        self.check_capacity(bits)
+        return self.capacity_bits // bits
+
+    @abstractmethod
+    def scale_rows(self, weights: Integers, encrypted: C) -> C:
+        """diag(weights) · C."""
+
+    @abstractmethod
+    def tdot(self, matrix: Integers, encrypted: C) -> C:
+        """matrixᵀ · C."""
+
+
+class SecretKey(ABC, Generic[C]):
+    """It has no wire format, prints nothing of itself, and cannot be pickled or copied."""
+
+    public: PublicKey[C]
+
+    @abstractmethod
+    def decrypt(self, encrypted: C) -> Integers:
+        """The values of a matrix that is not masked."""
+
+    @abstractmethod
+    def open(self, masked: C) -> bytes:
+        """Decrypts a masked matrix into bytes that only the mask's maker can read."""
+
+    def encrypt(self, values: Integers, bits: int) -> C:
+        """As `PublicKey.encrypt`. A scheme may use the secret to be quicker."""
+        return self.public.encrypt(values, bits)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: redacted>"
+
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
+        raise TypeError("a secret key cannot be pickled or copied")
+
+
+class Scheme(ABC):
+    """Makes and reads keys of one size."""
+
+    assumption: ClassVar[str | None]
+    """The hardness assumption, or None if the scheme protects nothing."""
+
+    def __init__(self, key_bits: int) -> None:
+        self.key_bits = key_bits
+
+    @abstractmethod
+    def generate(self) -> SecretKey[Any]: ...
+
+    @abstractmethod
+    def load_public(self, data: bytes) -> PublicKey[Any]:
+        """Raises `ProtocolError` unless the bytes are a public key of the agreed size."""
