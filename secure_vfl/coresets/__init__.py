@@ -1,0 +1,1 @@
+"""Row scores and the draw: pure numpy, no input or output."""

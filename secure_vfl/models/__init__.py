@@ -1,0 +1,1 @@
+"""Objectives, optimisers and metrics: pure numpy, no input or output."""

@@ -1,0 +1,110 @@
+"""Proximal quasi-Newton methods with no learning rate. Each evaluation is an encrypted round.
+
+The caller evaluates the smooth loss at `point`, reports it with `tell`, and repeats until
+`converged`. The same reports always give the same points.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from secure_vfl.arrays import Floats
+from secure_vfl.models.objective import Penalty
+from secure_vfl.models.quadratic import minimise_quadratic
+
+COEFFICIENT_CAP = 2.0**16
+"""The public bound on ‖q‖₁, from which slot widths follow."""
+CAUTION = 10  # The model's predicted decrease can understate what is left by about this much.
+
+
+def _bfgs_update(hessian: Floats, step: Floats, change: Floats) -> Floats:
+    pushed = hessian @ step
+    removed = np.outer(pushed, pushed / (step @ pushed))
+    return hessian - removed + np.outer(change, change / (step @ change))
+
+
+class Optimiser(ABC):
+    point: Floats
+
+    def __init__(self, hessian: Floats, penalty: Penalty, tolerance: float) -> None:
+        self._hessian, self._penalty, self._tolerance = hessian, penalty, tolerance
+        self.best = np.zeros(len(hessian))
+        self.converged = False
+
+    @abstractmethod
+    def tell(self, loss: float, gradient: Floats) -> None: ...
+
+    def _plan(self, gradient: Floats, reach: float = 1) -> float:
+        """Sets the next point, and gives the decrease that a full step promises."""
+        goal = minimise_quadratic(self._hessian, gradient, self.best, self._penalty)
+        step = goal - self.best
+        room = COEFFICIENT_CAP - np.abs(self.best).sum()
+        self.point = self.best + step * min(reach, room / (np.abs(step).sum() + 1))
+        smooth = gradient @ step + step @ self._hessian @ step / 2
+        return float(self._penalty(self.best) - self._penalty(goal) - smooth)
+
+
+class LogisticBfgs(Optimiser):
+    """Starts from the loss, gradient and Hessian at zero, which one Gram matrix gives."""
+
+    def __init__(
+        self, loss: float, gradient: Floats, hessian: Floats, penalty: Penalty, tolerance: float
+    ) -> None:
+        super().__init__(hessian, penalty, tolerance)
+        self._loss, self._gradient, self._reach = loss, gradient, 1.0
+        self._plan(gradient)
+
+    def tell(self, loss: float, gradient: Floats) -> None:
+        step, change = self.point - self.best, gradient - self._gradient
+        objective = self._loss + self._penalty(self.best)
+        decrease = objective - loss - self._penalty(self.point)
+        curvature, modelled = step @ change, step @ self._hessian @ step
+        if min(curvature, modelled) > 1e-12 * objective:
+            if decrease >= 0:
+                # A cubic through both losses gives the curvature at the step's end, not its mean.
+                cubic = 6 * (self._loss - loss) + 3 * (self._gradient + gradient) @ step
+                change = change * np.clip(1 + cubic / curvature, 0.3, 2)
+            # Curvature falls in all directions as margins grow, so shrink the unexplored ones too.
+            shrink = np.sqrt(min(1, step @ change / modelled))
+            self._hessian = _bfgs_update(self._hessian * shrink, step, change)
+        if decrease >= 0:
+            self.best, self._loss, self._gradient, self._reach = self.point, loss, gradient, 1.0
+        else:
+            self._reach /= 2
+        left = CAUTION * self._plan(self._gradient, self._reach)
+        self.converged = abs(decrease) + left < self._tolerance * objective
+
+
+class QuadraticBfgs(Optimiser):
+    """For a quadratic loss, from gradients alone. In exact arithmetic d + 1 of them fix it.
+
+    Each step is made conjugate to the earlier ones, so an update forgets nothing.
+    """
+
+    def __init__(self, curvature: float, size: int, penalty: Penalty, tolerance: float) -> None:
+        super().__init__(curvature * np.eye(size), penalty, tolerance)
+        self.point, self._scale = self.best, curvature
+        self._gradient: Floats | None = None
+        self._pairs: list[tuple[Floats, Floats]] = []
+
+    def _learn(self, step: Floats, change: Floats) -> None:
+        length = step @ step
+        for earlier, its_change in self._pairs:
+            overlap = its_change @ step / (its_change @ earlier)
+            step, change = step - overlap * earlier, change - overlap * its_change
+        if step @ change > 1e-13 * self._scale * length:  # Less is rounding.
+            self._pairs.append((step, change))
+            self._hessian = _bfgs_update(self._hessian, step, change)
+
+    def tell(self, loss: float, gradient: Floats) -> None:
+        if self._gradient is None:
+            self._gradient, decrease = gradient, 0.0
+        else:
+            step = self.point - self.best
+            decrease = self._penalty(self.best) - self._penalty(self.point)
+            decrease -= float((self._gradient + gradient) @ step / 2)
+            self._learn(step, gradient - self._gradient)
+            if decrease >= 0:
+                self.best, self._gradient = self.point, gradient
+        left = CAUTION * self._plan(self._gradient)
+        self.converged = abs(decrease) + left < self._tolerance * loss

@@ -1,0 +1,1 @@
+"""Typed messages over links that move bytes, and the meter that counts them."""

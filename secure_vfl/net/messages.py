@@ -1,0 +1,15 @@
+"""The base of every message. On the wire it is a MessagePack array: its name, then its fields."""
+
+import msgspec
+
+
+class Message(msgspec.Struct, frozen=True, array_like=True, tag=True, forbid_unknown_fields=True):
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}>"  # Some hold secrets.
+
+
+class Encrypted(Message, frozen=True):
+    """An exported matrix. The receiver works out its layout from public numbers."""
+
+    ciphertexts: int
+    data: bytes
