@@ -31,7 +31,9 @@ def unpack(plaintexts: list[int], layout: Layout, slots: int, modulus: int) -> I
     offset = sum(half << slot * bits for slot in range(used))
     digits = np.array([int((plaintext + offset) % modulus) for plaintext in plaintexts], object)
     if (digits >> used * bits).any():
-        raise ProtocolError("a decrypted value is out of range", "a peer used another key or layout")
+        raise ProtocolError(
+            "a decrypted value is out of range", "a peer used another key or layout"
+        )
     digits = digits.reshape(rows, plaintexts_per_row(layout, slots))
     values = np.empty((rows, columns), object)
     for slot in range(used):

@@ -50,3 +50,8 @@ def even_loss(margins: Floats) -> Floats:
     """log(2·cosh(v/2)). The logistic loss is this minus (y - ½)·v."""
     even: Floats = np.abs(margins) / 2 + np.log1p(np.exp(-np.abs(margins)))
     return even
+
+
+def sigmoid(margins: Floats) -> Floats:
+    probabilities: Floats = np.exp(-np.logaddexp(0, -margins))
+    return probabilities

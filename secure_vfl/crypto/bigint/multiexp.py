@@ -37,7 +37,9 @@ def _join_windows(ring: Ring, parts: Elements, windows: int, window: int) -> Ele
     return result
 
 
-def _weigh_buckets(ring: Ring, buckets: Elements, keys: Indices, groups: int, bits: int) -> Elements:
+def _weigh_buckets(
+    ring: Ring, buckets: Elements, keys: Indices, groups: int, bits: int
+) -> Elements:
     """For each group g, the product of bucket^d over the keys g * 2^bits + d.
 
     The buckets form a grid by the two halves of d. Multiplying along its rows and its

@@ -1,0 +1,70 @@
+"""The entry point. This is the only place where errors become exit codes."""
+
+import importlib
+import io
+import sys
+from importlib.metadata import version
+
+import click
+
+from secure_vfl.cli.terminal import complain
+from secure_vfl.crypto.bigint.backend import describe_backend
+from secure_vfl.errors import SecureVflError
+
+COMMANDS = ("demo", "train", "predict", "split")
+
+
+class _Commands(click.Group):
+    """Imports a command only when it is used, so that each starts quickly."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"secure_vfl.cli.{cmd_name}").command
+        return command
+
+
+def _show_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
+    if wanted:
+        click.echo(f"secure-vfl {version('secure-vfl')}, arithmetic: {describe_backend()}")
+        ctx.exit()
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.option(
+    "--version",
+    is_flag=True,
+    expose_value=False,
+    callback=_show_version,
+    help="Show the version and the arithmetic in use.",
+)
+def cli() -> None:
+    """Train one ridge or logistic model on columns that stay with their owners."""
+
+
+def run(arguments: list[str]) -> int:
+    try:
+        return int(cli.main(arguments, "secure-vfl", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return error.exit_code
+    except click.ClickException as error:
+        complain("error", f"{error.format_message()} See --help.")
+        return error.exit_code
+    except SecureVflError as error:
+        complain("error", str(error))
+    except MemoryError:
+        complain("error", "out of memory; use a coreset, or fewer rows or columns")
+    except click.Abort:
+        complain("error", "interrupted")
+        return 130
+    return 1
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,42 @@
+"""`secure-vfl predict`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from secure_vfl.cli import options
+from secure_vfl.cli.summaries import show_summary
+from secure_vfl.cli.terminal import progress
+from secure_vfl.federation import one_process, summary
+from secure_vfl.federation.party_files import common_rows, joined, read_for_prediction
+from secure_vfl.parties.predictions import save_predictions
+from secure_vfl.parties.storage import check_output_file
+from secure_vfl.protocols import scoring
+
+
+@click.command("predict")
+@click.argument("folder", metavar="DIR", type=options.PATH)
+@options.party_files()
+@click.option("--out", required=True, type=options.PATH, metavar="FILE", help="A CSV to write.")
+@click.option("--id", metavar="COLUMN", help="The ID column. [as in training]")
+@options.conventions
+@options.as_json
+def command(folder: Path, files: dict[str, Path], out: Path, as_json: bool, **rest: Any) -> None:
+    """Score new rows with the model in DIR. Only the label party learns the scores."""
+    check_output_file(out, inputs=files.values())
+    parts, tables = read_for_prediction(folder, files, options.given(rest))
+    rows = common_rows(tables)
+    tables = joined(tables, rows)
+    with progress() as report:
+        run = one_process.predict(parts, tables, one_process.Observers(report))
+    owner = run.job.roster.label_party
+    order = rows[owner].argsort()  # That of the label party's own file.
+    save_predictions(out, parts[owner], tables[owner].ids[order], one_process.scores(run)[order])
+    result = summary.of_run(run.job, scoring.DECLARATIONS, run.meter)
+    result["notes"] = [summary.ONE_PROCESS, f"Wrote {run.server:,} predictions to {out}."]
+    for name, table in tables.items():
+        result["notes"] += [
+            f"{name}: {x}" for x in (*table.notes, *parts[name].encoding.notes(table))
+        ]
+    show_summary({"rows": run.server, **result}, as_json)

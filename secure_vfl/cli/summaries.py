@@ -1,0 +1,105 @@
+"""Prints the summary of a run."""
+
+from secure_vfl.cli.terminal import complain, heading, say, show_json, show_table
+from secure_vfl.federation.summary import Summary
+from secure_vfl.models.metrics import Metrics
+from secure_vfl.units import in_bytes, in_time
+
+SHOWN_COEFFICIENTS = 40
+
+
+def figure(value: float | None) -> str:
+    return (
+        "undefined"
+        if value is None
+        else f"{value:.4f}"
+        if 1e-3 < abs(value) < 1e5
+        else f"{value:.4g}"
+    )
+
+
+def describe_metrics(metrics: Metrics) -> str:
+    return ", ".join(f"{name} {figure(value)}" for name, value in metrics.items())
+
+
+def _show_training(summary: Summary) -> None:
+    settings = summary["settings"]
+    heading(f"{settings['model'].capitalize()} regression by {', '.join(summary['parties'])}")
+    sampled = summary["coreset_rows"] < summary["rows"]
+    rows = f"{summary['coreset_rows']:,} ({settings['sampler']}) of" if sampled else "all"
+    ending = "converged" if summary["converged"] else "NOT converged"
+    lines = [
+        ("rows", f"{rows} {summary['rows']:,} training rows, {summary['features']} features"),
+        ("penalty", f"{settings['penalty']}, lambda {settings['lambda']:g}"),
+        ("protocol", f"{settings['protocol']}, {summary['rounds']} round(s), {ending}"),
+        ("scheme", f"{settings['scheme']}, {settings['key_bits']} bits"),
+    ]
+    if summary.get("classes"):
+        lines.append(("positive", summary["classes"][1]))
+    if summary.get("test"):
+        lines.append(
+            ("test", f"{summary['test_rows']:,} rows: {describe_metrics(summary['test'])}")
+        )
+    show_table(["", ""], lines, left=2)
+
+
+def _show_coefficients(summary: Summary) -> None:
+    rows = [
+        (party, column, f"{value:.6g}")
+        for party, own in summary["coefficients"].items()
+        for column, value in own.items()
+    ]
+    heading("Coefficients, in the files' own units")
+    shown = [*rows[:SHOWN_COEFFICIENTS], ("", "(intercept)", f"{summary['intercept']:.6g}")]
+    show_table(["party", "column", "value"], shown, left=2)
+    if len(rows) > SHOWN_COEFFICIENTS:
+        say(f"--json lists the other {len(rows) - SHOWN_COEFFICIENTS:,}.")
+
+
+def show_cost(summary: Summary) -> None:
+    units = [summary[unit] for unit in ("bytes", "ciphertexts", "seconds")]
+    rows = [(phase, *(u["by_phase"][phase] for u in units)) for phase in units[0]["by_phase"]]
+    rows.append(("total", *(unit["total"] for unit in units)))
+    heading("Cost, measured")
+    cells = [(name, in_bytes(size), f"{count:,}", in_time(s)) for name, size, count, s in rows]
+    show_table(["phase", "traffic", "ciphertexts", "time"], cells)
+
+
+def show_ledger(summary: Summary) -> None:
+    """Lists each fact once, under all the roles that learned it."""
+    learners: dict[str, list[str]] = {}
+    for role, facts in summary["ledger"].items():
+        for fact in facts:
+            learners.setdefault(fact, []).append(role)
+    groups: dict[str, list[str]] = {}
+    for fact, roles in learners.items():
+        everyone = len(roles) == len(summary["ledger"])
+        groups.setdefault("every role" if everyone else ", ".join(roles), []).append(fact)
+    heading("Ledger: what each role learned")
+    rows = [(who * (not k), f"- {x}") for who, facts in groups.items() for k, x in enumerate(facts)]
+    show_table(["", ""], rows, left=2)
+    for party, columns in summary.get("left_out", {}).items():
+        if columns:
+            least = summary["settings"]["min_support"]
+            say(f"--min-support {least} left out at {party}: {', '.join(columns)}")
+    say("This assumes:")
+    for assumption in summary["assumptions"]:
+        say(f"  {assumption}")
+
+
+def show_summary(summary: Summary, as_json: bool) -> None:
+    for warning in summary["warnings"]:
+        complain("warning", warning)
+    if as_json:
+        show_json(summary)
+        return
+    if "rounds" in summary:
+        _show_training(summary)
+    if "coefficients" in summary:
+        _show_coefficients(summary)
+    if summary["notes"]:
+        heading("Notes")
+        for note in summary["notes"]:
+            say(note)
+    show_cost(summary)
+    show_ledger(summary)

@@ -1,0 +1,1 @@
+"""Runs a job's roles, and reports on the run."""

@@ -1,0 +1,191 @@
+"""Turns a party's columns into standardised features, as fitted on its training rows."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+from msgspec import Meta
+from msgspec.structs import replace
+
+from secure_vfl.arrays import Floats, Rows
+from secure_vfl.errors import DataError
+from secure_vfl.parties.columns import Column, Kind, level_key
+from secure_vfl.parties.sheets import MAX_CELLS
+from secure_vfl.parties.table import Table
+from secure_vfl.settings import Record
+
+Positive: TypeAlias = Annotated[float, Meta(gt=0)]
+
+
+class Feature(NamedTuple):
+    name: str
+    mean: float
+    scale: float
+
+
+class Quantity(Record, frozen=True, kw_only=True, tag="quantity"):
+    """A column of numbers or dates. Empty cells get its median."""
+
+    column: str
+    kind: Literal["number", "date"]
+    fill: float
+    mean: float
+    scale: Positive
+
+    @classmethod
+    def fit(cls, name: str, column: Column) -> "Quantity | None":
+        known = column.values[~np.isnan(column.values)]
+        if not len(known) or known.min() == known.max():
+            return None
+        fill = float(np.median(known))
+        values = np.nan_to_num(column.values, nan=fill)
+        peak = np.abs(values).max()  # Squares of tiny numbers would vanish.
+        mean, scale = float(values.mean()), float((values / peak).std() * peak)
+        kind: Literal["number", "date"] = "date" if column.kind == "date" else "number"
+        return cls(column=name, kind=kind, fill=fill, mean=mean, scale=scale)
+
+    @property
+    def features(self) -> list[Feature]:
+        return [Feature(self.column, self.mean, self.scale)]
+
+    def raw(self, column: Column) -> Iterator[Floats]:
+        yield np.nan_to_num(column.values, nan=self.fill)
+
+    def supported(self, column: Column, least: int) -> "Quantity | None":
+        counts = np.unique(next(self.raw(column)), return_counts=True)[1]
+        return self if counts.sum() - counts.max() >= least else None
+
+
+class Category(Record, frozen=True, kw_only=True, tag="category"):
+    """One indicator for each level, or one in all for two levels.
+
+    Empty cells, and every level that is not listed, count as the common level.
+    """
+
+    column: str
+    common: str
+    shares: dict[str, Annotated[float, Meta(gt=0, lt=1)]]
+    merged: tuple[str, ...] = ()
+
+    @classmethod
+    def fit(cls, name: str, column: Column) -> "Category | None":
+        known = column.values[~np.isnan(column.values)].astype(np.int64)
+        counts = np.bincount(known, minlength=len(column.levels))
+        if np.count_nonzero(counts) < 2:
+            return None
+        counts[counts.argmax()] += len(column.values) - len(known)
+        shares = (counts / counts.sum()).tolist()
+        present = {level: p for level, p in zip(column.levels, shares, strict=True) if p}
+        return cls(column=name, common=column.levels[counts.argmax()], shares=present)
+
+    def __post_init__(self) -> None:
+        if self.common not in self.shares:
+            raise DataError("a category's common level is not among its levels")
+
+    @property
+    def kind(self) -> Kind:
+        return "category"
+
+    @property
+    def _indicated(self) -> range:
+        return range(len(self.shares) == 2, len(self.shares))
+
+    @property
+    def features(self) -> list[Feature]:
+        shares = list(self.shares.items())[self._indicated.start :]
+        return [Feature(f"{self.column}={name}", p, (p * (1 - p)) ** 0.5) for name, p in shares]
+
+    def _codes(self, column: Column) -> Rows:
+        places = {level_key(level): place for place, level in enumerate(self.shares)}
+        common = places[level_key(self.common)]
+        own = np.array([*(places.get(level_key(x), common) for x in column.levels), common])
+        codes: Rows = own[np.nan_to_num(column.values, nan=-1).astype(np.int64)]
+        return codes
+
+    def raw(self, column: Column) -> Iterator[Floats]:
+        codes = self._codes(column)
+        return ((codes == place).astype(float) for place in self._indicated)
+
+    def unseen(self, column: Column) -> int:
+        known = {level_key(level) for level in (*self.shares, *self.merged)}
+        strange = [k for k, level in enumerate(column.levels) if level_key(level) not in known]
+        return int(np.isin(column.values, strange).sum())
+
+    def supported(self, column: Column, least: int) -> "Category | None":
+        """Merges rare levels. One that was only dropped would survive as 1 minus its siblings."""
+        counted = np.bincount(self._codes(column), minlength=len(self.shares))
+        counts, shares = dict(zip(self.shares, counted, strict=True)), dict(self.shares)
+        for level in sorted(counts, key=counts.__getitem__):
+            if level != self.common and min(counts[level], counts[self.common]) < least:
+                counts[self.common] += counts[level]
+                shares[self.common] += shares.pop(level)
+        merged = tuple(level for level in self.shares if level not in shares)
+        return replace(self, shares=shares, merged=merged) if len(shares) > 1 else None
+
+
+class Encoding(Record, frozen=True, kw_only=True):
+    encoders: list[Quantity | Category]
+
+    @classmethod
+    def fit(cls, table: Table) -> "Encoding":
+        """Constant columns are left out: the intercept does their work."""
+        fitted = [
+            (Category if column.kind == "category" else Quantity).fit(name, column)
+            for name, column in table.columns.items()
+        ]
+        return cls(encoders=[encoder for encoder in fitted if encoder])
+
+    @property
+    def features(self) -> list[Feature]:
+        return [feature for encoder in self.encoders for feature in encoder.features]
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return {encoder.column: encoder.kind for encoder in self.encoders}
+
+    def apply(self, table: Table) -> Floats:
+        features = self.features
+        if len(table) * len(features) > MAX_CELLS:
+            raise DataError(
+                f"{table.source}: its categories expand to over {MAX_CELLS:,} cells",
+                "group their values, or leave some out with --drop",
+            )
+        x = np.empty((len(table), len(features)), order="F")
+        raw = (values for e in self.encoders for values in e.raw(table.columns[e.column]))
+        for k, (feature, values) in enumerate(zip(features, raw, strict=True)):
+            x[:, k] = (values - feature.mean) / feature.scale
+        return x
+
+    def supported(self, sample: Table, least: int) -> "Encoding":
+        """Keeps features that differ from their mode in at least `least` rows of the sample.
+
+        A feature that differs in one row shows that whole row in the Gram matrix.
+        """
+        kept = [e.supported(sample.columns[e.column], least) for e in self.encoders]
+        return Encoding(encoders=[encoder for encoder in kept if encoder])
+
+    def left_out(self, narrower: "Encoding") -> list[str]:
+        """The columns and levels that `supported` took away."""
+        kept, names = {encoder.column: encoder for encoder in narrower.encoders}, []
+        for column in self.kinds:
+            if column not in kept:
+                names.append(column)
+            elif isinstance(encoder := kept[column], Category):
+                names += [f"{column}={level}" for level in encoder.merged]
+        return names
+
+    def notes(self, table: Table) -> list[str]:
+        """What `apply` fills in."""
+        empty, unseen = {}, {}
+        for encoder in self.encoders:
+            column = table.columns[encoder.column]
+            empty[encoder.column] = int(np.isnan(column.values).sum())
+            unseen[encoder.column] = encoder.unseen(column) if isinstance(encoder, Category) else 0
+        return [
+            f"{what}: {', '.join(f'{name} ({n:,})' for name, n in counts.items() if n)}"
+            for what, counts in [
+                ("filled empty cells with the median or the commonest level", empty),
+                ("counted levels unseen in training as the commonest level", unseen),
+            ]
+            if any(counts.values())
+        ]

@@ -1,0 +1,58 @@
+"""One party's part of a trained model, and its file."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from secure_vfl.arrays import Floats
+from secure_vfl.errors import DataError
+from secure_vfl.parties.encoding import Encoding
+from secure_vfl.parties.labels import Target
+from secure_vfl.parties.storage import json_bytes, read_record, write_files
+from secure_vfl.parties.table import Table
+from secure_vfl.settings import Job, Record
+
+VERSION, SUFFIX = 1, ".model.json"
+
+
+class ModelPart(Record, frozen=True, kw_only=True):
+    version: int = VERSION
+    run: str
+    """Shared by the parts of one model."""
+    party: str
+    job: Job
+    id_column: str
+    encoding: Encoding
+    coefficients: list[float]
+    """One for each standardised feature."""
+    intercept: float = 0.0
+    target: Target | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.coefficients) != len(self.encoding.features):
+            raise DataError("the coefficients do not match the columns")
+        if (self.target is None) == (self.party == self.job.roster.label_party):
+            raise DataError("only the label party's part describes the label, and it must")
+
+    def margins(self, table: Table) -> Floats:
+        """This party's share of each row's margin."""
+        return self.encoding.apply(table) @ np.array(self.coefficients) + self.intercept
+
+    def in_own_units(self) -> tuple[dict[str, float], float]:
+        """Coefficients for the columns as the file has them, and this part of the intercept."""
+        pairs = list(zip(self.encoding.features, self.coefficients, strict=True))
+        shift = sum(q * feature.mean / feature.scale for feature, q in pairs)
+        return {feature.name: q / feature.scale for feature, q in pairs}, self.intercept - shift
+
+
+def save_parts(folder: Path, parts: Iterable[ModelPart]) -> None:
+    write_files({folder / f"{part.party}{SUFFIX}": json_bytes(part) for part in parts})
+
+
+def load_part(folder: Path, party: str) -> ModelPart:
+    path, remedy = folder / f"{party}{SUFFIX}", "use the folder and party names of `train --out`"
+    part = read_record(path, ModelPart, VERSION, remedy)
+    if part.party != party:
+        raise DataError(f"{path}: it is the part of {part.party}", remedy)
+    return part

@@ -1,0 +1,245 @@
+"""Reads CSV, TSV, xlsx and Parquet files into named columns of cells."""
+
+import csv
+import difflib
+import glob
+import gzip
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any, NamedTuple, TypeAlias
+
+import duckdb
+import numpy as np
+from numpy.typing import NDArray
+from python_calamine import CalamineError, CalamineWorkbook
+
+from secure_vfl.arrays import Rows
+from secure_vfl.errors import DataError
+
+TEXT = np.dtypes.StringDType()
+Text: TypeAlias = NDArray[Any]
+Cells: TypeAlias = NDArray[Any]
+"""Text or, where the file stores numbers as such, floats with NaN for an empty cell."""
+
+MAX_COLUMNS, MAX_CELLS, MAX_TEXT_BYTES, MAX_LINE = 2_000, 250_000_000, 1 << 30, 1 << 20
+HEADER_SEARCH_LINES, SEPARATORS, BLOCK_CELLS = 50, ",;\t|", 200_000
+_PARQUET_NUMBERS = ("int", "float", "double", "decimal")
+_SAVE_AGAIN = "save it again as CSV (UTF-8), xlsx or Parquet"
+
+
+def fold(name: str) -> str:
+    """Names match whatever their letter case and spacing."""
+    return " ".join(name.split()).casefold()
+
+
+def as_text(cells: Cells) -> Text:
+    if cells.dtype == TEXT:
+        return cells
+    return np.array(["" if np.isnan(x) else _spell(x) for x in cells.tolist()], TEXT)
+
+
+def _spell(value: object) -> str:
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+@dataclass(frozen=True)
+class Sheet:
+    source: str
+    names: list[str]
+    columns: list[Cells] = field(repr=False)
+    lines: Rows
+    """Where each row stands in the file."""
+    unit: str
+    notes: tuple[str, ...] = ()
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.lines[row]}"
+
+    def error(self, cause: str, remedy: str) -> DataError:
+        return DataError(f"{self.source}: {cause}", remedy)
+
+    def has(self, name: str) -> bool:
+        return _is_header(self.names, name)
+
+    def find(self, name: str) -> int | None:
+        found = [k for k, own in enumerate(self.names) if fold(own) == fold(name)]
+        if len(found) > 1:
+            raise self.error(
+                f"columns {found[0] + 1} and {found[1] + 1} are both called {name!r}",
+                "remove or rename one",
+            )
+        return found[0] if found else None
+
+    def without(self, rows: NDArray[np.bool_], why: str) -> "Sheet":
+        if not rows.any():
+            return self
+        note = f"left out {rows.sum():,} row(s) {why}, first at {self.place(int(rows.argmax()))}"
+        columns = [column[~rows] for column in self.columns]
+        return replace(self, columns=columns, lines=self.lines[~rows], notes=(*self.notes, note))
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def suggestion(name: str, candidates: Iterable[str]) -> str:
+    close = difflib.get_close_matches(fold(name), [fold(own) for own in candidates], 1, 0.75)
+    return f" (did you mean {close[0]!r}?)" if close else ""
+
+
+def _no_header(path: Path, anchor: str, seen: Iterable[str]) -> DataError:
+    return DataError(
+        f"{path}: no header has a column {anchor!r}{suggestion(anchor, seen)}",
+        f"check that name, and that the header is within the first {HEADER_SEARCH_LINES} lines",
+    )
+
+
+def _check_size(path: Path, columns: int = 0, rows: int = 0, text_bytes: int = 0) -> None:
+    if columns > MAX_COLUMNS:
+        raise DataError(f"{path}: it has over {MAX_COLUMNS:,} columns", "keep fewer")
+    if columns * rows > MAX_CELLS:
+        raise DataError(f"{path}: it has over {MAX_CELLS:,} cells", "keep fewer rows or columns")
+    if text_bytes > MAX_TEXT_BYTES:
+        raise DataError(f"{path}: it holds over {MAX_TEXT_BYTES >> 30} GiB", "save it as Parquet")
+
+
+def _is_header(cells: list[str], anchor: str) -> bool:
+    return fold(anchor) in map(fold, cells)
+
+
+def _gather(path: Path, unit: str, names: list[str], rows: Iterator[_Row]) -> Sheet:
+    _check_size(path, len(names))
+    named = max(k + 1 for k, name in enumerate(names) if name.strip())
+    notes = []
+
+    def regular() -> Iterator[_Row]:
+        for line, cells in rows:
+            if not any(map(str.strip, cells)) or cells == names:
+                continue
+            if len(cells) == 1 < named:
+                notes.append(f"left out {unit} {line}, which is no row of the table")
+            elif len(cells) < named or any(map(str.strip, cells[len(names) :])):
+                raise DataError(
+                    f"{path}: {unit} {line} has {len(cells)} cells, but the header has {named}",
+                    "complete the row, and quote any cell that holds the separator",
+                )
+            else:
+                yield _Row(line, cells[: len(names)] + [""] * (len(names) - len(cells)))
+
+    lines: list[int] = []
+    parts, remaining = [], regular()
+    while block := list(islice(remaining, BLOCK_CELLS // len(names))):
+        lines += [row.line for row in block]
+        _check_size(path, len(names), len(lines))
+        parts.append(np.strings.strip(np.array([row.cells for row in block], TEXT)))
+    if not lines:
+        raise DataError(f"{path}: it has a header but no rows", "export the rows too")
+    columns = [np.concatenate([part[:, k] for part in parts]) for k in range(len(names))]
+    names = [" ".join(name.split()) for name in names]
+    return Sheet(str(path), names, columns, np.array(lines), unit, tuple(notes[:3]))
+
+
+def _bounded_lines(path: Path, file: IO[str]) -> Iterator[str]:
+    total = 0
+    while line := file.readline(MAX_LINE + 1):
+        total += len(line)
+        _check_size(path, text_bytes=total)
+        if len(line) > MAX_LINE:
+            raise DataError(f"{path}: a line has over {MAX_LINE:,} characters", _SAVE_AGAIN)
+        yield line
+
+
+def _csv_rows(path: Path, lines: Iterable[str], separator: str, skipped: int) -> Iterator[_Row]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = skipped + 1
+    try:
+        for cells in reader:
+            yield _Row(line, cells)
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise DataError(f"{path}: line {line} is not CSV ({error})", "check its quotes") from None
+
+
+def _read_text(path: Path, anchor: str) -> Sheet:
+    _check_size(path, text_bytes=path.stat().st_size)
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+        lines, seen = _bounded_lines(path, file), []
+        for skipped, line in enumerate(islice(lines, HEADER_SEARCH_LINES)):
+            cut = {
+                s: next(csv.reader([line], delimiter=s, skipinitialspace=True)) for s in SEPARATORS
+            }
+            fitting = [s for s in SEPARATORS if _is_header(cut[s], anchor)]
+            if fitting:
+                separator = max(fitting, key=lambda s: len(cut[s]))
+                rows = _csv_rows(path, chain([line], lines), separator, skipped)
+                return _gather(path, "line", next(rows).cells, rows)
+            seen = seen or list(chain(*cut.values()))
+    if not seen:
+        raise DataError(f"{path}: it is empty", "export the table again")
+    raise _no_header(path, anchor, seen)
+
+
+def _read_workbook(path: Path, anchor: str) -> Sheet:
+    """The table is on the first worksheet that has the anchor in a header."""
+    with zipfile.ZipFile(path) as archive:
+        _check_size(path, text_bytes=sum(entry.file_size for entry in archive.infolist()))
+    seen: list[str] = []
+    with CalamineWorkbook.from_path(path) as workbook:
+        for name in workbook.sheet_names:
+            values = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = (_Row(line, [*map(_spell, row)]) for line, row in enumerate(values, 1))
+            for row in islice(rows, HEADER_SEARCH_LINES):
+                if _is_header(row.cells, anchor):
+                    return _gather(path, "row", row.cells, rows)
+                seen = seen or row.cells
+    raise _no_header(path, anchor, seen)
+
+
+def _read_parquet(path: Path, anchor: str) -> Sheet:
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    with duckdb.connect(config=dict(offline)) as connection:
+        table = connection.read_parquet(glob.escape(str(path.resolve())))
+        names, [(count,)] = table.columns, table.aggregate("count(*)").fetchall()
+        _check_size(path, len(names), count)
+        if not _is_header(names, anchor):
+            raise _no_header(path, anchor, names)
+        columns = []
+        for k, (name, kind) in enumerate(zip(names, table.types, strict=True)):
+            # Columns go by position, so that no name enters a query. Long IDs outgrow a float.
+            exact = fold(name) == fold(anchor) or kind.id == "interval"
+            if not exact and any(word in kind.id for word in _PARQUET_NUMBERS):
+                cell, dtype = f"coalesce(#{k + 1}::DOUBLE, 'nan'::DOUBLE)", np.dtype(float)
+            else:
+                cell, dtype = f"coalesce(trim(#{k + 1}::VARCHAR), '')", TEXT
+            columns.append(np.asarray(table.project(f"{cell} AS c").fetchnumpy()["c"], dtype))
+    if not count:
+        raise DataError(f"{path}: it has no rows", "export the rows too")
+    return Sheet(str(path), [name.strip() for name in names], columns, np.arange(count) + 1, "row")
+
+
+def read_sheet(path: Path, anchor: str) -> Sheet:
+    """The header is the first row that names the `anchor` column."""
+    readers = {".parquet": _read_parquet, ".pq": _read_parquet, ".xlsx": _read_workbook}
+    try:
+        path.stat()
+        return readers.get(path.suffix.lower(), _read_text)(path, anchor)
+    except UnicodeDecodeError:
+        raise DataError(f"{path}: it is not UTF-8 text", _SAVE_AGAIN) from None
+    except (
+        CalamineError,
+        EOFError,
+        csv.Error,
+        duckdb.Error,
+        gzip.BadGzipFile,
+        zipfile.BadZipFile,
+        zlib.error,
+    ):
+        raise DataError(f"{path}: it is damaged, or not what its name says", _SAVE_AGAIN) from None
+    except OSError as error:
+        raise DataError(f"{path}: {error.strerror}", "check the path") from None

@@ -1,0 +1,92 @@
+"""Writes files whole or not at all, and reads versioned records back."""
+
+import csv
+import io
+import os
+import re
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from secure_vfl.errors import DataError
+from secure_vfl.parties.numbers import parse_number
+
+R = TypeVar("R")
+
+
+def check_writable(folder: Path) -> None:
+    """Refuses a folder before the work that would fill it, and creates nothing."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise DataError(f"{existing}: it is not a writable folder", "choose another --out")
+
+
+def check_output_file(path: Path, inputs: Iterable[Path]) -> None:
+    check_writable(path.parent)
+    if path.is_dir():
+        raise DataError(f"{path}: it is a folder", "give --out a file's name")
+    if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
+        raise DataError(f"{path}: writing it would destroy an input", "choose another --out")
+
+
+def write_files(contents: Mapping[Path, bytes], mode: int = 0o666) -> None:
+    """No file takes its place until all are on disk."""
+    staged = {path: path.with_name(f".{secrets.token_hex(8)}.partial") for path in contents}
+    try:
+        for path, draft in staged.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if path.is_dir():
+                raise DataError(f"{path}: it is a folder", "choose another --out")
+            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                file.write(contents[path])
+                file.flush()
+                os.fsync(file.fileno())
+        for path, draft in staged.items():
+            draft.replace(path)
+    except OSError as error:
+        raise DataError(f"{path}: {error.strerror}", "choose another --out") from None
+    finally:
+        for draft in staged.values():
+            if os.path.lexists(draft):
+                draft.unlink()
+
+
+def json_bytes(record: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(record)) + b"\n"
+
+
+def _inert(cell: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    formula = isinstance(cell, str) and re.match(r"[-=+@\t\r].", cell, re.DOTALL)
+    return f"'{cell}" if formula and not parse_number(str(cell)) else cell
+
+
+def csv_bytes(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_inert, header))
+    writer.writerows(map(_inert, row) for row in rows)
+    return text.getvalue().encode()
+
+
+class _Stamp(msgspec.Struct):
+    version: int
+
+
+def read_record(path: Path, kind: type[R], version: int, remedy: str) -> R:
+    """Reads a JSON or TOML file whose `version` field this release knows."""
+    decode = msgspec.toml.decode if path.suffix.lower() == ".toml" else msgspec.json.decode
+    try:
+        text = path.read_text("utf-8-sig")
+        if (found := decode(text, type=_Stamp).version) > version:
+            raise DataError(f"{path}: it has format version {found}", "upgrade secure-vfl")
+        return decode(text, type=kind)
+    except OSError as error:
+        raise DataError(f"{path}: {error.strerror}", remedy) from None
+    except UnicodeDecodeError:
+        raise DataError(f"{path}: it is not UTF-8 text", remedy) from None
+    except msgspec.DecodeError as error:
+        raise DataError(f"{path}: {str(error).replace('`$.', '`')}", remedy) from None

@@ -1,0 +1,93 @@
+"""Rounds of encrypted residuals, for ridge and for the logistic loss's Taylor surrogate.
+
+After Hardy et al., "Private federated learning on vertically partitioned data via entity
+resolution and additively homomorphic encryption".
+"""
+
+from secure_vfl.arrays import Floats, blocks, span
+from secure_vfl.crypto.fixed_point import bits_for, dequantise, quantise
+from secure_vfl.crypto.scheme import Integers, Layout
+from secure_vfl.models.objective import LOGISTIC_TARGET
+from secure_vfl.models.optimisers import COEFFICIENT_CAP, QuadraticBfgs
+from secure_vfl.net.messages import Encrypted
+from secure_vfl.protocols import fitting, products
+from secure_vfl.protocols.fitting import Fit
+from secure_vfl.protocols.gram import FEATURE_BITS
+from secure_vfl.protocols.products import GradientPart, WeightedResiduals
+from secure_vfl.protocols.roles import KeyHolder, Party, Server
+from secure_vfl.protocols.sizes import BLOCK_ROWS, Sizes
+from secure_vfl.protocols.views import Declaration, Leak, Who
+
+RESIDUAL_BITS = 44
+
+
+class ResidualParts(Encrypted, frozen=True):
+    pass
+
+
+DECLARATION = Declaration(
+    {Who.SERVER: (ResidualParts,)},
+    (
+        Leak(
+            Who.SERVER,
+            "the gradient in every round; the first shows how each column correlates with the "
+            "label, and together they give the columns' weighted Gram matrix",
+        ),
+    ),
+)
+
+
+def _fraction_bits(sizes: Sizes) -> int:
+    return FEATURE_BITS + RESIDUAL_BITS + sizes.weight_bits
+
+
+def layout(sizes: Sizes, rows: int) -> Layout:
+    # A residual is a combination of columns whose coefficients sum to at most the cap, plus one.
+    bound = sizes.product_bound * (COEFFICIENT_CAP + 2)
+    return Layout(rows, 1, bits_for(bound, _fraction_bits(sizes)))
+
+
+def product_layouts(sizes: Sizes) -> list[Layout]:
+    return [layout(sizes, width) for width in sizes.widths]
+
+
+async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
+    cipher, loss = me.cipher, fitting.squared_loss(me.settings)
+    total_weight = float(dequantise(weights, sizes.weight_bits).sum())
+    # No round gives the loss. Its value at zero, from the target's spread, scales the tolerance.
+    spread = 1 if me.settings.model == "ridge" else LOGISTIC_TARGET**2
+    at_zero = loss.at_zero(total_weight, spread * total_weight)
+
+    async def evaluate() -> tuple[float, Floats]:
+        for rows in blocks(sizes.sampled, BLOCK_ROWS):
+            r = await cipher.receive_sum(me.parties, ResidualParts, layout(sizes, span(rows)))  # 2.
+            weighted = await cipher.scale_rows(weights[rows], r)  # 3.
+            await cipher.send(me.parties, WeightedResiduals, weighted)
+        opened = await products.collect(me, product_layouts(sizes))  # 5.
+        return at_zero, loss.curvature * dequantise(opened[:, 0], _fraction_bits(sizes))
+
+    penalty = fitting.penalty_for(me.settings, sizes)
+    start = QuadraticBfgs(loss.curvature * total_weight, sizes.columns, penalty, me.settings.tol)
+    return await fitting.optimise(me, sizes, start, evaluate)
+
+
+async def party(me: Party, sizes: Sizes, block: Floats) -> None:
+    cipher, z, width = me.cipher, quantise(block, FEATURE_BITS), sizes.widths[me.place]
+    x, rounded = z[:, :width], dequantise(z, FEATURE_BITS)
+    target = rounded[:, width] if me.has_label else 0
+    async for q in fitting.points(me, sizes):  # 1.
+        part = quantise(rounded[:, :width] @ q - target, RESIDUAL_BITS)[:, None]
+        product = None
+        for rows in blocks(sizes.sampled, BLOCK_ROWS):
+            shape = layout(sizes, span(rows))
+            sealed = await cipher.encrypt(part[rows], shape.bits)
+            await cipher.send([me.server], ResidualParts, sealed)  # 2.
+            weighted = await cipher.receive(me.server, WeightedResiduals, shape)  # 3.
+            product = await cipher.add(product, await cipher.tdot(x[rows], weighted))
+            if rows.stop == sizes.sampled:
+                await cipher.send([me.server], GradientPart, product)  # 4.
+
+
+async def key_holder(me: KeyHolder, sizes: Sizes) -> None:
+    async for _ in fitting.rounds(me):
+        await products.open_all(me, product_layouts(sizes))  # 5.

@@ -1,0 +1,145 @@
+"""The true logistic loss. The key holder evaluates it on margins that are shuffled and flipped.
+
+The loss is log(2·cosh(v/2)) - (y - ½)·v. The first term is even and its slope σ(v) - ½ is odd,
+so a random sign can be taken off under encryption. The second term comes from one Gram pass.
+"""
+
+import secrets
+
+import numpy as np
+
+from secure_vfl.arrays import Floats, Rows, blocks, span
+from secure_vfl.crypto.fixed_point import bits_for, dequantise, quantise
+from secure_vfl.crypto.randomness import Stream, fresh_key
+from secure_vfl.crypto.scheme import Integers, Layout
+from secure_vfl.models.objective import TAYLOR, centred_sigmoid, even_loss
+from secure_vfl.models.optimisers import COEFFICIENT_CAP, LogisticBfgs
+from secure_vfl.net.messages import Encrypted, Message
+from secure_vfl.protocols import fitting, gram, products
+from secure_vfl.protocols.fitting import Fit
+from secure_vfl.protocols.products import GradientPart, WeightedResiduals
+from secure_vfl.protocols.roles import KeyHolder, Party, Server
+from secure_vfl.protocols.secure_sum import SecureSum
+from secure_vfl.protocols.sizes import BLOCK_ROWS, Sizes
+from secure_vfl.protocols.split import StreamKey
+from secure_vfl.protocols.views import Declaration, Leak, Who
+
+FEATURE_BITS, MARGIN_BITS, SLOPE_BITS = 16, 26, 26
+HIDING_BITS = 64  # Noise this much wider than a value leaves a statistical distance of 2^-64.
+SLOPE, LOSS = 0, 1  # The two columns of the key holder's reply.
+
+
+class Shuffle(Message, frozen=True):
+    key: StreamKey
+
+
+class ShuffledMargins(Encrypted, frozen=True):
+    pass
+
+
+class SlopesAndLosses(Encrypted, frozen=True):
+    pass
+
+
+DECLARATION = Declaration(
+    {
+        Who.PARTY: (Shuffle,),
+        Who.SERVER: (ShuffledMargins, SlopesAndLosses),
+        Who.KEY_HOLDER: (ShuffledMargins,),
+    },
+    (
+        Leak(Who.SERVER, "the loss and its gradient in every round"),
+        Leak(
+            Who.KEY_HOLDER,
+            "in every round, the size of each row's margin, with no sign and in a fresh order; "
+            "sizes link rows between rounds once the model stops moving",
+        ),
+    ),
+)
+
+
+def margin_sum(sizes: Sizes) -> SecureSum:
+    return SecureSum(ShuffledMargins, sizes.sampled, sizes.peak * COEFFICIENT_CAP, MARGIN_BITS)
+
+
+def _fraction_bits(sizes: Sizes) -> int:
+    return FEATURE_BITS + SLOPE_BITS + sizes.weight_bits
+
+
+def _product_bits(sizes: Sizes) -> int:
+    # A row's loss is below 1 + |v|, and v is a combination of columns within the cap.
+    return bits_for(sizes.product_bound * (COEFFICIENT_CAP + 2), _fraction_bits(sizes))
+
+
+def layout(sizes: Sizes, rows: int) -> Layout:
+    return Layout(rows, 2, _product_bits(sizes) + HIDING_BITS + 2)
+
+
+def product_layouts(sizes: Sizes) -> list[Layout]:
+    """The label party has one more row, for the loss."""
+    return [layout(sizes, rows) for rows in (*sizes.widths[:-1], sizes.widths[-1] + 1)]
+
+
+def _shuffle(key: bytes, rows: int) -> tuple[Rows, Integers]:
+    stream = Stream(key)
+    return stream.permutation(rows), stream.signs(rows)
+
+
+def _hiding_noise(sizes: Sizes, rows: int, has_label: bool) -> Integers:
+    """Covers the half of each product row that the server has no need of."""
+    noise, width = np.zeros((rows, 2), object), _product_bits(sizes) + HIDING_BITS
+    noise[:, LOSS] = [secrets.randbits(width) for _ in range(rows)]
+    if has_label:
+        noise[-1] = noise[-1, ::-1].copy()
+    return noise
+
+
+async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
+    cipher = me.cipher
+    matrix = await gram.open_gram(me, sizes, weights, FEATURE_BITS)  # 0.
+    loss_at_zero, linear, hessian = gram.expand_at_zero(matrix, TAYLOR)  # linear = -XᵀW(y - ½)
+    penalty = fitting.penalty_for(me.settings, sizes)
+    optimiser = LogisticBfgs(loss_at_zero, linear, hessian, penalty, me.settings.tol)
+
+    async def evaluate() -> tuple[float, Floats]:
+        await me.tell_parties(shuffle := Shuffle(fresh_key()))  # 1.
+        order, signs = _shuffle(shuffle.key, sizes.sampled)
+        signed_weights = signs * weights[order]
+        await margin_sum(sizes).forward(me)  # 2.
+        for rows in blocks(sizes.sampled, BLOCK_ROWS):
+            reply = await cipher.receive(me.key_holder, SlopesAndLosses, layout(sizes, span(rows)))
+            weighted = await cipher.scale_rows(signed_weights[rows], reply)  # 4.
+            await cipher.send(me.parties, WeightedResiduals, weighted)
+        opened = await products.collect(me, product_layouts(sizes))  # 6.
+        values = dequantise(opened, _fraction_bits(sizes))
+        return values[-1, LOSS] + linear @ optimiser.point, values[:-1, SLOPE] + linear
+
+    return await fitting.optimise(me, sizes, optimiser, evaluate)
+
+
+async def party(me: Party, sizes: Sizes, block: Floats) -> None:
+    await gram.party(me, sizes, block, FEATURE_BITS)  # 0.
+    cipher, x = me.cipher, quantise(block[:, : sizes.widths[me.place]], FEATURE_BITS)
+    async for q in fitting.points(me, sizes):  # 1.
+        order, signs = _shuffle((await me.server.receive(Shuffle)).key, sizes.sampled)
+        margins = dequantise(x, FEATURE_BITS) @ q
+        await margin_sum(sizes).contribute(me, signs * margins[order])  # 2.
+        # The server's weights carry the signs. A column of signs takes them off the losses again.
+        factors = np.column_stack([x[order], signs << FEATURE_BITS]) if me.has_label else x[order]
+        noise = _hiding_noise(sizes, factors.shape[1], me.has_label)
+        product = await cipher.encrypt(noise, layout(sizes, 0).bits)
+        for rows in blocks(sizes.sampled, BLOCK_ROWS):
+            weighted = await cipher.receive(me.server, WeightedResiduals, layout(sizes, span(rows)))
+            product = await cipher.add(product, await cipher.tdot(factors[rows], weighted))
+        await cipher.send([me.server], GradientPart, product)  # 5.
+
+
+async def key_holder(me: KeyHolder, sizes: Sizes) -> None:
+    await gram.key_holder(me, sizes, FEATURE_BITS)  # 0.
+    async for _ in fitting.rounds(me):
+        v = await margin_sum(sizes).decrypt(me)  # 2.
+        reply = quantise(np.column_stack([centred_sigmoid(v), even_loss(v)]), SLOPE_BITS)
+        for rows in blocks(sizes.sampled, BLOCK_ROWS):
+            sealed = await me.cipher.encrypt(reply[rows], layout(sizes, 0).bits, me.secret.encrypt)
+            await me.cipher.send([me.server], SlopesAndLosses, sealed)  # 3.
+        await products.open_all(me, product_layouts(sizes))  # 6.

@@ -1,0 +1,23 @@
+"""Figures as people read them."""
+
+import math
+
+
+def significant(value: float) -> str:
+    """Three figures, with no exponent."""
+    decimals = 2 - math.floor(math.log10(abs(value))) if value else 0
+    return f"{value:,.{max(decimals, 0)}f}"
+
+
+def in_bytes(count: float) -> str:
+    for unit, size in [("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)]:
+        if count >= size:
+            return f"{significant(count / size)} {unit}"
+    return f"{count:.0f} B"
+
+
+def in_time(seconds: float) -> str:
+    for unit, size, least in [("h", 3600, 7200), ("min", 60, 120), ("s", 1, 1), ("ms", 1e-3, 1e-3)]:
+        if seconds >= least:
+            return f"{significant(seconds / size)} {unit}"
+    return f"{significant(seconds * 1e6)} µs" if seconds else "0 s"
