@@ -6,27 +6,32 @@ from functools import cache, lru_cache
 from types import ModuleType
 
 from secure_vfl.crypto.bigint.gmp_ring import GmpRing, GmpSquareRing
-from secure_vfl.crypto.bigint.ifma_ring import IfmaRing, fits_kernel
+from secure_vfl.crypto.bigint.kernel_ring import KernelRing, fits_kernel
 from secure_vfl.crypto.bigint.ring import Modulus, Ring
 from secure_vfl.errors import SettingsError
 
 VARIABLE = "SECURE_VFL_ARITHMETIC"
+KERNELS = {"ifma": "AVX-512 IFMA kernel", "avx2": "AVX2 kernel"}  # The fastest first.
+
+
+def load_kernel(name: str) -> ModuleType | None:
+    """None unless it was built and this processor can run it."""
+    try:
+        module = importlib.import_module(f"secure_vfl.crypto.bigint._{name}")
+    except ImportError:
+        return None
+    return module if module.runs_here() else None
 
 
 @cache
 def _choice() -> tuple[ModuleType | None, str]:
     wanted = os.environ.get(VARIABLE, "")
-    if wanted == "gmpy2":
-        return None, f"gmpy2 (set by {VARIABLE})"
-    if wanted:
-        raise SettingsError(f"{VARIABLE} has an unknown value", "set it to gmpy2, or unset it")
-    try:
-        module = importlib.import_module("secure_vfl.crypto.bigint._kernel")
-    except ImportError:
-        return None, "gmpy2 (the C kernel was not built)"
-    if not module.has_ifma():
-        return None, "gmpy2 (this CPU lacks AVX-512 IFMA)"
-    return module, "AVX-512 IFMA kernel"
+    for name, title in KERNELS.items():
+        if wanted in ("", name) and (module := load_kernel(name)):
+            return module, title
+    if wanted not in ("", "gmpy2"):
+        raise SettingsError(f"{VARIABLE} names no kernel that runs here", "set gmpy2, or unset it")
+    return None, f"gmpy2 (set by {VARIABLE})" if wanted else "gmpy2 (no C kernel runs here)"
 
 
 def kernel() -> ModuleType | None:
@@ -41,5 +46,5 @@ def describe_backend() -> str:
 def ring_for(modulus: Modulus) -> Ring:
     module = kernel()
     if module and fits_kernel(modulus):
-        return IfmaRing(modulus, module)
+        return KernelRing(modulus, module)
     return GmpSquareRing(modulus) if modulus.squared else GmpRing(modulus)

@@ -1,4 +1,4 @@
-/* Whole batches over flat buffers. An element is `stride` consecutive words; eight at a
+/* Whole batches over flat buffers. An element is `stride` consecutive words; LANES at a
  * time are transposed into lanes. The caller has checked every length and index. */
 #include <stddef.h>
 
@@ -6,29 +6,6 @@
 
 #define MAX_WINDOW 5
 #define MAX_BYTES (MAX_LIMBS * RADIX / 8)
-
-#ifdef __clang__
-#define shuffle(x, y, ...) __builtin_shufflevector(x, y, __VA_ARGS__)
-#else
-#define shuffle(x, y, ...) __builtin_shuffle(x, y, (signed_vec){__VA_ARGS__})
-#endif
-
-SIMD inline void transpose(vec *v) {
-    vec s[LANES], t[LANES];
-    UNROLLED for (int i = 0; i < LANES; i += 2) {
-        s[i] = shuffle(v[i], v[i + 1], 0, 8, 2, 10, 4, 12, 6, 14);
-        s[i + 1] = shuffle(v[i], v[i + 1], 1, 9, 3, 11, 5, 13, 7, 15);
-    }
-    UNROLLED for (int j = 0; j < 4; j++) {
-        int i = j / 2 * 4 + j % 2;
-        t[i] = shuffle(s[i], s[i + 2], 0, 1, 8, 9, 4, 5, 12, 13);
-        t[i + 2] = shuffle(s[i], s[i + 2], 2, 3, 10, 11, 6, 7, 14, 15);
-    }
-    UNROLLED for (int i = 0; i < 4; i++) {
-        v[i] = shuffle(t[i], t[i + 4], 0, 1, 2, 3, 8, 9, 10, 11);
-        v[i + 4] = shuffle(t[i], t[i + 4], 4, 5, 6, 7, 12, 13, 14, 15);
-    }
-}
 
 SIMD void gather(const Ring *ring, vec *out, const uint64_t *const *elements) {
     for (int i = 0; i < ring->stride; i += LANES) {
@@ -141,7 +118,7 @@ SIMD void products_batch(const Ring *ring, uint64_t *out, const uint64_t *pool, 
         /* A fixed-base table outgrows the cache: fetch the next factors during this product. */
         for (int lane = 0; lane < LANES; lane++)
             if (lanes[lane].at < lanes[lane].end)
-                for (size_t i = 0; i < stride; i += LANES)
+                for (size_t i = 0; i < stride; i += LINE_WORDS)
                     __builtin_prefetch(pool + indices[lanes[lane].at] * stride + i, 0, 2);
         multiply(ring, x, x, y);
     }
@@ -181,19 +158,19 @@ SIMD void power_batch(const Ring *ring, uint64_t *out, const uint64_t *bases, co
             int digit[LANES] = {0}, any = 0;
             for (int lane = 0; lane < used; lane++)
                 any |= digit[lane] = digit_at(exponents + (start + lane) * step, width, bit, window);
-            const vec *factor = table + digit[0] * stride;
+            const vec *entry = table + digit[0] * stride;
             if (step) {
                 for (int i = 0; i < length; i++)
                     UNROLLED for (int lane = 0; lane < LANES; lane++)
                         y[i][lane] = table[digit[lane] * stride + i][lane];
-                factor = y;
+                entry = y;
             }
             if (bit == top) {
-                memcpy(x, factor, (size_t)length * sizeof(vec));
+                memcpy(x, entry, (size_t)length * sizeof(vec));
                 continue;
             }
             for (int i = 0; i < window; i++) square(ring, x);
-            if (any) multiply(ring, x, x, factor);
+            if (any) multiply(ring, x, x, entry);
         }
         write_lanes(ring, out + start * stride, x, used);
     }

@@ -1,6 +1,6 @@
-/* Montgomery arithmetic on eight numbers at once, in radix 2^52. Not constant-time.
+/* Montgomery arithmetic on LANES numbers at once, in radix 2^52. Not constant-time.
  *
- * A number is an array of vectors: vector i holds limb i of all eight. With n limbs,
+ * A number is an array of vectors: vector i holds limb i of them all. With n limbs,
  * R = 2^(52n) >= 256 N, so results stay below 2N and need no conditional subtraction.
  *
  * Modulo N^2 a number is two digits (a, b) that stand for a - bN. Reducing a1*a2 finds
@@ -10,72 +10,43 @@
  *
  * five n-by-n products where one double-length modulus takes eight.
  */
-#include <stdint.h>
 #include <string.h>
 
-#define LANES 8
-#define RADIX 52
-#define LIMB_MASK ((UINT64_C(1) << RADIX) - 1)
-#define TILE 10       /* Ten factors and ten sums fit in registers and hide IFMA's latency. */
+#define LIMB_STEP 10  /* n is a multiple of this, and so of TILE. */
+#define LINE_WORDS 8  /* A stored element fills whole cache lines. */
 #define MAX_LIMBS 240 /* A column then sums under 2^12 terms of 52 bits: no overflow. */
-#define UNROLLED _Pragma("GCC unroll 20")
-
-typedef uint64_t vec __attribute__((vector_size(64), aligned(8), may_alias));
-typedef int64_t signed_vec __attribute__((vector_size(64)));
-
-#if defined(__x86_64__) && !defined(SECURE_VFL_PORTABLE)
-#include <immintrin.h>
-#define SIMD static __attribute__((target("avx512f,avx512ifma")))
-#define HAS_IFMA __builtin_cpu_supports("avx512ifma")
-#define add_low(sum, x, y) ((vec)_mm512_madd52lo_epu64((__m512i)(sum), (__m512i)(x), (__m512i)(y)))
-#define add_high(sum, x, y) ((vec)_mm512_madd52hi_epu64((__m512i)(sum), (__m512i)(x), (__m512i)(y)))
-#define IS_PORTABLE 0
-#else
-/* A slow stand-in for the two intrinsics, so that any machine can test the kernel. */
-#define SIMD static
-#define HAS_IFMA 0
-#define IS_PORTABLE 1
-static __attribute__((noinline)) vec add_part(vec sum, vec x, vec y, int shift) {
-    for (int lane = 0; lane < LANES; lane++) {
-        unsigned __int128 product = (unsigned __int128)(x[lane] & LIMB_MASK) * (y[lane] & LIMB_MASK);
-        sum[lane] += (uint64_t)(product >> shift) & LIMB_MASK;
-    }
-    return sum;
-}
-#define add_low(sum, x, y) add_part(sum, x, y, 0)
-#define add_high(sum, x, y) add_part(sum, x, y, RADIX)
-#endif
-
-#define ALIGNED __attribute__((aligned(64)))
-#define ZERO ((vec){0})
 
 typedef struct {
     vec root[MAX_LIMBS] ALIGNED; /* N, in every lane */
     vec inverse;                 /* -1/N mod 2^52 */
-    int limbs;                   /* n, a multiple of TILE */
+    int limbs;                   /* n */
     int digits;                  /* 1 for the modulus N, 2 for N^2 */
-    int stride;                  /* words in a stored element: digits * n, rounded up to LANES */
+    int stride;                  /* words in a stored element: digits * n, rounded up */
     const uint64_t *modulus;     /* N^digits */
     const uint64_t *one;         /* R, the Montgomery form of 1 */
     const uint64_t *r_cubed;
 } Ring;
 
+/* The sums of TILE neighbouring columns stay in registers, as a ring that starts at `s`.
+ * Adds y * x[first .. TILE) to them, and swaps the finished column for the `next`. */
+SIMD inline vec add_row(vec *sum, int s, const factor *x, factor y, int first, vec next) {
+    UNROLLED for (int k = first; k < TILE; k++)
+        multiply_add(&sum[(s + k) % TILE], k + 1 < TILE ? &sum[(s + k + 1) % TILE] : &next, x[k], y);
+    vec finished = sum[s];
+    sum[s] = next;
+    return finished;
+}
+
 /* t[0 .. length + TILE) += a[0 .. TILE) * b[0 .. length). Carries wait. */
 SIMD inline void add_strip(vec *t, const vec *a, const vec *b, int length) {
-    vec x[TILE], sum[TILE];
-    UNROLLED for (int k = 0; k < TILE; k++) x[k] = a[k], sum[k] = t[k];
+    factor x[TILE];
+    vec sum[TILE];
+    UNROLLED for (int k = 0; k < TILE; k++) x[k] = as_factor(a[k]), sum[k] = t[k] - BIAS(k + 1, k);
     for (int j = 0; j < length; j += TILE) {
-        UNROLLED for (int s = 0; s < TILE; s++) {
-            vec y = b[j + s];
-            UNROLLED for (int k = 0; k < TILE; k++)
-                sum[(s + k) % TILE] = add_low(sum[(s + k) % TILE], x[k], y);
-            t[j + s] = sum[s];
-            sum[s] = t[j + s + TILE];
-            UNROLLED for (int k = 0; k < TILE; k++)
-                sum[(s + k + 1) % TILE] = add_high(sum[(s + k + 1) % TILE], x[k], y);
-        }
+        UNROLLED for (int s = 0; s < TILE; s++)
+            t[j + s] = add_row(sum, s, x, as_factor(b[j + s]), 0, t[j + s + TILE] - BIAS(TILE, TILE));
     }
-    UNROLLED for (int k = 0; k < TILE; k++) t[length + k] = sum[k];
+    UNROLLED for (int k = 0; k < TILE; k++) t[length + k] = sum[k] + BIAS(k + 1, k);
 }
 
 SIMD inline void clear(vec *t, int length) {
@@ -96,8 +67,8 @@ SIMD void set_square(vec *t, const vec *a, int n) {
         UNROLLED for (int k = 0; k < 2 * TILE; k++) sum[k] = ZERO;
         UNROLLED for (int j = 0; j < TILE; j++) {
             UNROLLED for (int k = j + 1; k < TILE; k++) {
-                sum[j + k] = add_low(sum[j + k], a[i + j], a[i + k]);
-                sum[j + k + 1] = add_high(sum[j + k + 1], a[i + j], a[i + k]);
+                sum[j + k] -= BIAS(1, 0), sum[j + k + 1] -= BIAS(0, 1);
+                multiply_add(&sum[j + k], &sum[j + k + 1], as_factor(a[i + j]), as_factor(a[i + k]));
             }
         }
         UNROLLED for (int k = 0; k < 2 * TILE; k++) t[2 * i + k] = sum[k];
@@ -105,26 +76,27 @@ SIMD void set_square(vec *t, const vec *a, int n) {
     for (int i = 0; i + TILE < n; i += TILE)
         add_strip(t + 2 * i + TILE, a + i, a + i + TILE, n - i - TILE);
     for (int i = 0; i < n; i++) {
-        t[2 * i] = add_low(t[2 * i] + t[2 * i], a[i], a[i]);
-        t[2 * i + 1] = add_high(t[2 * i + 1] + t[2 * i + 1], a[i], a[i]);
+        vec low = t[2 * i] + t[2 * i] - BIAS(1, 0), high = t[2 * i + 1] + t[2 * i + 1] - BIAS(0, 1);
+        multiply_add(&low, &high, as_factor(a[i]), as_factor(a[i]));
+        t[2 * i] = low, t[2 * i + 1] = high;
     }
 }
 
 /* Finds m with R | t + mN, and sets out = (t + mN) / R. Destroys t. */
 SIMD void reduce(const Ring *ring, vec *out, vec *m, vec *t) {
     int n = ring->limbs;
+    factor root[TILE], inverse = as_factor(ring->inverse);
+    UNROLLED for (int k = 0; k < TILE; k++) root[k] = as_factor(ring->root[k]);
     for (int i = 0; i < n; i += TILE) {
         vec sum[TILE];
-        UNROLLED for (int k = 0; k < TILE; k++) sum[k] = t[i + k];
+        UNROLLED for (int k = 0; k < TILE; k++) sum[k] = t[i + k] - BIAS(k, k);
         UNROLLED for (int s = 0; s < TILE; s++) {
-            vec y = m[i + s] = add_low(ZERO, sum[s], ring->inverse);
+            vec unused = ZERO;
+            factor y = as_factor(m[i + s] = low_product(sum[s], inverse));
             /* This limb is about to become 0 mod 2^52, so its carry is known without y. */
             sum[(s + 1) % TILE] += (sum[s] + LIMB_MASK) >> RADIX;
-            UNROLLED for (int k = 1; k < TILE; k++)
-                sum[(s + k) % TILE] = add_low(sum[(s + k) % TILE], ring->root[k], y);
-            sum[s] = t[i + s + TILE];
-            UNROLLED for (int k = 0; k < TILE; k++)
-                sum[(s + k + 1) % TILE] = add_high(sum[(s + k + 1) % TILE], ring->root[k], y);
+            multiply_add(&unused, &sum[(s + 1) % TILE], root[0], y);
+            add_row(sum, s, root, y, 1, t[i + s + TILE] - BIAS(TILE - 1 - s, TILE - s));
         }
         UNROLLED for (int k = 0; k < TILE; k++) t[i + TILE + k] = sum[k];
         add_strip(t + i + TILE, m + i, ring->root + TILE, n - TILE);

@@ -1,8 +1,5 @@
 /* The kernel's Python face: checks every buffer, then runs one batch without the GIL.
  * Each function takes the ring's description, the output buffer, then its inputs. */
-#define PY_SSIZE_T_CLEAN
-#include <Python.h>
-
 #include "batches.h"
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
@@ -33,10 +30,10 @@ SIMD int read_ring(Ring *ring, const Py_buffer *description) {
     const uint64_t *words = description->buf;
     if (!holds_words(description) || description->len < 24) return 0;
     uint64_t digits = words[0], limbs = words[1];
-    if (digits < 1 || digits > 2 || limbs < TILE || limbs % TILE || limbs > MAX_LIMBS / digits) return 0;
+    if (digits < 1 || digits > 2 || !limbs || limbs % LIMB_STEP || limbs > MAX_LIMBS / digits) return 0;
     ring->digits = (int)digits;
     ring->limbs = (int)limbs;
-    ring->stride = (int)((digits * limbs + LANES - 1) / LANES * LANES);
+    ring->stride = (int)((digits * limbs + LINE_WORDS - 1) / LINE_WORDS * LINE_WORDS);
     if (description->len != 8 * (3 + 4 * ring->stride)) return 0;
     ring->inverse = ZERO + words[2];
     broadcast(ring->root, words + 3, ring->limbs);
@@ -108,7 +105,9 @@ static Outcome power(Call *call) {
 static PyObject *run(Call *call, Outcome (*batch)(Call *)) {
     Outcome outcome;
     Py_BEGIN_ALLOW_THREADS
+    unsigned state = begin_batch();
     outcome = read_ring(&call->ring, &call->description) ? batch(call) : BAD_BUFFER;
+    end_batch(state);
     Py_END_ALLOW_THREADS
     PyBuffer_Release(&call->description);
     PyBuffer_Release(&call->out);
@@ -121,8 +120,7 @@ static PyObject *run(Call *call, Outcome (*batch)(Call *)) {
 #define ENTRY(batch, format, ...)                                                              \
     static PyObject *py_##batch(PyObject *Py_UNUSED(module), PyObject *args) {                 \
         Call call = {0};                                                                       \
-        if (!HAS_IFMA && !IS_PORTABLE)                                                         \
-            return PyErr_Format(PyExc_RuntimeError, "this CPU lacks AVX-512 IFMA");            \
+        if (!RUNS_HERE) return PyErr_Format(PyExc_RuntimeError, "this CPU cannot run it");     \
         if (!PyArg_ParseTuple(args, "y*w*" format, &call.description, &call.out, __VA_ARGS__)) \
             return NULL;                                                                       \
         return run(&call, batch);                                                              \
@@ -134,17 +132,21 @@ ENTRY(pairwise, "y*y*", &call.in[0], &call.in[1])
 ENTRY(products, "y*y*y*", &call.in[0], &call.in[1], &call.in[2])
 ENTRY(power, "y*y*n", &call.in[0], &call.in[1], &call.width)
 
-static PyObject *py_has_ifma(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
-    return PyBool_FromLong(HAS_IFMA);
+static PyObject *py_runs_here(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+    return PyBool_FromLong(RUNS_HERE);
 }
 
 static PyMethodDef methods[] = {
-    {"has_ifma", py_has_ifma, METH_NOARGS, NULL},  {"load", py_load, METH_VARARGS, NULL},
+    {"runs_here", py_runs_here, METH_NOARGS, NULL}, {"load", py_load, METH_VARARGS, NULL},
     {"store", py_store, METH_VARARGS, NULL},       {"multiply", py_pairwise, METH_VARARGS, NULL},
     {"products", py_products, METH_VARARGS, NULL}, {"power", py_power, METH_VARARGS, NULL},
     {NULL, NULL, 0, NULL},
 };
 
-static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_kernel", .m_methods = methods};
+#define JOIN(left, right) left##right
+#define INIT(module) JOIN(PyInit_, module)
 
-PyMODINIT_FUNC PyInit__kernel(void) { return PyModule_Create(&definition); }
+static struct PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT, .m_name = Py_STRINGIFY(MODULE), .m_methods = methods};
+
+PyMODINIT_FUNC INIT(MODULE)(void) { return PyModule_Create(&definition); }

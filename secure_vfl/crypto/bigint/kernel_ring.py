@@ -1,4 +1,4 @@
-"""The AVX-512 IFMA back end: prepares constants and buffers for the C kernel."""
+"""The C back end: prepares constants and buffers for a kernel."""
 
 from types import ModuleType
 
@@ -7,25 +7,25 @@ import numpy as np
 from secure_vfl.crypto.bigint.ring import Elements, Flat, Indices, Modulus
 
 # These mirror montgomery.h.
-RADIX, TILE, LANES, MAX_LIMBS = 52, 10, 8, 240
+RADIX, LIMB_STEP, LINE_WORDS, MAX_LIMBS = 52, 10, 8, 240
 HEADROOM_BITS = 8
 SHORT_RUN = 64
 
 
 def _limb_count(modulus: Modulus) -> int:
-    return -(-(modulus.root.bit_length() + HEADROOM_BITS) // (RADIX * TILE)) * TILE
+    return -(-(modulus.root.bit_length() + HEADROOM_BITS) // (RADIX * LIMB_STEP)) * LIMB_STEP
 
 
 def fits_kernel(modulus: Modulus) -> bool:
     return _limb_count(modulus) * (1 + modulus.squared) <= MAX_LIMBS
 
 
-class IfmaRing:
+class KernelRing:
     def __init__(self, modulus: Modulus, kernel: ModuleType) -> None:
         self.modulus = modulus
         self._kernel = kernel
         root, limbs, digits = int(modulus.root), _limb_count(modulus), 1 + modulus.squared
-        self._stride = -(-digits * limbs // LANES) * LANES
+        self._stride = -(-digits * limbs // LINE_WORDS) * LINE_WORDS
         self.element_bytes = 8 * self._stride
 
         def digit_form(number: int) -> int:  # (a, b) with a - bN = number, side by side
@@ -41,7 +41,7 @@ class IfmaRing:
 
     def _run(self, name: str, count: int, *inputs: object) -> Elements:
         # Elements start on a cache line, so that no vector load straddles two.
-        spare = np.empty(count * self._stride + LANES, np.uint64)
+        spare = np.empty(count * self._stride + LINE_WORDS, np.uint64)
         start = -spare.ctypes.data % 64 // 8
         out = spare[start : start + count * self._stride].reshape(count, self._stride)
         buffers = [np.ascontiguousarray(x) if isinstance(x, np.ndarray) else x for x in inputs]
@@ -60,7 +60,7 @@ class IfmaRing:
         return self._run("multiply", len(left), left, right)
 
     def products(self, pool: Elements, indices: Indices, offsets: Indices) -> Elements:
-        longest = max(SHORT_RUN, len(indices) // (8 * LANES))
+        longest = max(SHORT_RUN, len(indices) // SHORT_RUN)
         if np.diff(offsets).max(initial=0) > longest:
             # One long product would keep a single lane busy: do it in pieces.
             cuts = np.union1d(offsets, np.arange(0, len(indices), longest))
