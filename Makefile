@@ -3,7 +3,9 @@ BIN := .venv/bin
 KERNEL := secure_vfl/crypto/bigint
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard $(KERNEL)/*.c $(KERNEL)/*.h)
 
-.PHONY: demo test lint
+SANITIZERS := -g -fsanitize=address,undefined -fno-sanitize-recover=all
+
+.PHONY: demo test lint sanitize
 
 demo: .venv/installed
 	$(BIN)/secure-vfl demo
@@ -15,6 +17,11 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Rebuilds each kernel that runs here, and the IFMA stand-in, under ASan and UBSan. Needs GCC.
+sanitize: .venv/installed-dev
+	KERNEL_SANITIZERS="$(SANITIZERS)" PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$$(cc -print-file-name=libasan.so)" $(BIN)/pytest --capture=sys tests/test_bigint.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -61,8 +61,9 @@ def with_shares(summary: Summary, shares: Mapping[str, Share]) -> Summary:
     coefficients = {}
     for name, share in shares.items():
         own, shift = share.part.in_own_units()
-        zeros = dict.fromkeys([*share.constant, *share.left_out], 0.0)
-        coefficients[name] = {column: factor * value for column, value in own.items()} | zeros
+        zeros = [*share.constant, *share.left_out]
+        scaled = {column: factor * value for column, value in own.items()}
+        coefficients[name] = scaled | {column: 0.0 for column in zeros if column not in own}
         intercept += factor * shift
     return summary | {
         "coefficients": coefficients,

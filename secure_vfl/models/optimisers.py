@@ -52,11 +52,12 @@ class LogisticBfgs(Optimiser):
     ) -> None:
         super().__init__(hessian, penalty, tolerance)
         self._loss, self._gradient, self._reach = loss, gradient, 1.0
+        self._negligible = 1e-5 * loss  # Separable classes drive the objective to zero.
         self._plan(gradient)
 
     def tell(self, loss: float, gradient: Floats) -> None:
         step, change = self.point - self.best, gradient - self._gradient
-        objective = self._loss + self._penalty(self.best)
+        objective = max(self._loss + self._penalty(self.best), self._negligible)
         decrease = objective - loss - self._penalty(self.point)
         curvature, modelled = step @ change, step @ self._hessian @ step
         if min(curvature, modelled) > 1e-12 * objective:

@@ -9,12 +9,25 @@ from secure_vfl.parties.table import without_totals
 from secure_vfl.settings import MAX_PARTIES, require
 
 
-def deal(sheet: Sheet, parties: int, label: str, id_column: str) -> dict[str, Sheet]:
-    """Runs of neighbouring columns, with the label at the first party.
+def party_name(place: int) -> str:
+    return f"party{place + 1}"
 
-    A table with no ID column gets its row numbers as one.
-    """
-    require(2 <= parties <= MAX_PARTIES, "--parties is out of range", f"give 2 to {MAX_PARTIES}")
+
+def even_hands(columns: list[int], parties: int) -> list[list[int]]:
+    """Runs of neighbouring columns. The first party has the label, so it may go short."""
+    require(
+        2 <= parties <= MAX_PARTIES,
+        f"{parties} parties are out of range",
+        f"use 2 to {MAX_PARTIES}",
+    )
+    return [
+        columns[len(columns) * k // parties : len(columns) * (k + 1) // parties]
+        for k in range(parties)
+    ]
+
+
+def deal(sheet: Sheet, parties: int, label: str, id_column: str) -> dict[str, Sheet]:
+    """A table with no ID column gets its row numbers as one."""
     if not sheet.has(id_column):
         sheet = without_totals(sheet, 0)
         ids = np.arange(1, len(sheet.lines) + 1).astype(TEXT)
@@ -26,15 +39,14 @@ def deal(sheet: Sheet, parties: int, label: str, id_column: str) -> dict[str, Sh
     ]
     if len(features) < parties - 1:
         raise sheet.error(f"{len(features)} column(s) cannot fill {parties} parties", "use fewer")
-    # The first party has the label, so it is the one that may go short.
-    hands = [[*hand[::-1]] for hand in np.array_split(features[::-1], parties)][::-1]
+    hands = even_hands(features, parties)
     hands[0].append(label_index)
     return {
-        f"party{number}": replace(
+        party_name(place): replace(
             sheet,
             names=[sheet.names[k] for k in (id_index, *hand)],
             columns=[sheet.columns[k] for k in (id_index, *hand)],
             notes=(),
         )
-        for number, hand in enumerate(hands, 1)
+        for place, hand in enumerate(hands)
     }

@@ -164,15 +164,20 @@ class Encoding(Record, frozen=True, kw_only=True):
         kept = [e.supported(sample.columns[e.column], least) for e in self.encoders]
         return Encoding(encoders=[encoder for encoder in kept if encoder])
 
+    @property
+    def merged(self) -> dict[str, str]:
+        """Each merged level's name, and the name of the level that it counts as."""
+        return {
+            f"{encoder.column}={level}": f"{encoder.column}={encoder.common}"
+            for encoder in self.encoders
+            if isinstance(encoder, Category)
+            for level in encoder.merged
+        }
+
     def left_out(self, narrower: "Encoding") -> list[str]:
-        """The columns and levels that `supported` took away."""
-        kept, names = {encoder.column: encoder for encoder in narrower.encoders}, []
-        for column in self.kinds:
-            if column not in kept:
-                names.append(column)
-            elif isinstance(encoder := kept[column], Category):
-                names += [f"{column}={level}" for level in encoder.merged]
-        return names
+        """The levels and columns that `supported` took away."""
+        kept = narrower.kinds
+        return [*narrower.merged, *(column for column in self.kinds if column not in kept)]
 
     def notes(self, table: Table) -> list[str]:
         """What `apply` fills in."""

@@ -43,7 +43,9 @@ class ModelPart(Record, frozen=True, kw_only=True):
         """Coefficients for the columns as the file has them, and this part of the intercept."""
         pairs = list(zip(self.encoding.features, self.coefficients, strict=True))
         shift = sum(q * feature.mean / feature.scale for feature, q in pairs)
-        return {feature.name: q / feature.scale for feature, q in pairs}, self.intercept - shift
+        values = {feature.name: q / feature.scale for feature, q in pairs}
+        merged = {level: values.get(common, 0.0) for level, common in self.encoding.merged.items()}
+        return values | merged, self.intercept - shift
 
 
 def save_parts(folder: Path, parts: Iterable[ModelPart]) -> None:

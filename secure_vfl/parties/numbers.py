@@ -4,8 +4,8 @@ import re
 from typing import NamedTuple
 
 MISSING = frozenset(
-    ["", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "?", "."]
-    + ["-", "--", "–", "—"]
+    {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "?", "."}
+    | {"-", "--", "–", "—"}
 )
 INFINITE = frozenset(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 

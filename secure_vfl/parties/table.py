@@ -44,6 +44,8 @@ class Table:
         return len(self.ids)
 
     def take(self, rows: Rows) -> "Table":
+        if len(rows) == len(self) and (rows == np.arange(len(rows))).all():
+            return self
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         labels = self.labels.take(rows) if self.labels else None
         return replace(self, ids=self.ids[rows], columns=columns, labels=labels)

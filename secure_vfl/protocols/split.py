@@ -39,7 +39,8 @@ def held_out(rows: int, fraction: float) -> int:
 
 def split_rows(rows: int, fraction: float, key: bytes) -> tuple[Rows, Rows]:
     """The training rows and the test rows."""
-    test, train = np.split(Stream(key).permutation(rows), [held_out(rows, fraction)])
+    count = held_out(rows, fraction)
+    test, train = np.split(Stream(key).permutation(rows) if count else np.arange(rows), [count])
     return np.sort(train), np.sort(test)
 
 

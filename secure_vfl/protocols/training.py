@@ -92,7 +92,7 @@ class Share(NamedTuple):
 
 async def server(me: Server) -> Trained:
     rows, test_rows = await split.server(me, key_from_seed(me.settings.seed, "split"))
-    coreset = await sampling.server(me, await sizes.server(me, rows, rows))
+    coreset = await sampling.server(me, rows)
     me.meter.enter("train", "preparing columns")
     shape = await sizes.server(me, rows, len(coreset.rows))
     weights = shape.quantise_weights(coreset.weights)
@@ -103,7 +103,7 @@ async def server(me: Server) -> Trained:
 
 
 async def key_holder(me: KeyHolder) -> None:
-    await sampling.key_holder(me, await sizes.listen(me))
+    await sampling.key_holder(me)
     await TRAINERS[me.settings.protocol].key_holder(me, await sizes.listen(me))
     await prediction.key_holder(me)
 
@@ -113,15 +113,12 @@ async def party(
 ) -> Share:
     train_rows, test_rows = await split.party(me, len(table))
     holding, test = await to_thread(hold, table.take(train_rows)), table.take(test_rows)
-    rows, full = len(train_rows), await to_thread(lambda: holding.encoding)
-    sample = await sampling.party(
-        me, await sizes.party(me, rows, rows, len(full.features)), holding
-    )
+    sample = await sampling.party(me, holding)
     holding.check_classes(sample, "the coreset drew", "raise --coreset, or use none")
 
-    sampled = holding.table.take(sample)
+    full, sampled = holding.encoding, holding.table.take(sample)
     encoding = await to_thread(full.supported, sampled, me.settings.min_support)
-    shape = await sizes.party(me, rows, len(sample), features := len(encoding.features))
+    shape = await sizes.party(me, len(train_rows), len(sample), features := len(encoding.features))
     block = await to_thread(holding.block, encoding, sampled)
     await TRAINERS[me.settings.protocol].party(me, shape, block)
     q = await fitting.receive_coefficients(me, shape)

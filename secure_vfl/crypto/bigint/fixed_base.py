@@ -19,30 +19,33 @@ def _digits(exponents: Flat, window: int) -> Indices:
     return digits.astype(np.int64, order="C")
 
 
+def _positions(bits: int, window: int) -> int:
+    return -(-bits // window)
+
+
+def best_window(ring: Ring, bits: int, count: int) -> int:
+    """The affordable window for which the table and `count` powers cost least."""
+    affordable = [
+        window
+        for window in range(1, WIDEST_WINDOW + 1)
+        if (_positions(bits, window) << window) * ring.element_bytes <= TABLE_BYTES
+    ]
+    return min(affordable, key=lambda window: _positions(bits, window) * ((1 << window) + count))
+
+
 class FixedBase:
     """The table starts small and is rebuilt wider as use repays it."""
 
     def __init__(self, ring: Ring, base: int, exponent_bytes: int) -> None:
         self._ring, self._bits = ring, 8 * exponent_bytes
-        self._base = base
+        self._base, self._widest = base, best_window(ring, self._bits, 1 << 30)
         self._lock = threading.Lock()
         self._used = self._window = 0
         self._table: Elements = np.empty(0)
 
-    def _positions(self, window: int) -> int:
-        return -(-self._bits // window)
-
-    def _best_window(self, count: int) -> int:
-        affordable = [
-            window
-            for window in range(1, WIDEST_WINDOW + 1)
-            if (self._positions(window) << window) * self._ring.element_bytes <= TABLE_BYTES
-        ]
-        return min(affordable, key=lambda w: self._positions(w) * ((1 << w) + count))
-
     def _build(self, window: int) -> Elements:
         """Entry d * positions + k is base^(d * 2^(k * window))."""
-        ring, positions, modulus = self._ring, self._positions(window), self._ring.modulus
+        ring, positions, modulus = self._ring, _positions(self._bits, window), self._ring.modulus
         doublings = [self._base]
         for _ in range(positions * window - 1):
             doublings.append(doublings[-1] ** 2 % modulus.value)
@@ -59,11 +62,11 @@ class FixedBase:
         with self._lock:
             self._used += len(exponents)
             # Expect as much use again, three times over: training comes in rounds.
-            window = self._best_window(4 * self._used)
-            if window > self._window + 1 or self._window < window == self._best_window(1 << 30):
+            window = best_window(self._ring, self._bits, 4 * self._used)
+            if not self._window or window >= min(self._window + 2, self._widest) > self._window:
                 self._window, self._table = window, self._build(window)
             window, table = self._window, self._table
-        positions = self._positions(window)
+        positions = _positions(self._bits, window)
         entries = _digits(exponents, window) * positions + np.arange(positions)
         offsets = np.arange(len(exponents) + 1) * positions
         return self._ring.products(table, entries.ravel(), offsets)

@@ -67,7 +67,7 @@ def _best_window(exponents: Indices) -> int:
     """The signed window that needs the fewest multiplications on exponents of these sizes."""
     # A magnitude of b bits takes b + 1 with its sign. Zeros take none.
     sizes = np.bincount(np.frexp(np.abs(exponents[exponents != 0]))[1] + 1, minlength=1)
-    longer_than = (sizes.sum() - np.cumsum(sizes)) / exponents.shape[1]
+    longer_than = (sizes.sum() - np.cumsum(sizes)) / max(exponents.shape[1], 1)
 
     def cost(window: int) -> float:
         terms, buckets = longer_than[::window], 1 << window

@@ -1,0 +1,51 @@
+"""Small seeded federations for the tests."""
+
+from pathlib import Path
+
+import numpy as np
+
+from secure_vfl.api.groups import Groups, column_names, labels_of
+from secure_vfl.federation import one_process
+from secure_vfl.settings import Job, Settings
+
+PLAIN = {"scheme": "insecure-plain"}
+SHORT_KEY = {"scheme": "paillier", "key_bits": 512, "insecure_short_key": True}
+JOBS = [
+    ("ridge", "gram"),
+    ("ridge", "gradient"),
+    ("logistic", "gram"),
+    ("logistic", "gradient"),
+    ("logistic", "shuffled"),
+]
+EXAMPLE = Path(__file__).parent.parent / "parties"
+EXAMPLE_FILES = {name: EXAMPLE / name / "data.csv" for name in ("clinic", "insurer", "survey")}
+
+
+def flags(files):
+    return [word for name, path in files.items() for word in ("--party", f"{name}={path}")]
+
+
+def synthetic(model, rows=300, columns=6, seed=0):
+    """Correlated, heavy-tailed columns on different scales."""
+    rng = np.random.default_rng(seed)
+    x = rng.standard_t(4, (rows, columns)) + rng.normal(size=(rows, 1))
+    signal = x @ rng.normal(size=columns) / np.sqrt(columns) + rng.logistic(size=rows)
+    y = signal * 7 + 100 if model == "ridge" else (signal > 0.5).astype(int)
+    return x * rng.uniform(0.1, 50, columns) + rng.uniform(-100, 100, columns), y
+
+
+def federation(x, y, parties=3, **options):
+    settings = Settings.parse({**PLAIN, "seed": 1, "test_fraction": 0, **options})
+    groups = Groups(parties, None, column_names(None, x.shape[1]))
+    return Job(settings=settings, roster=groups.roster), groups.tables(
+        x, labels_of(y, settings.model)[0]
+    )
+
+
+def train(x, y, parties=3, record=None, **options):
+    job, tables = federation(x, y, parties, **options)
+    return one_process.train(job, tables, "id", one_process.Observers(record=record))
+
+
+def standardised(x):
+    return (x - x.mean(axis=0)) / x.std(axis=0)

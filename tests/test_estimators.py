@@ -1,0 +1,86 @@
+import asyncio
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from federations import PLAIN, SHORT_KEY, synthetic
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from secure_vfl import SettingsError, VerticalLogisticRegression, VerticalRidge, build_coreset
+
+
+@pytest.mark.filterwarnings("ignore")
+@parametrize_with_checks(
+    [kind(min_support=0, **PLAIN) for kind in (VerticalLogisticRegression, VerticalRidge)]
+)
+def test_scikit_learn_conventions(estimator, check):
+    check(estimator)
+
+
+def test_coefficients_are_in_the_columns_own_units_and_order():
+    x, y = synthetic("ridge")
+    frame = pd.DataFrame(x, columns=list("abcdef"))
+    parties = {"bank": ["f", "a"], "shop": ["c", np.int32(1)], "telco": slice(3, 5)}
+    model = VerticalRidge(parties, label_party="shop", alpha=np.int64(3), **SHORT_KEY).fit(frame, y)
+    pooled = make_pipeline(StandardScaler(), Ridge(3)).fit(frame, y)
+    assert np.allclose(model.coef_, pooled[1].coef_ / pooled[0].scale_)
+    assert np.allclose(model.predict(frame), pooled.predict(frame))
+    assert np.allclose(model.predict(frame), x @ model.coef_ + model.intercept_)
+    assert model.cost_["ciphertexts"]["by_phase"]["train"] > 0
+    assert set(model.ledger_) == {"server", "key-holder", *parties}
+    assert np.array_equal(pickle.loads(pickle.dumps(model)).coef_, model.coef_)  # noqa: S301
+
+
+def test_in_a_pipeline_under_cross_validation():
+    x, y = synthetic("logistic")
+    model = VerticalLogisticRegression([[0, 1], [2, 3, 4, 5]], coreset=150, random_state=0, **PLAIN)
+    pipeline = clone(make_pipeline(StandardScaler(), model))
+    assert cross_val_score(pipeline, x, np.array(["no", "yes"])[y], scoring="roc_auc").mean() > 0.7
+
+
+def test_inside_a_running_event_loop():
+    async def notebook_cell():
+        return VerticalRidge(**PLAIN).fit(*synthetic("ridge"))
+
+    assert asyncio.run(notebook_cell()).converged_
+
+
+def test_stopping_early_warns():
+    with pytest.warns(ConvergenceWarning):
+        model = VerticalLogisticRegression(max_rounds=1, **PLAIN).fit(*synthetic("logistic"))
+    assert (model.n_iter_, model.converged_) == (1, False)
+
+
+def test_the_coreset_alone_is_the_one_that_training_uses():
+    x, y = synthetic("logistic")
+    rows, weights = build_coreset(x, y, 3, 100, random_state=4, **SHORT_KEY)
+    model = VerticalLogisticRegression(3, coreset=100, random_state=4, **PLAIN).fit(x, y)
+    assert np.array_equal(rows, model.coreset_.rows)
+    assert np.array_equal(weights, model.coreset_.weights)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"parties": [[0, 1], [1, 2, 3, 4, 5]]}, "'x1' has 2 owners"),
+        ({"parties": [[0, 1], [2]]}, "'x3' has 0 owners"),
+        ({"parties": [[0, 1], ["age"]]}, "no column 'age'"),
+        ({"parties": [0, 1]}, "not a list"),
+        ({"parties": 1}, "use 2 to"),
+        ({"label_party": "bank"}, "no party 'bank'"),
+        ({"key_bits": 1024}, "insecure-short-key"),
+        ({"protocol": "shuffled"}, "only the logistic loss"),
+        ({"alpha": float("nan")}, "out of range"),
+        ({"coreset": 2.5}, "coreset"),
+    ],
+)
+def test_bad_parameters_are_named(options, message):
+    with pytest.raises(SettingsError, match=message):
+        VerticalRidge(**options).fit(*synthetic("ridge"))

@@ -1,0 +1,143 @@
+"""What each role is sent, against what is declared."""
+
+import asyncio
+import re
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+from federations import JOBS, SHORT_KEY, federation, synthetic, train
+
+from secure_vfl.errors import CapacityError, ProtocolError
+from secure_vfl.federation import one_process, summary
+from secure_vfl.net.channel import Channel
+from secure_vfl.net.links import linked_pair
+from secure_vfl.net.messages import Encrypted, Message
+from secure_vfl.protocols import products, shuffled, training
+from secure_vfl.protocols.coreset import Total
+from secure_vfl.protocols.fitting import Round
+from secure_vfl.protocols.secure_sum import SecureSum
+from secure_vfl.protocols.views import Who, receivable
+
+
+@pytest.mark.parametrize("sampler", ["aug-lewis", "uniform"])
+@pytest.mark.parametrize(("model", "protocol"), JOBS)
+def test_a_recorded_run_holds_exactly_the_declared_messages(model, protocol, sampler):
+    log, received = [], defaultdict(set)
+    options = {"protocol": protocol, "sampler": sampler, "coreset": 150, "test_fraction": 0.2}
+    run = train(*synthetic(model), record=log.append, model=model, **options)
+    for delivery in log:
+        received[Who.of(delivery.receiver, run.job.roster)].add(type(delivery.message))
+    assert len(received) == 4
+    for who, kinds in received.items():
+        assert kinds == receivable(training.declarations(run.job.settings), who)
+
+
+def test_every_message_is_on_a_protocol_page():
+    pages = " ".join(
+        p.read_text() for p in (Path(__file__).parent.parent / "protocols").glob("*.md")
+    )
+    kinds = {*Message.__subclasses__(), *Encrypted.__subclasses__()} - {Encrypted}
+    assert {kind.__name__ for kind in kinds} - set(re.findall(r"`(\w+)`", pages)) == set()
+
+
+def test_cost_is_counted_from_the_messages():
+    log = []
+    run = train(*synthetic("ridge"), record=log.append, model="ridge", coreset=40, **SHORT_KEY)
+    by_link, cost = Counter(), run.meter.cost()
+    for sender, receiver, message, _ in log:
+        by_link[f"{sender} -> {receiver}"] += len(msgspec.msgpack.encode(message))
+    sealed = sum(len(d.message.data) for d in log if isinstance(d.message, Encrypted))
+    assert cost["bytes"]["by_link"] == by_link
+    assert cost["ciphertexts"]["total"] == sealed / 128
+    for unit in cost.values():
+        assert sum(unit["by_phase"].values()) == pytest.approx(unit["total"])
+
+
+def test_the_key_holder_sees_margins_in_a_fresh_order_with_fresh_signs():
+    log = []
+    x, y = synthetic("logistic")
+    for _ in range(2):
+        train(x, y, record=log.append, model="logistic", max_rounds=1)
+    first, second = (
+        np.frombuffer(d.message.data, "<i8")
+        for d in log
+        if d.receiver == "key-holder" and isinstance(d.message, shuffled.ShuffledMargins)
+    )
+    assert np.array_equal(np.sort(np.abs(first)), np.sort(np.abs(second)))
+    assert (np.abs(first) == np.abs(second)).mean() < 0.1
+    assert not np.array_equal(np.sort(first), np.sort(second))
+
+
+def test_the_server_sees_only_noise_beside_the_gradient_and_loss(monkeypatch):
+    opened, collect = [], products.collect
+
+    async def spy(*arguments):
+        opened.append(await collect(*arguments))
+        return opened[-1]
+
+    monkeypatch.setattr(products, "collect", spy)
+    train(*synthetic("logistic"), model="logistic", max_rounds=1)
+    wanted = [*opened[0][:-1, shuffled.SLOPE], opened[0][-1, shuffled.LOSS]]
+    hidden = [*opened[0][:-1, shuffled.LOSS], opened[0][-1, shuffled.SLOPE]]
+    assert min(hidden) > 2**40 * max(map(abs, wanted))
+
+
+def test_only_the_label_party_learns_predictions():
+    x, y = synthetic("ridge")
+    parts = {name: share.part for name, share in train(x, y, model="ridge").parties.items()}
+    run = one_process.predict(parts, federation(x, y, model="ridge")[1])
+    assert [name for name, scores in run.parties.items() if scores is not None] == ["party1"]
+
+
+def test_a_value_past_its_bound_is_an_error_at_its_owner():
+    x, y = synthetic("ridge")
+    parts = {name: share.part for name, share in train(x, y, model="ridge").parties.items()}
+    x[0, 5] = 1e30
+    with pytest.raises(CapacityError, match=r"party3: .* beyond its agreed bound"):
+        one_process.predict(parts, federation(x, y, model="ridge")[1])
+
+
+def test_a_secure_sum_is_exact_at_its_bound():
+    job, tables = federation(*synthetic("ridge"), model="ridge", **SHORT_KEY)
+    total = SecureSum(shuffled.ShuffledMargins, 3, bound=1023.5, fraction_bits=4)
+    parties = dict.fromkeys(tables, lambda me: total.contribute(me, np.array([1023.5, -1023.5, 0])))
+    declared = training.declarations(
+        federation(*synthetic("logistic"), model="logistic")[0].settings
+    )
+    run = one_process.run_roles(job, declared, total.collect, total.open, parties)
+    assert run.server.tolist() == [3070.5, -3070.5, 0]
+
+
+def test_the_channel_refuses_what_is_undeclared_or_out_of_turn():
+    async def exchange(expected):
+        near, far = linked_pair()
+        await Channel(near, "server", "bank", ()).send(Total(1.0))
+        await Channel(far, "bank", "server", {Round}).receive(expected)
+
+    with pytest.raises(ProtocolError, match="not in the declared view of bank"):
+        asyncio.run(exchange(Total))
+    with pytest.raises(ProtocolError, match="server sent something other than the Round"):
+        asyncio.run(exchange(Round))
+
+
+def ledger_of(parties, **options):
+    run = train(*synthetic("logistic"), parties, model="logistic", **options)
+    ledger = summary.of_server(run.job, run.server, run.meter)["ledger"]
+    return {role: " ".join(facts) for role, facts in ledger.items()}
+
+
+def test_the_ledger_follows_the_job():
+    two, three = (ledger_of(parties, coreset=100, test_fraction=0.2) for parties in (2, 3))
+    assert "rows it nominated" in two["party2"]
+    assert "rows it nominated" not in three["party2"]
+    assert "one score for each" in three["party1"]
+    assert "one score for each" not in three["party2"]
+    assert "margin" in three["key-holder"]
+    assert "NOTHING IS ENCRYPTED" in three["server"]
+    other = ledger_of(3, protocol="gram", coreset="none", **SHORT_KEY)
+    assert "margin" not in other["key-holder"]
+    assert "coreset" not in other["server"]
+    assert "NOTHING" not in other["server"]
