@@ -14,6 +14,8 @@ from secure_vfl.errors import (
 if TYPE_CHECKING:
     from secure_vfl.api.coreset import build_coreset
     from secure_vfl.api.estimators import VerticalLogisticRegression, VerticalRidge
+    from secure_vfl.api.horizontal import train_horizontal
+    from secure_vfl.coresets.pruning import class_centres, distance_contrast, double_prune
 
 __all__ = [
     "CapacityError",
@@ -24,6 +26,10 @@ __all__ = [
     "VerticalLogisticRegression",
     "VerticalRidge",
     "build_coreset",
+    "class_centres",
+    "distance_contrast",
+    "double_prune",
+    "train_horizontal",
 ]
 
 # Imported on first use: scikit-learn takes a second to load, and workers never need it.
@@ -31,6 +37,10 @@ _HOMES = {
     "VerticalLogisticRegression": "api.estimators",
     "VerticalRidge": "api.estimators",
     "build_coreset": "api.coreset",
+    "class_centres": "coresets.pruning",
+    "distance_contrast": "coresets.pruning",
+    "double_prune": "coresets.pruning",
+    "train_horizontal": "api.horizontal",
 }
 
 

@@ -3,25 +3,31 @@
 import math
 import re
 from collections.abc import Collection, Mapping
-from typing import Any, Literal
+from typing import Any, Generic, Literal, Self, TypeAlias, TypeVar
 
 import msgspec
 import numpy as np
 from msgspec.structs import force_setattr
 
-from secure_vfl.coresets.samplers import SAMPLER_NAMES
+from secure_vfl.coresets.pruning import CENTRES, PRUNERS
+from secure_vfl.coresets.samplers import PAPERS_SAMPLERS, SAMPLER_NAMES, UNIFORM
 from secure_vfl.crypto.registry import find_scheme
+from secure_vfl.crypto.scheme import Scheme
 from secure_vfl.errors import SettingsError
 
 MODELS, PENALTIES = ("logistic", "ridge"), ("l1", "l2")
-PROTOCOLS = ("gram", "gradient", "shuffled")
+PROTOCOLS, ALIGNMENTS = ("gram", "gradient", "shuffled"), ("local", "private")
 KEY_BITS, SHORTEST_KEY = (2048, 3072, 4096), 512
 SERVER, KEY_HOLDER, MAX_PARTIES = "server", "key-holder", 64
 
+Schema: TypeAlias = dict[str, dict[str, list[float | str]]]
+"""For each party and column, a range of two numbers or a list of categories."""
+
 _DEFAULTS = {
-    "logistic": {"penalty": "l1", "sampler": "aug-lewis", "protocol": "shuffled"},
-    "ridge": {"penalty": "l2", "sampler": "ridge-leverage", "protocol": "gram"},
+    "logistic": {"penalty": "l1", "protocol": "shuffled"},
+    "ridge": {"penalty": "l2", "protocol": "gram"},
 }
+_PRIVATE_DEFAULTS = {"sampler": UNIFORM, "protocol": "gram"}
 # `shuffled` stops early on purpose: once the model stands still, the key holder can link rows.
 _DEFAULT_TOLERANCES = {"gram": 1e-12, "gradient": 1e-12, "shuffled": 1e-3}
 
@@ -35,30 +41,25 @@ def require_choice(what: str, value: str, choices: Collection[str]) -> None:
     require(value in choices, f"there is no {what} {value!r}", f"choose from {', '.join(choices)}")
 
 
+def require_range(option: str, holds: bool, wanted: str) -> None:
+    require(holds, f"--{option} is out of range", f"give a number {wanted}")
+
+
 class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Typed fields that can be written to a file or a message, and checked when read back."""
 
 
-class Settings(Record, frozen=True, kw_only=True):
-    """An empty name or a zero tolerance asks for the default, which is filled in at once."""
+class CommonSettings(Record, frozen=True, kw_only=True):
+    """Those of every job, whether it splits a table by columns or by rows."""
 
-    model: str
-    strength: float = msgspec.field(name="lambda", default=1.0)
-    penalty: str = ""
-    coreset: int | Literal["auto", "none"] = "auto"
-    sampler: str = ""
-    protocol: str = ""
     scheme: str = "paillier"
     key_bits: int = 2048
     insecure_short_key: bool = False
     test_fraction: float = 0.2
-    min_support: int = 5
-    tol: float = 0.0
-    max_rounds: int = 200
     seed: int | None = None
 
     @classmethod
-    def parse(cls, options: Mapping[str, Any]) -> "Settings":
+    def parse(cls, options: Mapping[str, Any]) -> Self:
         """Takes the names of the command line, with underscores. None means the default."""
         given = {
             name: value.item() if isinstance(value, np.generic) else value
@@ -71,38 +72,8 @@ class Settings(Record, frozen=True, kw_only=True):
             raise SettingsError(str(error).replace("`$.", "`")) from None
 
     def __post_init__(self) -> None:
-        require_choice("model", self.model, MODELS)
-        for name, default in _DEFAULTS[self.model].items():
-            force_setattr(self, name, getattr(self, name) or default)
-        require_choice("penalty", self.penalty, PENALTIES)
-        require_choice("sampler", self.sampler, SAMPLER_NAMES)
-        require_choice("protocol", self.protocol, PROTOCOLS)
-        force_setattr(self, "tol", self.tol or _DEFAULT_TOLERANCES[self.protocol])
-        if self.model == "ridge":
-            require(self.penalty == "l2", "ridge has an l2 penalty", "leave out --penalty")
-            require(
-                self.protocol != "shuffled",
-                "the shuffled protocol fits only the logistic loss",
-                "use gram or gradient for ridge",
-            )
-        self._check_numbers()
-        self._check_key()
-
-    def _check_numbers(self) -> None:
-        rows = 2 if isinstance(self.coreset, str) else self.coreset
-        for option, holds, wanted in [
-            ("lambda", 0 <= self.strength <= 1e100, "from 0 to 1e100"),
-            ("coreset", rows >= 2, "of 2 or more, or none"),
-            ("test-fraction", 0 <= self.test_fraction < 1, "from 0 to below 1"),
-            ("min-support", self.min_support >= 0, "of 0 or more"),
-            ("tol", 0 < self.tol < math.inf, "above 0"),
-            ("max-rounds", self.max_rounds >= 1, "of 1 or more"),
-            ("seed", 0 <= (self.seed or 0) < 1 << 63, "from 0 to below 2^63"),
-        ]:
-            require(holds, f"--{option} is out of range", f"give a number {wanted}")
-
-    def _check_key(self) -> None:
-        find_scheme(self.scheme)
+        require_range("test-fraction", 0 <= self.test_fraction < 1, "from 0 to below 1")
+        require_range("seed", 0 <= (self.seed or 0) < 1 << 63, "from 0 to below 2^63")
         short = SHORTEST_KEY <= self.key_bits < KEY_BITS[0] and self.key_bits % 64 == 0
         require(
             self.key_bits in KEY_BITS or (short and self.insecure_short_key),
@@ -110,6 +81,103 @@ class Settings(Record, frozen=True, kw_only=True):
             f"use 2048, 3072 or 4096, or --insecure-short-key with a multiple of 64 "
             f"from {SHORTEST_KEY}",
         )
+        self.schemes(linear=True)
+
+    def _scheme_names(self) -> list[str]:
+        return [self.scheme]
+
+    def schemes(self, linear: bool) -> dict[str, Scheme]:
+        """The first serves the secure sums and, if there is training, the last serves that."""
+        names = self._scheme_names()[: 1 + linear]
+        return {name: find_scheme(name)(self.key_bits) for name in names}
+
+
+class Settings(CommonSettings, frozen=True, kw_only=True):
+    """An empty name or a zero tolerance asks for the default, which is filled in at once."""
+
+    model: str
+    strength: float = msgspec.field(name="lambda", default=1.0)
+    penalty: str = ""
+    coreset: int | Literal["auto", "none"] = "auto"
+    sampler: str = ""
+    protocol: str = ""
+    sum_scheme: str = ""
+    align: str = "local"
+    min_support: int = 5
+    tol: float = 0.0
+    max_rounds: int = 200
+    epsilon: float | None = None
+    delta: float | None = None
+    schema: Schema | None = None
+
+    @property
+    def private(self) -> bool:
+        """Whether the job is differentially private."""
+        return self.epsilon is not None
+
+    def _scheme_names(self) -> list[str]:
+        return [self.sum_scheme, self.scheme]
+
+    def __post_init__(self) -> None:
+        require_choice("model", self.model, MODELS)
+        defaults = {"sampler": PAPERS_SAMPLERS[self.model], "sum_scheme": self.scheme}
+        defaults |= _DEFAULTS[self.model] | (_PRIVATE_DEFAULTS if self.private else {})
+        for name, default in defaults.items():
+            force_setattr(self, name, getattr(self, name) or default)
+        super().__post_init__()
+        require_choice("penalty", self.penalty, PENALTIES)
+        require_choice("sampler", self.sampler, SAMPLER_NAMES)
+        require_choice("protocol", self.protocol, PROTOCOLS)
+        require_choice("alignment", self.align, ALIGNMENTS)
+        force_setattr(self, "tol", self.tol or _DEFAULT_TOLERANCES[self.protocol])
+        require(
+            find_scheme(self.scheme).tier == "linear",
+            f"the scheme {self.scheme} only makes sums, and training needs the linear tier",
+            f"use --sum-scheme {self.scheme}, beside a linear --scheme such as paillier",
+        )
+        if self.model == "ridge":
+            require(self.penalty == "l2", "ridge has an l2 penalty", "leave out --penalty")
+            require(
+                self.protocol != "shuffled",
+                "the shuffled protocol fits only the logistic loss",
+                "use gram or gradient for ridge",
+            )
+        require_range("lambda", 0 <= self.strength <= 1e100, "from 0 to 1e100")
+        rows = 2 if isinstance(self.coreset, str) else self.coreset
+        require_range("coreset", rows >= 2, "of 2 or more, or none")
+        require_range("min-support", self.min_support >= 0, "of 0 or more")
+        require_range("tol", 0 < self.tol < math.inf, "above 0")
+        require_range("max-rounds", self.max_rounds >= 1, "of 1 or more")
+        if self.private or self.delta is not None or self.schema is not None:
+            self._check_privacy()
+
+    def _check_privacy(self) -> None:
+        require(
+            self.epsilon is not None and self.delta is not None,
+            "differential privacy needs both --epsilon and --delta",
+            "give both, with a delta well below one in the number of rows",
+        )
+        require_range("epsilon", 1e-3 <= (self.epsilon or 0) <= 1e3, "from 0.001 to 1000")
+        require_range("delta", 1e-100 <= (self.delta or 0) < 1, "from 1e-100 to below 1")
+        require(
+            self.schema is not None,
+            "differential privacy needs public ranges and categories, because those read from "
+            "the data would leak it",
+            "give them with --schema FILE",
+        )
+        require(
+            self.sampler == UNIFORM,
+            f"the sampler {self.sampler} picks rows by their data, so the sample itself would "
+            "break differential privacy",
+            "use --sampler uniform",
+        )
+        require(
+            self.protocol == "gram",
+            f"the protocol {self.protocol} opens values without noise",
+            "use --protocol gram with --epsilon",
+        )
+        if self.coreset == "auto":  # Sampling buys no privacy here, and makes the noise weigh more.
+            force_setattr(self, "coreset", "none")
 
     def draws(self, rows: int, columns: int) -> int | None:
         """The coreset's size m, or None if every row is used."""
@@ -123,16 +191,77 @@ class Roster(Record, frozen=True, kw_only=True):
     """Who takes part."""
 
     parties: tuple[str, ...]
-    label_party: str
+    label_party: str = ""
+    """Empty if the parties hold rows, each with their labels."""
+    operators: dict[str, str] = msgspec.field(default_factory=dict)
+    """The organisation that runs a role. One that is not listed is its own."""
 
     def __post_init__(self) -> None:
         check_party_names(self.parties)
-        require_choice("party", self.label_party, self.parties)
+        require_choice("party", self.label_party or self.parties[0], self.parties)
+        for role in self.operators:
+            require_choice("role", role, self.roles)
+        require(
+            not (allies := self.allies(KEY_HOLDER)),
+            f"the key holder shares its operator with {', '.join(allies)}, and together they "
+            "could undo the encryption or the shuffle",
+            "have an independent organisation hold the key",
+        )
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return SERVER, KEY_HOLDER, *self.parties
 
     @property
     def order(self) -> list[str]:
         """The order of the joint matrix's columns: the label party's come last."""
         return sorted(self.parties, key=lambda name: (name == self.label_party, name))
+
+    def operator(self, role: str) -> str:
+        return " ".join(self.operators.get(role, role).split()).casefold()
+
+    def allies(self, role: str) -> list[str]:
+        """The other roles of the same operator."""
+        return [r for r in self.roles if r != role and self.operator(r) == self.operator(role)]
+
+
+class HorizontalSettings(CommonSettings, frozen=True, kw_only=True):
+    """For clients that hold different rows with the same columns."""
+
+    prune: str = "fedcs"
+    pf: float = 0.5
+    pl: float = 0.1
+    beta: float = 0.5
+    centres: str = "mean"
+    hidden: int = 64
+    """Zero makes the model softmax regression."""
+    warmup_rounds: int = 4
+    warmup_epochs: int = 5
+    rounds: int = 50
+    """After the warm-up."""
+    epochs: int = 2
+    learning_rate: float = 0.1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("pruning method", self.prune, PRUNERS)
+        require_choice("kind of centre", self.centres, CENTRES)
+        for name in ("pf", "pl"):
+            require_range(name, 0 <= getattr(self, name) < 1, "from 0 to below 1")
+        require_range("beta", 0 <= self.beta <= 1, "from 0 to 1")
+        require_range("learning-rate", 0 < self.learning_rate <= 100, "above 0, up to 100")
+        require_range("hidden", 0 <= self.hidden <= 4096, "from 0 to 4096")
+        for name in ("warmup_rounds", "warmup_epochs", "rounds", "epochs"):
+            holds = 1 <= getattr(self, name) <= 10_000
+            require_range(name.replace("_", "-"), holds, "from 1 to 10,000")
+
+
+def check_role_name(name: str) -> None:
+    require(  # A name becomes a file's name.
+        re.fullmatch(r"\w([\w .-]{0,38}\w)?", name) is not None,
+        f"{name!r} cannot name a party",
+        "use up to 40 letters, digits, dashes and underscores",
+    )
 
 
 def check_party_names(names: Collection[str]) -> None:
@@ -141,12 +270,8 @@ def check_party_names(names: Collection[str]) -> None:
         f"a federation has 2 to {MAX_PARTIES} parties, not {len(names)}",
         "give one --party NAME=FILE for each",
     )
-    for name in names:  # A name becomes a file's name.
-        require(
-            re.fullmatch(r"\w([\w .-]{0,38}\w)?", name) is not None,
-            f"{name!r} cannot name a party",
-            "use up to 40 letters, digits, dashes and underscores",
-        )
+    for name in names:
+        check_role_name(name)
     folded = [name.casefold() for name in (*names, SERVER, KEY_HOLDER)]
     require(
         len(set(folded)) == len(folded),
@@ -155,6 +280,20 @@ def check_party_names(names: Collection[str]) -> None:
     )
 
 
-class Job(Record, frozen=True, kw_only=True):
-    settings: Settings
+S = TypeVar("S", bound=CommonSettings)
+
+
+class Agreement(Record, Generic[S], frozen=True, kw_only=True):
+    settings: S
     roster: Roster
+    networked: bool = False
+    """Whether the roles are separate programs."""
+
+    @property
+    def draw_seed(self) -> int | None:
+        """Between real parties a shared seed would expose each one's draw."""
+        return None if self.networked else self.settings.seed
+
+
+Job: TypeAlias = Agreement[Settings]
+AnyJob: TypeAlias = Agreement[Any]

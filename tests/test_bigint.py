@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from secure_vfl.crypto.bigint import backend, batch, fixed_base, multiexp, workers
+from secure_vfl import workers
+from secure_vfl.crypto.bigint import backend, batch, fixed_base, multiexp
 from secure_vfl.crypto.bigint.fixed_base import FixedBase
 from secure_vfl.crypto.bigint.gmp_ring import GmpRing, GmpSquareRing
 from secure_vfl.crypto.bigint.kernel_ring import KernelRing
@@ -194,7 +195,7 @@ def test_the_kernel_restores_the_rounding_mode(ring):
 
 
 def test_pieces_cover_a_batch_once(monkeypatch):
-    monkeypatch.setenv(workers.VARIABLE, "3")
+    monkeypatch.setenv(workers.WORKERS, "3")
     for count in (0, 1, 8, 25, 100_003):
         covered = [k for piece in workers.pieces(count, 2000) for k in range(count)[piece]]
         assert covered == list(range(count))

@@ -4,10 +4,17 @@ from federations import PLAIN, standardised, synthetic
 from scipy import stats
 
 from secure_vfl import build_coreset
-from secure_vfl.coresets import draw
+from secure_vfl.coresets import draw, scores, second_stage
 from secure_vfl.coresets.samplers import BY_CLASS, SCORERS, Scored, score_rows
-from secure_vfl.coresets.scores import leverage, lewis
 from secure_vfl.errors import SettingsError
+
+
+def leverage(x, ridge):
+    return scores.leverage(scores.whole(x), ridge)
+
+
+def lewis(x, lasso):
+    return scores.lewis(scores.whole(x), lasso)
 
 
 @pytest.fixture
@@ -74,10 +81,24 @@ def test_the_weighted_loss_is_unbiased(sampler):
 
 def test_the_sampler_that_needs_labels_everywhere_says_so(x):
     with pytest.raises(SettingsError, match="benchmark-only"):
-        score_rows(BY_CLASS, Scored(x, np.ones(6)))
+        score_rows(BY_CLASS, Scored(scores.whole(x), np.ones(6)))
 
 
 def test_a_huge_lambda_leaves_the_floor_and_so_bounded_weights():
     x, y = synthetic("logistic")
     _, weights = build_coreset(x, y, 3, 100, alpha=1e30, random_state=0, **PLAIN)
     assert weights.sum() == pytest.approx(len(x), rel=0.01)
+
+
+def test_the_second_stage_takes_each_row_with_its_probability(rng):
+    residuals, leverages = rng.standard_cauchy(60), rng.random(60)
+    taken = np.zeros(60)
+    for start in (np.arange(2000) + 0.5) / 2000:
+        rows, hazards = second_stage.draw(residuals, -residuals, leverages, 20, start)
+        taken[rows] += 1 / 2000
+        assert len(rows) == 20
+    chances = 1 / second_stage.weights(hazards)
+    assert np.allclose(taken, chances, atol=1e-3)
+    uncapped = chances < 0.999
+    assert 0 < uncapped.sum() < 60
+    assert np.ptp((chances / np.abs(residuals) / np.sqrt(leverages))[uncapped]) < 1e-5

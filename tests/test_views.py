@@ -22,7 +22,7 @@ from secure_vfl.protocols.secure_sum import SecureSum
 from secure_vfl.protocols.views import Who, receivable
 
 
-@pytest.mark.parametrize("sampler", ["aug-lewis", "uniform"])
+@pytest.mark.parametrize("sampler", ["aug-lewis", "uniform", "two-stage"])
 @pytest.mark.parametrize(("model", "protocol"), JOBS)
 def test_a_recorded_run_holds_exactly_the_declared_messages(model, protocol, sampler):
     log, received = [], defaultdict(set)
@@ -32,7 +32,7 @@ def test_a_recorded_run_holds_exactly_the_declared_messages(model, protocol, sam
         received[Who.of(delivery.receiver, run.job.roster)].add(type(delivery.message))
     assert len(received) == 4
     for who, kinds in received.items():
-        assert kinds == receivable(training.declarations(run.job.settings), who)
+        assert kinds == receivable(training.declarations(run.job), who)
 
 
 def test_every_message_is_on_a_protocol_page():
@@ -89,7 +89,7 @@ def test_only_the_label_party_learns_predictions():
     x, y = synthetic("ridge")
     parts = {name: share.part for name, share in train(x, y, model="ridge").parties.items()}
     run = one_process.predict(parts, federation(x, y, model="ridge")[1])
-    assert [name for name, scores in run.parties.items() if scores is not None] == ["party1"]
+    assert [name for name, own in run.parties.items() if own.scores is not None] == ["party1"]
 
 
 def test_a_value_past_its_bound_is_an_error_at_its_owner():
@@ -104,9 +104,7 @@ def test_a_secure_sum_is_exact_at_its_bound():
     job, tables = federation(*synthetic("ridge"), model="ridge", **SHORT_KEY)
     total = SecureSum(shuffled.ShuffledMargins, 3, bound=1023.5, fraction_bits=4)
     parties = dict.fromkeys(tables, lambda me: total.contribute(me, np.array([1023.5, -1023.5, 0])))
-    declared = training.declarations(
-        federation(*synthetic("logistic"), model="logistic")[0].settings
-    )
+    declared = training.declarations(federation(*synthetic("logistic"), model="logistic")[0])
     run = one_process.run_roles(job, declared, total.collect, total.open, parties)
     assert run.server.tolist() == [3070.5, -3070.5, 0]
 

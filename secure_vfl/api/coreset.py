@@ -38,10 +38,11 @@ def build_coreset(
     )
     groups = Groups(parties, label_party, column_names(getattr(X, "columns", None), x.shape[1]))
     tables = groups.tables(x, labels_of(labels, model)[0])
+    job = Job(settings=settings, roster=groups.roster)
     return run_roles(
-        Job(settings=settings, roster=groups.roster),
-        training.declarations(settings),
+        job,
+        training.declarations(job),
         partial(sampling.server, rows=len(x)),
         sampling.key_holder,
         {name: partial(sampling.party, holding=Holding(own)) for name, own in tables.items()},
-    ).server
+    ).server.coreset

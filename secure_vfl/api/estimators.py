@@ -32,6 +32,7 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         sampler: str | None = None,
         protocol: str | None = None,
         scheme: str = "paillier",
+        sum_scheme: str | None = None,
         key_bits: int = 2048,
         insecure_short_key: bool = False,
         min_support: int = 5,
@@ -44,7 +45,7 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         self.coreset, self.sampler, self.protocol = coreset, sampler, protocol
         self.scheme, self.key_bits, self.insecure_short_key = scheme, key_bits, insecure_short_key
         self.min_support, self.tol, self.max_rounds = min_support, tol, max_rounds
-        self.random_state = random_state
+        self.sum_scheme, self.random_state = sum_scheme, random_state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -69,7 +70,7 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         result = summary.with_shares(summary.of_server(job, run.server, run.meter), run.parties)
 
         self._groups, self._parts = groups, {name: own.part for name, own in run.parties.items()}
-        self.coreset_, self.n_iter_, self.converged_ = run.server.coreset, *run.server.fit[1:]
+        self.coreset_, (_, self.n_iter_, self.converged_) = run.server.coreset, run.server.fit
         self.cost_, self.ledger_ = run.meter.cost(), result["ledger"]
         self.left_out_ = result["left_out"]
         for warning in result["warnings"]:
@@ -111,7 +112,8 @@ class VerticalLogisticRegression(ClassifierMixin, _Vertical):  # type: ignore[mi
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
         positive = self._scores(X) > 0
-        return self.classes_[positive.astype(int)]
+        predicted: NDArray[Any] = self.classes_[positive.astype(int)]
+        return predicted
 
 
 class VerticalRidge(RegressorMixin, _Vertical):  # type: ignore[misc]

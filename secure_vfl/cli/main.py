@@ -11,7 +11,21 @@ from secure_vfl.cli.terminal import complain
 from secure_vfl.crypto.bigint.backend import describe_backend
 from secure_vfl.errors import SecureVflError
 
-COMMANDS = ("demo", "train", "predict", "split")
+COMMANDS = (
+    "demo",
+    "train",
+    "predict",
+    "split",
+    "plan",
+    "bench",
+    "audit",
+    "schemes",
+    "init",
+    "identity",
+    "federate",
+    "run",
+    "horizontal",
+)
 
 
 class _Commands(click.Group):

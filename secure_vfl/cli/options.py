@@ -1,15 +1,18 @@
 """Options that several commands share."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
+from secure_vfl import workers
 from secure_vfl.coresets.samplers import BY_CLASS, SAMPLER_NAMES
 from secure_vfl.parties.dates import ORDERS
+from secure_vfl.parties.schema import read_schema
 from secure_vfl.parties.table import Reading
-from secure_vfl.settings import MODELS, PENALTIES, PROTOCOLS, Settings, require
+from secure_vfl.settings import ALIGNMENTS, MODELS, PENALTIES, PROTOCOLS, Schema, Settings, require
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
@@ -24,14 +27,32 @@ def together(*options: Callable[[F], F]) -> Callable[[F], F]:
     return decorate
 
 
-def _party_files(_: click.Context, __: click.Parameter, pairs: tuple[str, ...]) -> dict[str, Path]:
-    files = {}
+def _pairs(_: click.Context, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    values = {}
     for pair in pairs:
-        name, _equals, file = pair.partition("=")
-        require(bool(name and file), f"--party {pair} is not NAME=FILE", "write bank=bank.csv")
-        require(name not in files, f"two parties are called {name!r}", "give each its own name")
-        files[name] = Path(file).expanduser()  # A shell leaves a tilde after = alone.
-    return files
+        name, _equals, value = pair.partition("=")
+        flag = option.opts[0]
+        require(bool(name and value), f"{flag} {pair} is not {option.metavar}", "add the =")
+        require(name not in values, f"{flag} names {name!r} twice", "give each its own name")
+        values[name] = value
+    return values
+
+
+def _party_files(
+    ctx: click.Context, option: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, Path]:
+    # A shell leaves a tilde after = alone.
+    return {name: Path(file).expanduser() for name, file in _pairs(ctx, option, pairs).items()}
+
+
+def _schema(_: click.Context, __: click.Parameter, path: Path | None) -> Schema | None:
+    return read_schema(path) if path else None
+
+
+def _use_dask(_: click.Context, __: click.Parameter, address: str | None) -> None:
+    if address:
+        os.environ[workers.DASK] = address
+        workers.worker_count()  # Refuses a scheduler that does not answer.
 
 
 def _coreset_size(_: click.Context, __: click.Parameter, text: str | None) -> int | str | None:
@@ -54,44 +75,77 @@ def party_files(required: bool = True) -> Callable[[F], F]:
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+operators = click.option(
+    "--operator",
+    "operators",
+    multiple=True,
+    metavar="ROLE=ORGANISATION",
+    callback=_pairs,
+    help="Who runs a role, as in server=bank. [each its own]",
+)
+align = click.option(
+    "--align", type=click.Choice(ALIGNMENTS), help="Join IDs here, or by set intersection. [local]"
+)
+dask = click.option(
+    "--dask",
+    metavar="ADDRESS",
+    expose_value=False,
+    callback=_use_dask,
+    help="Compute on your own Dask cluster, through its scheduler.",
+)
 conventions = together(
     click.option("--decimal-mark", type=click.Choice([".", ","]), help="If 1,234 is ambiguous."),
     click.option("--date-order", type=click.Choice(ORDERS), help="If 01/02/2024 is ambiguous."),
 )
 column_options = together(
-    click.option("--positive", metavar="VALUE", help="The positive class. [the larger or later]"),
     click.option("--categorical", multiple=True, metavar="COLUMN", help="Read it as categories."),
     click.option("--drop", multiple=True, metavar="COLUMN", help="Leave it out."),
     conventions,
 )
+positive = click.option("--positive", metavar="VALUE", help="The positive class. [the later]")
+test_fraction = click.option("--test-fraction", type=float, help="The share held out. [0.2]")
 reading_options = together(
     click.option("--id", required=True, metavar="COLUMN", help="The column that names a row."),
     click.option("--label", required=True, metavar="COLUMN", help="The column to predict."),
+    positive,
     column_options,
 )
 key_options = together(
-    click.option("--scheme", metavar="NAME", help="The cryptographic scheme. [paillier]"),
+    click.option("--scheme", metavar="NAME", help="See `secure-vfl schemes`. [paillier]"),
     click.option("--key-bits", type=int, help="2048, 3072 or 4096. [2048]"),
     click.option("--insecure-short-key", is_flag=True, help="Allow a key that can be broken."),
 )
 _samplers = ", ".join(name for name in SAMPLER_NAMES if name != BY_CLASS)
-settings_options = together(
-    click.option("--model", required=True, type=click.Choice(MODELS)),
-    click.option("--lambda", "lambda", type=float, help="The penalty, beside a sum of losses. [1]"),
-    click.option("--penalty", type=click.Choice(PENALTIES), help="[l1; l2 for ridge]"),
+protocol_options = together(
     click.option(
         "--coreset", metavar="M|none", callback=_coreset_size, help="[1000 + 50 a feature]"
     ),
     click.option("--sampler", metavar="NAME", help=f"{_samplers}. [the first; second for ridge]"),
     click.option("--protocol", type=click.Choice(PROTOCOLS), help="[shuffled; gram for ridge]"),
     key_options,
-    click.option("--test-fraction", type=float, help="The share of rows held out. [0.2]"),
+    click.option("--sum-scheme", metavar="NAME", help="For the secure sums. [as --scheme]"),
+)
+settings_options = together(
+    click.option("--model", required=True, type=click.Choice(MODELS)),
+    click.option("--lambda", "lambda", type=float, help="The penalty, beside a sum of losses. [1]"),
+    click.option("--penalty", type=click.Choice(PENALTIES), help="[l1; l2 for ridge]"),
+    protocol_options,
+    test_fraction,
     click.option(
         "--min-support", type=int, help="Leave out columns that vary in fewer coreset rows. [5]"
     ),
     click.option("--tol", type=float, help="Relative to the objective. [1e-3; gradient 1e-12]"),
     click.option("--max-rounds", type=int, help="[200]"),
     click.option("--seed", type=int, help="Fixes the test split and the draw, never a key."),
+    click.option("--epsilon", type=float, help="Train with differential privacy."),
+    click.option("--delta", type=float, help="Goes with --epsilon."),
+    click.option(
+        "--schema",
+        type=PATH,
+        metavar="FILE",
+        callback=_schema,
+        help="Public ranges, for --epsilon.",
+    ),
 )
 
 
@@ -99,14 +153,22 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def reading_and_settings(options: dict[str, Any]) -> tuple[Reading, Settings]:
-    own = {name: options.pop(name, None) for name in Reading.__struct_fields__}
-    reading, settings = Reading(**given(own)), Settings.parse(options)
+def settings_from(options: dict[str, Any]) -> Settings:
+    settings = Settings.parse(options)
     require(
         settings.sampler != BY_CLASS,
         f"the sampler {BY_CLASS} needs the labels at every party, so it is benchmark-only",
         "use sqrt-leverage",
     )
+    return settings
+
+
+def take_reading(options: dict[str, Any]) -> Reading:
+    return Reading(**given({name: options.pop(name, None) for name in Reading.__struct_fields__}))
+
+
+def reading_and_settings(options: dict[str, Any]) -> tuple[Reading, Settings]:
+    reading, settings = take_reading(options), settings_from(options)
     require(
         not reading.positive or settings.model == "logistic",
         "ridge has no positive class",

@@ -33,10 +33,10 @@ def command(folder: Path, files: dict[str, Path], out: Path, as_json: bool, **re
     owner = run.job.roster.label_party
     order = rows[owner].argsort()  # That of the label party's own file.
     save_predictions(out, parts[owner], tables[owner].ids[order], one_process.scores(run)[order])
-    result = summary.of_run(run.job, scoring.DECLARATIONS, run.meter)
-    result["notes"] = [summary.ONE_PROCESS, f"Wrote {run.server:,} predictions to {out}."]
-    for name, table in tables.items():
-        result["notes"] += [
-            f"{name}: {x}" for x in (*table.notes, *parts[name].encoding.notes(table))
-        ]
+    result = summary.of_run(run.job, scoring.declarations(run.job), run.meter)
+    result["notes"] = [
+        summary.one_process_note(run.job),
+        f"Wrote {run.server:,} predictions to {out}.",
+        *(f"{name}: {note}" for name, own in run.parties.items() for note in own.notes),
+    ]
     show_summary({"rows": run.server, **result}, as_json)

@@ -1,6 +1,6 @@
 """Prints the summary of a run."""
 
-from secure_vfl.cli.terminal import complain, heading, say, show_json, show_table
+from secure_vfl.cli.terminal import complain, heading, say, show_json, show_list, show_table
 from secure_vfl.federation.summary import Summary
 from secure_vfl.models.metrics import Metrics
 from secure_vfl.units import in_bytes, in_time
@@ -9,13 +9,9 @@ SHOWN_COEFFICIENTS = 40
 
 
 def figure(value: float | None) -> str:
-    return (
-        "undefined"
-        if value is None
-        else f"{value:.4f}"
-        if 1e-3 < abs(value) < 1e5
-        else f"{value:.4g}"
-    )
+    if value is None:
+        return "undefined"
+    return f"{value:.4f}" if 1e-3 < abs(value) < 1e5 else f"{value:.4g}"
 
 
 def describe_metrics(metrics: Metrics) -> str:
@@ -34,6 +30,12 @@ def _show_training(summary: Summary) -> None:
         ("protocol", f"{settings['protocol']}, {summary['rounds']} round(s), {ending}"),
         ("scheme", f"{settings['scheme']}, {settings['key_bits']} bits"),
     ]
+    if settings["sum_scheme"] != settings["scheme"]:
+        lines.append(("sums", settings["sum_scheme"]))
+    if pilot := summary.get("pilot"):
+        lines.append(("pilot", f"{pilot['rows']:,} rows, {pilot['rounds']} round(s)"))
+    if privacy := summary.get("privacy"):
+        lines.append(("privacy", ", ".join(f"{name} {x:.4g}" for name, x in privacy.items())))
     if summary.get("classes"):
         lines.append(("positive", summary["classes"][1]))
     if summary.get("test"):
@@ -76,15 +78,13 @@ def show_ledger(summary: Summary) -> None:
         everyone = len(roles) == len(summary["ledger"])
         groups.setdefault("every role" if everyone else ", ".join(roles), []).append(fact)
     heading("Ledger: what each role learned")
-    rows = [(who * (not k), f"- {x}") for who, facts in groups.items() for k, x in enumerate(facts)]
-    show_table(["", ""], rows, left=2)
+    for who, facts in groups.items():
+        show_list(f"{who}:", facts)
     for party, columns in summary.get("left_out", {}).items():
         if columns:
             least = summary["settings"]["min_support"]
             say(f"--min-support {least} left out at {party}: {', '.join(columns)}")
-    say("This assumes:")
-    for assumption in summary["assumptions"]:
-        say(f"  {assumption}")
+    show_list("This assumes:", summary["assumptions"])
 
 
 def show_summary(summary: Summary, as_json: bool) -> None:
@@ -93,7 +93,7 @@ def show_summary(summary: Summary, as_json: bool) -> None:
     if as_json:
         show_json(summary)
         return
-    if "rounds" in summary:
+    if "coreset_rows" in summary:
         _show_training(summary)
     if "coefficients" in summary:
         _show_coefficients(summary)
@@ -101,5 +101,6 @@ def show_summary(summary: Summary, as_json: bool) -> None:
         heading("Notes")
         for note in summary["notes"]:
             say(note)
-    show_cost(summary)
+    if "bytes" in summary:
+        show_cost(summary)
     show_ledger(summary)

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import textwrap
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -30,6 +31,14 @@ def say(text: str = "", style: str = "") -> None:
 def heading(text: str) -> None:
     say()
     say(text, "bold")
+
+
+def show_list(title: str, items: Iterable[str]) -> None:
+    say(title)
+    width = max(_console().width, 40)
+    for item in items:
+        for line in textwrap.wrap(item, width, initial_indent="  - ", subsequent_indent="    "):
+            say(line)
 
 
 def complain(level: str, text: str) -> None:

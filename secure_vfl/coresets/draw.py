@@ -27,8 +27,8 @@ def largest_entry(rows: int, parties: int) -> int:
 def pick(scores: Floats, uniform: Floats) -> Rows:
     """One row for each number in [0, 1), with probability in proportion to its score."""
     cumulative = np.cumsum(scores)
-    rows = np.searchsorted(cumulative, uniform * cumulative[-1], side="right")
-    return np.minimum(rows, len(scores) - 1)
+    rows: Rows = np.searchsorted(cumulative[:-1], uniform * cumulative[-1], side="right")
+    return rows
 
 
 def nominate(scores: Floats, total: float, parties: int, uniform: Floats) -> Rows:
@@ -36,13 +36,15 @@ def nominate(scores: Floats, total: float, parties: int, uniform: Floats) -> Row
     rate = scores.sum() / total
     for_count, for_row = uniform.reshape(2, -1)
     counts = np.searchsorted(np.exp(-rate) * np.array([1, 1 + rate]), for_count, side="right")
-    return counts + (counts == 1) * pick(scores, for_row) * _radix(parties)
+    entries: Rows = counts + (counts == 1) * pick(scores, for_row) * _radix(parties)
+    return entries
 
 
 def accepted(summed: Rows, parties: int, draws: int) -> Rows:
     """The first `draws` rows that had a slot to themselves."""
     rows, counts = np.divmod(summed, _radix(parties))
-    return rows[counts == 1][:draws]
+    alone: Rows = rows[counts == 1]
+    return alone[:draws]
 
 
 def importance_weights(multiplicities: Rows, scores: Floats, total: float) -> Floats:

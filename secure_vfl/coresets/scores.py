@@ -1,8 +1,12 @@
-"""Leverage scores and ℓ1 Lewis weights of one party's columns.
+"""Leverage scores and ℓ1 Lewis weights of one party's columns, a block of rows at a time.
 
 Algorithm numbers are those of Shit, Chadha, Kumar and Chatterjee, "Improved Coresets for
 Vertical Federated Learning: Regularized Linear and Logistic Regressions".
 """
+
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
+from typing import TypeAlias
 
 import numpy as np
 
@@ -10,6 +14,13 @@ from secure_vfl.arrays import Floats
 
 RANK_TOLERANCE = 1e-11
 LEWIS_TOLERANCE, LEWIS_ITERATIONS = 1e-3, 40
+
+Blocks: TypeAlias = Callable[[Callable[[Floats], Floats]], Iterable[Floats]]
+"""One pass over a matrix: applies a function to each block of its rows, in order."""
+
+
+def whole(x: Floats) -> Blocks:
+    return lambda function: [function(x)]
 
 
 def _whitener(gram: Floats) -> Floats:
@@ -22,28 +33,43 @@ def _whitener(gram: Floats) -> Floats:
     return whitener
 
 
-def _squared_norms(rows: Floats) -> Floats:
-    norms: Floats = np.einsum("ij,ij->i", rows, rows)
+def _gram(x: Floats) -> Floats:
+    return x.T @ x
+
+
+def _squared_norms(whitener: Floats, x: Floats) -> Floats:
+    whitened = x @ whitener
+    norms: Floats = np.einsum("ij,ij->i", whitened, whitened)
     return norms
 
 
-def leverage(x: Floats, ridge: Floats) -> Floats:
+def _reweighted_gram(whitener: Floats, x: Floats) -> Floats:
+    """Σ x_i·x_iᵀ / w_i, for the weights w_i = ‖x_i·whitener‖."""
+    norms = _squared_norms(whitener, x)
+    return _gram(x / np.where(norms > 0, norms, 1)[:, None] ** 0.25)
+
+
+def leverage(x: Blocks, ridge: Floats) -> Floats:
     """Algorithm 2: the leverage of x's rows in x stacked on diag(√ridge)."""
-    return _squared_norms(x @ _whitener(x.T @ x + np.diag(ridge)))
+    whitener = _whitener(reduce(np.add, x(_gram), np.diag(ridge)))
+    return np.concatenate([*x(partial(_squared_norms, whitener))])
 
 
-def lewis(x: Floats, lasso: Floats) -> Floats:
+def lewis(x: Blocks, lasso: Floats) -> Floats:
     """Algorithms 1 and 4: the ℓ1 Lewis weights of x's rows in x stacked on diag(lasso).
 
     They ignore a row's sign, so no label is needed. Each step at least halves the
     logarithmic error, so the last change bounds the error that remains.
     """
-    stacked = np.vstack([x, np.diag(lasso)])
-    weights = np.ones(len(stacked))
-    for _ in range(LEWIS_ITERATIONS):
-        scaled = stacked / np.sqrt(np.where(weights > 0, weights, 1))[:, None]
-        previous = weights
-        weights = np.sqrt(_squared_norms(stacked @ _whitener(scaled.T @ scaled)))
-        if np.allclose(weights, previous, rtol=LEWIS_TOLERANCE, atol=0):
+    whitener = _whitener(reduce(np.add, x(_gram), np.diag(lasso**2)))
+    for _ in range(LEWIS_ITERATIONS if whitener.size else 0):
+        step = partial(_reweighted_gram, whitener)
+        gram = reduce(np.add, x(step), step(np.diag(lasso)))
+        change = np.linalg.eigvalsh(whitener.T @ gram @ whitener)
+        # The true weights sum to the rank. Rescaling to that saves several passes.
+        whitener = _whitener(gram * change.mean())
+        if np.abs(change - 1).max() < LEWIS_TOLERANCE:
             break
-    return weights[: len(x)]
+    weights: Floats = np.concatenate([*x(partial(_squared_norms, whitener))])
+    weights **= 0.5
+    return weights

@@ -77,7 +77,7 @@ class PlainSecret(SecretKey[Clear]):
 
 
 class InsecurePlain(Scheme):
-    assumption = None
+    tier, assumption = "linear", None
 
     def generate(self) -> PlainSecret:
         return PlainSecret(self.load_public(b""))

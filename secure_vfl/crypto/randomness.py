@@ -24,8 +24,9 @@ def key_from_seed(seed: int | None, purpose: str) -> bytes:
 class Stream:
     """ChaCha20's key stream, read as numbers. It is the same on every platform."""
 
-    def __init__(self, key: bytes) -> None:
-        self._cipher = Cipher(algorithms.ChaCha20(key, bytes(16)), mode=None).encryptor()
+    def __init__(self, key: bytes, nonce: int = 0) -> None:
+        start = bytes(8) + nonce.to_bytes(8, "little")  # The block counter comes first.
+        self._cipher = Cipher(algorithms.ChaCha20(key, start), mode=None).encryptor()
 
     def words(self, count: int) -> NDArray[np.uint64]:
         return np.frombuffer(self._cipher.update(bytes(8 * count)), "<u8")

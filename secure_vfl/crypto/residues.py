@@ -3,6 +3,7 @@
 Adding plaintexts multiplies ciphertexts, and scaling a plaintext raises its ciphertext.
 """
 
+import os
 import secrets
 from abc import abstractmethod
 from collections.abc import Callable
@@ -41,18 +42,31 @@ class ResidueKey(LinearKey[Residues]):
     n: int
     modulus: Modulus
     plaintext_modulus: int
+    noise_power: int
+    """Any unit to this power encrypts zero."""
+    noise_base: int
+    noise_bits: int
+    """Fresh noise is `noise_base` to a random exponent of this length."""
 
     @abstractmethod
     def embed(self, plaintexts: list[int]) -> Flat:
         """g^m for each signed plaintext m."""
 
-    @abstractmethod
+    def random_exponents(self, count: int) -> Flat:
+        width = -(-self.noise_bits // 8)
+        return np.frombuffer(os.urandom(count * width), np.uint8).reshape(count, width)
+
     def fresh_noise(self, count: int) -> Flat:
         """Encryptions of zero."""
+        return batch.fixed_powers(self.modulus, self.noise_base, self.random_exponents(count))
 
-    @abstractmethod
     def full_noise(self, count: int) -> Flat:
         """Encryptions of zero that are uniform among all of them."""
+        roots = [1 + secrets.randbelow(self.n - 1) for _ in range(count)]
+        return batch.power(self.modulus, flatten(roots, byte_length(self.n)), self.noise_power)
+
+    def random_mask(self) -> int:
+        return secrets.randbelow(self.plaintext_modulus)
 
     def size(self, layout: Layout) -> Size:
         count = layout.rows * plaintexts_per_row(layout, self.slots(layout.bits))
@@ -82,7 +96,7 @@ class ResidueKey(LinearKey[Residues]):
 
     def mask(self, encrypted: Residues) -> tuple[Residues, Callable[[bytes], Integers]]:
         layout, count = encrypted.layout, len(encrypted.flat)
-        masks = [secrets.randbelow(self.plaintext_modulus) for _ in range(count)]
+        masks = [self.random_mask() for _ in range(count)]
         flat = batch.multiply(self.modulus, encrypted.flat, self.embed(masks))
 
         def unmask(opened: bytes) -> Integers:

@@ -5,8 +5,8 @@ is the scheme's own business.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar, Generic, NamedTuple, NoReturn, TypeAlias, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Generic, Literal, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 from numpy.typing import NDArray
 
@@ -47,7 +47,7 @@ def check_range(values: Integers, bits: int) -> None:
 
 
 class PublicKey(ABC, Generic[C]):
-    """The `sums` tier."""
+    """The `sums` tier. In each sum, every party encrypts once and all the parts are added."""
 
     capacity_bits: int
     """The largest `bits` that a layout may have."""
@@ -58,6 +58,13 @@ class PublicKey(ABC, Generic[C]):
                 f"the job needs values of {bits} bits, but this key holds {self.capacity_bits}",
                 "use a longer key or another scheme",
             )
+
+    def introduce(self) -> bytes:
+        """What a party tells the others before its first sum. Most schemes need nothing."""
+        return b""
+
+    def meet(self, introductions: Sequence[bytes]) -> None:
+        """Every role gets the parties' introductions, in one order."""
 
     @abstractmethod
     def to_bytes(self) -> bytes: ...
@@ -132,11 +139,21 @@ class SecretKey(ABC, Generic[C]):
 class Scheme(ABC):
     """Makes and reads keys of one size."""
 
+    tier: ClassVar[Literal["sums", "linear"]]
+    """`linear` if its public keys are `LinearKey`s."""
     assumption: ClassVar[str | None]
-    """The hardness assumption, or None if the scheme protects nothing."""
+    """The problem that must be hard, or None if the scheme protects nothing."""
+    caveat: ClassVar[str] = ""
+    """A sentence that every ledger should add."""
 
     def __init__(self, key_bits: int) -> None:
+        """`key_bits` asks for the security of an RSA modulus of that length."""
         self.key_bits = key_bits
+
+    @property
+    def security_bits(self) -> int:
+        """By default that of such a modulus, after NIST SP 800-56B. Zero if it is breakable."""
+        return {2048: 112, 3072: 128, 4096: 152}.get(self.key_bits, 0) if self.assumption else 0
 
     @abstractmethod
     def generate(self) -> SecretKey[Any]: ...

@@ -57,6 +57,18 @@ def to_words(values: Integers, words: int) -> Integers:
     return np.stack(parts, axis=-1)
 
 
+def add_words(left: Integers, right: Integers, subtract: bool = False) -> Integers:
+    """Wraps around, as two's complement does."""
+    right = ~right if subtract else right
+    total: Integers = left + right
+    carry = np.full(total.shape[:-1], subtract)
+    for k in range(total.shape[-1]):
+        overflowed = total[..., k] < left[..., k]
+        total[..., k] += carry
+        carry = overflowed | (carry & (total[..., k] == 0))
+    return total
+
+
 def from_words(words: Integers) -> Integers:
     signed = words.astype(np.int64)
     if (signed[..., 1:] == signed[..., :1] >> 63).all():

@@ -3,28 +3,36 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from msgspec import structs
+
 from secure_vfl.arrays import Floats
-from secure_vfl.net.channel import Channel, Delivery
+from secure_vfl.crypto.signatures import trial_credentials
+from secure_vfl.federation.seating import seat_for
+from secure_vfl.net.channel import Delivery
 from secure_vfl.net.links import linked_pair
 from secure_vfl.net.meter import Meter
 from secure_vfl.parties.model_part import ModelPart
 from secure_vfl.parties.table import Table
 from secure_vfl.protocols import keys, scoring, training
-from secure_vfl.protocols.roles import KeyHolder, Party, Seat, Server
+from secure_vfl.protocols.roles import KeyHolder, Party, Seat, Server, Sight
+from secure_vfl.protocols.scoring import Scored
 from secure_vfl.protocols.training import Share, Trained
-from secure_vfl.protocols.views import Declaration, Who, receivable
-from secure_vfl.settings import KEY_HOLDER, SERVER, Job
+from secure_vfl.protocols.views import Declaration
+from secure_vfl.settings import KEY_HOLDER, SERVER, AnyJob, Job
 
-S, P, T = TypeVar("S"), TypeVar("P"), TypeVar("T")
+S = TypeVar("S")
+P = TypeVar("P")
+T = TypeVar("T")
 
 
 class Observers(NamedTuple):
     progress: Callable[[str], None] | None = None
     record: Callable[[Delivery], None] | None = None
+    witness: Callable[[Sight], None] | None = None
 
 
 UNOBSERVED = Observers()
@@ -32,53 +40,51 @@ UNOBSERVED = Observers()
 
 @dataclass(frozen=True)
 class Outcome(Generic[S, P]):
-    job: Job
+    job: AnyJob
     server: S
     parties: dict[str, P]
     meter: Meter
 
 
-def run_blocking(main: Coroutine[Any, Any, T]) -> T:
-    """Raises the first role's failure, which cancelled the others."""
+def _in_a_loop() -> bool:
     try:
         asyncio.get_running_loop()
     except RuntimeError:
-        run = asyncio.run
-    else:  # As in a notebook.
+        return False
+    return True
 
-        def run(main: Coroutine[Any, Any, T]) -> T:  # type: ignore[misc]
-            with ThreadPoolExecutor(1) as thread:
-                return thread.submit(asyncio.run, main).result()
 
+def run_blocking(main: Coroutine[Any, Any, T]) -> T:
+    """Raises the first role's failure, which cancelled the others."""
     try:
-        return run(main)
+        if not _in_a_loop():
+            return asyncio.run(main)
+        with ThreadPoolExecutor(1) as thread:  # As in a notebook.
+            return thread.submit(asyncio.run, main).result()
     except ExceptionGroup as failures:
         first = failures.exceptions[0]
     raise first
 
 
-def _seats(job: Job, declarations: Sequence[Declaration], observers: Observers) -> dict[str, Seat]:
-    meter = Meter(observers.progress)
-
-    def watch(delivery: Delivery) -> None:
-        meter.count(delivery)
-        if observers.record:
-            observers.record(delivery)
-
-    seats, hub = {}, {}
-    for name in (KEY_HOLDER, *job.roster.parties):
-        near, far = linked_pair()
-        hub[name] = Channel(near, SERVER, name, receivable(declarations, Who.SERVER), watch)
-        channel = Channel(far, name, SERVER, receivable(declarations, Who.of(name, job.roster)))
-        seats[name] = Seat(job, name, {SERVER: channel}, Meter())
-    return {**seats, SERVER: Seat(job, SERVER, hub, meter)}
+def _seats(
+    job: AnyJob, declarations: Sequence[Declaration], observers: Observers
+) -> dict[str, Seat]:
+    pairs = {name: linked_pair() for name in job.roster.roles if name != SERVER}
+    links = {name: {SERVER: far} for name, (_, far) in pairs.items()}
+    links[SERVER] = {name: near for name, (near, _) in pairs.items()}
+    seats = {}
+    for name, own in trial_credentials(job.roster.roles).items():
+        watchers = observers[:2] if name == SERVER else ()
+        seat = seat_for(job, declarations, name, links[name], own, *watchers)
+        seats[name] = replace(seat, witness=observers.witness)
+    return seats
 
 
 def run_roles(
-    job: Job,
+    job: AnyJob,
     declarations: Sequence[Declaration],
     server: Callable[[Server], Awaitable[S]],
-    key_holder: Callable[[KeyHolder], Awaitable[None]],
+    key_holder: Callable[[KeyHolder], Awaitable[object]],
     parties: Mapping[str, Callable[[Party], Awaitable[P]]],
     observers: Observers = UNOBSERVED,
 ) -> Outcome[S, P]:
@@ -101,27 +107,32 @@ def run_roles(
 
 
 def train(
-    job: Job, tables: Mapping[str, Table], id_column: str, observers: Observers = UNOBSERVED
+    job: Job,
+    tables: Mapping[str, Table],
+    id_column: str,
+    observers: Observers = UNOBSERVED,
+    **options: Any,
 ) -> Outcome[Trained, Share]:
-    """The tables hold the same people in the same order."""
+    """Unless the job aligns them, the tables hold the same people in the same order."""
     parties = {
-        name: partial(training.party, table=table, id_column=id_column)
+        name: partial(training.party, table=table, id_column=id_column, **options)
         for name, table in tables.items()
     }
-    declarations = training.declarations(job.settings)
+    declarations = training.declarations(job)
     return run_roles(job, declarations, training.server, training.key_holder, parties, observers)
 
 
 def predict(
     parts: Mapping[str, ModelPart], tables: Mapping[str, Table], observers: Observers = UNOBSERVED
-) -> Outcome[int, Floats | None]:
-    job = next(iter(parts.values())).job
+) -> Outcome[int, Scored]:
+    """The tables hold the same people in the same order."""
+    trained = next(iter(parts.values())).job
+    job = Job(settings=structs.replace(trained.settings, align="local"), roster=trained.roster)
     parties = {name: partial(scoring.party, part=parts[name], table=tables[name]) for name in parts}
-    return run_roles(
-        job, scoring.DECLARATIONS, scoring.server, scoring.key_holder, parties, observers
-    )
+    declarations = scoring.declarations(job)
+    return run_roles(job, declarations, scoring.server, scoring.key_holder, parties, observers)
 
 
-def scores(run: Outcome[int, Floats | None]) -> Floats:
+def scores(run: Outcome[int, Scored]) -> Floats:
     """What the label party learned from `predict`."""
-    return next(own for own in run.parties.values() if own is not None)
+    return next(own.scores for own in run.parties.values() if own.scores is not None)

@@ -9,9 +9,10 @@ from secure_vfl.arrays import Rows
 from secure_vfl.errors import DataError
 from secure_vfl.parties.ids import join
 from secure_vfl.parties.model_part import ModelPart, load_part
+from secure_vfl.parties.schema import with_categories
 from secure_vfl.parties.sheets import Sheet, read_sheet, suggestion
 from secure_vfl.parties.table import Reading, Table, prediction_table, training_table
-from secure_vfl.settings import Roster, check_party_names
+from secure_vfl.settings import Job, Roster, Settings
 
 
 def _holders(sheets: Mapping[str, Sheet], column: str, option: str) -> list[str]:
@@ -24,10 +25,17 @@ def _holders(sheets: Mapping[str, Sheet], column: str, option: str) -> list[str]
 
 
 def read_for_training(
-    files: Mapping[str, Path], reading: Reading, model: str
-) -> tuple[Roster, dict[str, Table]]:
-    check_party_names(files)
-    sheets = {name: read_sheet(path, reading.id) for name, path in files.items()}
+    files: Mapping[str, Path],
+    reading: Reading,
+    settings: Settings,
+    operators: Mapping[str, str] = {},
+) -> tuple[Job, dict[str, Table]]:
+    """Joins the tables here, unless the job is to align them privately."""
+    Roster(parties=tuple(files), operators={**operators})  # Refuses before anything is read.
+    readings = {name: with_categories(reading, settings, name) for name in files}
+    sheets = {
+        name: read_sheet(files[name], own.id, own.in_memory) for name, own in readings.items()
+    }
     for option, columns in [("--drop", reading.drop), ("--categorical", reading.categorical)]:
         for column in columns:
             _holders(sheets, column, option)
@@ -37,8 +45,10 @@ def read_for_training(
             f"{files[label_party]}, {files[others[0]]}: both have the label {reading.label!r}",
             "keep it in one file, and remove or rename it in the other",
         )
-    tables = {name: training_table(sheets.pop(name), reading, model) for name in files}
-    return Roster(parties=tuple(files), label_party=label_party), tables
+    tables = {n: training_table(sheets.pop(n), own, settings.model) for n, own in readings.items()}
+    roster = Roster(parties=tuple(files), label_party=label_party, operators={**operators})
+    job = Job(settings=settings, roster=roster)
+    return job, tables if settings.align == "private" else joined(tables, common_rows(tables))
 
 
 def read_for_prediction(

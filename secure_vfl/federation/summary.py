@@ -8,17 +8,22 @@ import msgspec
 from secure_vfl.net.meter import Meter
 from secure_vfl.protocols import training
 from secure_vfl.protocols.ledger import assumptions, ledger
+from secure_vfl.protocols.noisy_gram import deviation
 from secure_vfl.protocols.training import Share, Trained
 from secure_vfl.protocols.views import Declaration
-from secure_vfl.settings import Job
+from secure_vfl.settings import AnyJob, Job
 
 Summary: TypeAlias = dict[str, Any]
 
 VERSION = 1
-ONE_PROCESS = "All roles ran in one process, and the files were joined on their IDs locally."
 
 
-def of_run(job: Job, declarations: Sequence[Declaration], meter: Meter) -> Summary:
+def one_process_note(job: Job) -> str:
+    how = {"local": "joined on their IDs locally", "private": "aligned by private set intersection"}
+    return f"All roles ran in one process, and the files were {how[job.settings.align]}."
+
+
+def of_run(job: AnyJob, declarations: Sequence[Declaration], meter: Meter) -> Summary:
     return {
         "version": VERSION,
         "settings": msgspec.to_builtins(job.settings),
@@ -26,7 +31,7 @@ def of_run(job: Job, declarations: Sequence[Declaration], meter: Meter) -> Summa
         "label_party": job.roster.label_party,
         **meter.cost(),
         "ledger": ledger(job, declarations),
-        "assumptions": assumptions(job),
+        "assumptions": assumptions(job, declarations),
         "notes": [],
         "warnings": [],
     }
@@ -34,17 +39,22 @@ def of_run(job: Job, declarations: Sequence[Declaration], meter: Meter) -> Summa
 
 def of_server(job: Job, trained: Trained, meter: Meter) -> Summary:
     """What the server knows of a training run."""
-    sizes, fit = trained.sizes, trained.fit
-    ran = training.declarations(job.settings, sizes.sampled < sizes.rows, trained.test_rows > 0)
+    sizes, fit, test_rows = trained.sizes, trained.fit, trained.extent.test_rows
+    ran = training.declarations(job, sizes.sampled < sizes.rows, test_rows > 0)
     summary = {
         "rows": sizes.rows,
-        "test_rows": trained.test_rows,
+        "test_rows": test_rows,
         "coreset_rows": sizes.sampled,
         "features": sizes.columns - 1,
         "rounds": fit.rounds,
         "converged": fit.converged,
         **of_run(job, ran, meter),
     }
+    if pilot := trained.extent.pilot:
+        summary["pilot"] = {"rows": pilot.sizes.sampled, "rounds": pilot.rounds}
+    if job.settings.private:
+        epsilon, delta, sigma = job.settings.epsilon, job.settings.delta, deviation(job.settings)
+        summary["privacy"] = {"epsilon": epsilon, "delta": delta, "sigma": sigma}
     for unit in meter.cost():
         summary[unit]["by_phase"] = {"setup": 0, "coreset": 0} | summary[unit]["by_phase"]
     if not fit.converged:
@@ -53,10 +63,10 @@ def of_server(job: Job, trained: Trained, meter: Meter) -> Summary:
     return summary
 
 
-def with_shares(summary: Summary, shares: Mapping[str, Share]) -> Summary:
-    """Adds what the parties know. Only a run in one process has all of it in one place."""
-    label_share = shares[summary["label_party"]]
-    target = label_share.part.target
+def of_shares(shares: Mapping[str, Share]) -> Summary:
+    """What these parties know. Without the label party, coefficients lack the label's unit."""
+    label_share = next((share for share in shares.values() if share.part.target), None)
+    target = label_share.part.target if label_share else None
     intercept, factor = target.margin_units if target else (0.0, 1.0)
     coefficients = {}
     for name, share in shares.items():
@@ -65,12 +75,17 @@ def with_shares(summary: Summary, shares: Mapping[str, Share]) -> Summary:
         scaled = {column: factor * value for column, value in own.items()}
         coefficients[name] = scaled | {column: 0.0 for column in zeros if column not in own}
         intercept += factor * shift
-    return summary | {
+    return {
         "coefficients": coefficients,
         "intercept": intercept,
         "classes": list(target.classes) if target else [],
-        "test": label_share.test,
+        "test": label_share.test if label_share else {},
         "left_out": {name: share.left_out for name, share in shares.items()},
-        "notes": [*summary["notes"], *(f"{n}: {x}" for n, s in shares.items() for x in s.notes)],
-        "warnings": [*summary["warnings"], *label_share.warnings],
+        "notes": [f"{name}: {note}" for name, share in shares.items() for note in share.notes],
+        "warnings": label_share.warnings if label_share else [],
     }
+
+
+def with_shares(summary: Summary, shares: Mapping[str, Share]) -> Summary:
+    own = of_shares(shares)
+    return summary | own | {key: summary[key] + own[key] for key in ("notes", "warnings")}

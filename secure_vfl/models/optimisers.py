@@ -59,14 +59,14 @@ class LogisticBfgs(Optimiser):
         step, change = self.point - self.best, gradient - self._gradient
         objective = max(self._loss + self._penalty(self.best), self._negligible)
         decrease = objective - loss - self._penalty(self.point)
-        curvature, modelled = step @ change, step @ self._hessian @ step
+        curvature, modelled = float(step @ change), float(step @ self._hessian @ step)
         if min(curvature, modelled) > 1e-12 * objective:
             if decrease >= 0:
                 # A cubic through both losses gives the curvature at the step's end, not its mean.
-                cubic = 6 * (self._loss - loss) + 3 * (self._gradient + gradient) @ step
-                change = change * np.clip(1 + cubic / curvature, 0.3, 2)
+                cubic = 6 * (self._loss - loss) + 3 * float((self._gradient + gradient) @ step)
+                change = change * min(max(1 + cubic / curvature, 0.3), 2)
             # Curvature falls in all directions as margins grow, so shrink the unexplored ones too.
-            shrink = np.sqrt(min(1, step @ change / modelled))
+            shrink = min(1, float(step @ change) / modelled) ** 0.5
             self._hessian = _bfgs_update(self._hessian * shrink, step, change)
         if decrease >= 0:
             self.best, self._loss, self._gradient, self._reach = self.point, loss, gradient, 1.0

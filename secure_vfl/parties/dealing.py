@@ -1,9 +1,10 @@
-"""Deals one table's columns out to parties, for trials."""
+"""Deals one table's columns or rows out to parties, for trials."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from secure_vfl.arrays import Rows
 from secure_vfl.parties.sheets import TEXT, Sheet
 from secure_vfl.parties.table import without_totals
 from secure_vfl.settings import MAX_PARTIES, require
@@ -26,12 +27,26 @@ def even_hands(columns: list[int], parties: int) -> list[list[int]]:
     ]
 
 
+def numbered(sheet: Sheet, id_column: str) -> Sheet:
+    sheet = without_totals(sheet, 0)
+    ids = np.arange(1, len(sheet.lines) + 1).astype(TEXT)
+    return replace(sheet, names=[*sheet.names, id_column], columns=[*sheet.columns, ids])
+
+
+def dirichlet_hands(
+    labels: Rows, clients: int, alpha: float, rng: np.random.Generator
+) -> list[Rows]:
+    """Each class is shared out by its own Dirichlet(α) draw. A small α skews the clients."""
+    owners = np.empty(len(labels), np.int64)
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        owners[rows] = rng.choice(clients, len(rows), p=rng.dirichlet(np.full(clients, alpha)))
+    return [np.flatnonzero(owners == client) for client in range(clients)]
+
+
 def deal(sheet: Sheet, parties: int, label: str, id_column: str) -> dict[str, Sheet]:
     """A table with no ID column gets its row numbers as one."""
-    if not sheet.has(id_column):
-        sheet = without_totals(sheet, 0)
-        ids = np.arange(1, len(sheet.lines) + 1).astype(TEXT)
-        sheet = replace(sheet, names=[*sheet.names, id_column], columns=[*sheet.columns, ids])
+    sheet = sheet if sheet.has(id_column) else numbered(sheet, id_column)
     id_index, label_index = sheet.find(id_column) or 0, sheet.find(label) or 0
     require(id_index != label_index, "--id and --label name one column", "name two")
     features = [

@@ -1,6 +1,6 @@
 """Turns a party's columns into standardised features, as fitted on its training rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -31,6 +31,8 @@ class Quantity(Record, frozen=True, kw_only=True, tag="quantity"):
     fill: float
     mean: float
     scale: Positive
+    clipped: bool = False
+    """Whether values are held within one `scale` of the `mean`."""
 
     @classmethod
     def fit(cls, name: str, column: Column) -> "Quantity | None":
@@ -49,7 +51,10 @@ class Quantity(Record, frozen=True, kw_only=True, tag="quantity"):
         return [Feature(self.column, self.mean, self.scale)]
 
     def raw(self, column: Column) -> Iterator[Floats]:
-        yield np.nan_to_num(column.values, nan=self.fill)
+        values = np.nan_to_num(column.values, nan=self.fill)
+        yield (
+            values.clip(self.mean - self.scale, self.mean + self.scale) if self.clipped else values
+        )
 
     def supported(self, column: Column, least: int) -> "Quantity | None":
         counts = np.unique(next(self.raw(column)), return_counts=True)[1]
@@ -66,6 +71,7 @@ class Category(Record, frozen=True, kw_only=True, tag="category"):
     common: str
     shares: dict[str, Annotated[float, Meta(gt=0, lt=1)]]
     merged: tuple[str, ...] = ()
+    standardised: bool = True
 
     @classmethod
     def fit(cls, name: str, column: Column) -> "Category | None":
@@ -93,6 +99,8 @@ class Category(Record, frozen=True, kw_only=True, tag="category"):
     @property
     def features(self) -> list[Feature]:
         shares = list(self.shares.items())[self._indicated.start :]
+        if not self.standardised:
+            return [Feature(f"{self.column}={name}", 0, 1) for name, _ in shares]
         return [Feature(f"{self.column}={name}", p, (p * (1 - p)) ** 0.5) for name, p in shares]
 
     def _codes(self, column: Column) -> Rows:
@@ -151,16 +159,29 @@ class Encoding(Record, frozen=True, kw_only=True):
                 "group their values, or leave some out with --drop",
             )
         x = np.empty((len(table), len(features)), order="F")
-        raw = (values for e in self.encoders for values in e.raw(table.columns[e.column]))
-        for k, (feature, values) in enumerate(zip(features, raw, strict=True)):
-            x[:, k] = (values - feature.mean) / feature.scale
+        for k, values in enumerate(self._columns(table)):
+            x[:, k] = values
         return x
+
+    def _columns(self, table: Table) -> Iterator[Floats]:
+        raw = (values for e in self.encoders for values in e.raw(table.columns[e.column]))
+        for feature, values in zip(self.features, raw, strict=True):
+            yield (values - feature.mean) / feature.scale
+
+    def margins(self, table: Table, coefficients: Iterable[float]) -> Floats:
+        """`apply(table) @ coefficients`, with one column in memory at a time."""
+        margins = np.zeros(len(table))
+        for values, q in zip(self._columns(table), coefficients, strict=True):
+            margins += q * values
+        return margins
 
     def supported(self, sample: Table, least: int) -> "Encoding":
         """Keeps features that differ from their mode in at least `least` rows of the sample.
 
         A feature that differs in one row shows that whole row in the Gram matrix.
         """
+        if not least:
+            return self
         kept = [e.supported(sample.columns[e.column], least) for e in self.encoders]
         return Encoding(encoders=[encoder for encoder in kept if encoder])
 

@@ -59,6 +59,7 @@ class Target(Record, frozen=True, kw_only=True):
     classes: tuple[str, ...]
     mean: float
     scale: float
+    clipped: bool = False
 
     @classmethod
     def fit(cls, labels: Labels) -> "Target":
@@ -73,7 +74,8 @@ class Target(Record, frozen=True, kw_only=True):
             raise DataError("the label's description is not valid")
 
     def encode(self, labels: Labels) -> Floats:
-        return (labels.values - self.mean) / self.scale
+        target = (labels.values - self.mean) / self.scale
+        return target.clip(-1, 1) if self.clipped else target
 
     @property
     def margin_units(self) -> tuple[float, float]:

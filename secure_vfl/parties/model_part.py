@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
-
 from secure_vfl.arrays import Floats
 from secure_vfl.errors import DataError
 from secure_vfl.parties.encoding import Encoding
@@ -37,7 +35,7 @@ class ModelPart(Record, frozen=True, kw_only=True):
 
     def margins(self, table: Table) -> Floats:
         """This party's share of each row's margin."""
-        return self.encoding.apply(table) @ np.array(self.coefficients) + self.intercept
+        return self.encoding.margins(table, self.coefficients) + self.intercept
 
     def in_own_units(self) -> tuple[dict[str, float], float]:
         """Coefficients for the columns as the file has them, and this part of the intercept."""

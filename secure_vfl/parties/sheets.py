@@ -6,8 +6,9 @@ import glob
 import gzip
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeAlias
@@ -17,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 from python_calamine import CalamineError, CalamineWorkbook
 
-from secure_vfl.arrays import Rows
+from secure_vfl.arrays import Rows, blocks, span
 from secure_vfl.errors import DataError
 
 TEXT = np.dtypes.StringDType()
@@ -27,6 +28,8 @@ Cells: TypeAlias = NDArray[Any]
 
 MAX_COLUMNS, MAX_CELLS, MAX_TEXT_BYTES, MAX_LINE = 2_000, 250_000_000, 1 << 30, 1 << 20
 HEADER_SEARCH_LINES, SEPARATORS, BLOCK_CELLS = 50, ",;\t|", 200_000
+MEMORY_CELLS = 20_000_000  # A larger Parquet file is trained on from disk.
+PARQUET_ROWS = 1 << 19
 _PARQUET_NUMBERS = ("int", "float", "double", "decimal")
 _SAVE_AGAIN = "save it again as CSV (UTF-8), xlsx or Parquet"
 
@@ -55,6 +58,8 @@ class Sheet:
     """Where each row stands in the file."""
     unit: str
     notes: tuple[str, ...] = ()
+    on_disk: frozenset[int] = frozenset()
+    """Numeric columns of a large Parquet file, which were not read."""
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.lines[row]}"
@@ -78,7 +83,7 @@ class Sheet:
         if not rows.any():
             return self
         note = f"left out {rows.sum():,} row(s) {why}, first at {self.place(int(rows.argmax()))}"
-        columns = [column[~rows] for column in self.columns]
+        columns = [c if k in self.on_disk else c[~rows] for k, c in enumerate(self.columns)]
         return replace(self, columns=columns, lines=self.lines[~rows], notes=(*self.notes, note))
 
 
@@ -169,7 +174,7 @@ def _read_text(path: Path, anchor: str) -> Sheet:
     _check_size(path, text_bytes=path.stat().st_size)
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
-        lines, seen = _bounded_lines(path, file), []
+        lines, seen = _bounded_lines(path, file), list[str]()
         for skipped, line in enumerate(islice(lines, HEADER_SEARCH_LINES)):
             cut = {
                 s: next(csv.reader([line], delimiter=s, skipinitialspace=True)) for s in SEPARATORS
@@ -201,31 +206,61 @@ def _read_workbook(path: Path, anchor: str) -> Sheet:
     raise _no_header(path, anchor, seen)
 
 
-def _read_parquet(path: Path, anchor: str) -> Sheet:
+@cache
+def _database() -> duckdb.DuckDBPyConnection:
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with duckdb.connect(config=dict(offline)) as connection:
-        table = connection.read_parquet(glob.escape(str(path.resolve())))
-        names, [(count,)] = table.columns, table.aggregate("count(*)").fetchall()
-        _check_size(path, len(names), count)
-        if not _is_header(names, anchor):
-            raise _no_header(path, anchor, names)
-        columns = []
-        for k, (name, kind) in enumerate(zip(names, table.types, strict=True)):
-            # Columns go by position, so that no name enters a query. Long IDs outgrow a float.
-            exact = fold(name) == fold(anchor) or kind.id == "interval"
-            if not exact and any(word in kind.id for word in _PARQUET_NUMBERS):
-                cell, dtype = f"coalesce(#{k + 1}::DOUBLE, 'nan'::DOUBLE)", np.dtype(float)
-            else:
-                cell, dtype = f"coalesce(trim(#{k + 1}::VARCHAR), '')", TEXT
-            columns.append(np.asarray(table.project(f"{cell} AS c").fetchnumpy()["c"], dtype))
+    return duckdb.connect(config={**offline, "enable_external_file_cache": False})
+
+
+def _parquet(path: Path, **options: Any) -> duckdb.DuckDBPyRelation:
+    return _database().cursor().read_parquet(glob.escape(str(path.resolve())), **options)
+
+
+def parquet_cells(path: Path, index: int, rows: slice, numeric: bool) -> Cells:
+    # Columns go by position, so that no name enters a query.
+    cell = "coalesce(#{}::DOUBLE, 'nan'::DOUBLE)" if numeric else "coalesce(trim(#{}::VARCHAR), '')"
+    cells = np.empty(span(rows), float if numeric else TEXT)
+    for block in blocks(span(rows), PARQUET_ROWS):
+        first, last = rows.start + block.start, rows.start + block.stop - 1
+        table = _parquet(path, file_row_number=True)
+        table = table.filter(f"file_row_number BETWEEN {first} AND {last}")
+        cells[block] = table.project(f"{cell.format(index + 1)} AS c").fetchnumpy()["c"]
+    return cells
+
+
+def _read_parquet(path: Path, anchor: str, needed: Collection[str] | None) -> Sheet:
+    table = _parquet(path)
+    names, [(count,)] = table.columns, table.aggregate("count(*)").fetchall()
+    if not _is_header(names, anchor):
+        raise _no_header(path, anchor, names)
     if not count:
         raise DataError(f"{path}: it has no rows", "export the rows too")
-    return Sheet(str(path), [name.strip() for name in names], columns, np.arange(count) + 1, "row")
+    numeric = {  # Long IDs outgrow a float.
+        k
+        for k, kind in enumerate(table.types)
+        if any(word in kind.id for word in _PARQUET_NUMBERS) and kind.id != "interval"
+        if fold(names[k]) != fold(anchor)
+    }
+    large = needed is not None and count * len(names) > MEMORY_CELLS
+    on_disk = {k for k in numeric if large and not _is_header([*(needed or ())], names[k])}
+    _check_size(path, len(names))
+    _check_size(path, len(names) - len(on_disk), count)
+    columns = [
+        np.empty(0) if k in on_disk else parquet_cells(path, k, slice(0, count), k in numeric)
+        for k in range(len(names))
+    ]
+    names, lines = [name.strip() for name in names], np.arange(1, count + 1)
+    return Sheet(str(path), names, columns, lines, "row", on_disk=frozenset(on_disk))
 
 
-def read_sheet(path: Path, anchor: str) -> Sheet:
-    """The header is the first row that names the `anchor` column."""
-    readers = {".parquet": _read_parquet, ".pq": _read_parquet, ".xlsx": _read_workbook}
+def read_sheet(path: Path, anchor: str, needed: Collection[str] | None = None) -> Sheet:
+    """The header is the first row that names the `anchor` column.
+
+    If `needed` is given, other numeric columns of a large Parquet file stay on disk.
+    """
+    from_parquet = partial(_read_parquet, needed=needed)
+    readers: dict[str, Callable[[Path, str], Sheet]]
+    readers = {".parquet": from_parquet, ".pq": from_parquet, ".xlsx": _read_workbook}
     try:
         path.stat()
         return readers.get(path.suffix.lower(), _read_text)(path, anchor)

@@ -73,7 +73,7 @@ def csv_bytes(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
 
 
 class _Stamp(msgspec.Struct):
-    version: int
+    version: int = 1  # A file that a person writes may leave it out.
 
 
 def read_record(path: Path, kind: type[R], version: int, remedy: str) -> R:

@@ -1,7 +1,9 @@
 """One party's table: IDs, typed columns and perhaps the label."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from secure_vfl.parties.ids import first_repeat
 from secure_vfl.parties.labels import Labels, two_classes
 from secure_vfl.parties.numbers import MISSING
 from secure_vfl.parties.sheets import TEXT, Sheet, Text, as_text, fold, suggestion
+from secure_vfl.parties.stored import StoredColumns, take
 from secure_vfl.settings import Record, require
 
 _TOTALS = ("total", "totals", "total:", "grand total", "subtotal", "sum")
@@ -27,6 +30,10 @@ class Reading(Record, frozen=True, kw_only=True):
     decimal_mark: str = ""
     date_order: str = ""
 
+    @property
+    def in_memory(self) -> tuple[str, ...]:
+        return self.label, *self.categorical
+
     def __post_init__(self) -> None:
         require(bool(fold(self.id)), "the ID column has no name", "name it with --id")
         require(fold(self.id) != fold(self.label), "--id and --label name one column", "name two")
@@ -36,7 +43,8 @@ class Reading(Record, frozen=True, kw_only=True):
 class Table:
     source: str
     ids: Text = field(repr=False)
-    columns: dict[str, Column]
+    """Once rows are aligned IDs have no more use, and `anonymous` frees their memory."""
+    columns: Mapping[str, Column]
     labels: Labels | None = None
     notes: tuple[str, ...] = ()
 
@@ -46,9 +54,18 @@ class Table:
     def take(self, rows: Rows) -> "Table":
         if len(rows) == len(self) and (rows == np.arange(len(rows))).all():
             return self
-        columns = {name: column.take(rows) for name, column in self.columns.items()}
         labels = self.labels.take(rows) if self.labels else None
-        return replace(self, ids=self.ids[rows], columns=columns, labels=labels)
+        return replace(self, ids=self.ids[rows], columns=take(self.columns, rows), labels=labels)
+
+    def anonymous(self) -> "Table":
+        return replace(self, ids=np.empty(len(self), "V0"))
+
+    def digest(self) -> bytes:
+        """Changes whenever a value that training reads does."""
+        digest = hashlib.sha256(self.labels.values.tobytes() if self.labels else b"")
+        for name, column in self.columns.items():
+            digest.update(repr((name, column.levels)).encode() + column.values.tobytes())
+        return digest.digest()
 
     def matched(self, rows: Rows) -> "Table":
         """The rows that every party has, with a note on the rest."""
@@ -114,22 +131,27 @@ def _labels(reader: ColumnReader, index: int, model: str, positive: str) -> Labe
     return Labels(name, column.values)
 
 
+def without_empty_labels(sheet: Sheet, index: int) -> Sheet:
+    cells = sheet.columns[index]
+    empty = _among(cells, MISSING - {"none", "-"}) if cells.dtype == TEXT else np.isnan(cells)
+    if empty.all():
+        raise sheet.error(f"the label {sheet.names[index]!r} is empty", "name another with --label")
+    return sheet.without(empty, "without a label")
+
+
 def training_table(sheet: Sheet, reading: Reading, model: str) -> Table:
     sheet, id_index = _identified(sheet, reading.id)
     label_index = sheet.find(reading.label) if reading.label else None
     if label_index is not None:
-        cells = sheet.columns[label_index]
-        empty = _among(cells, MISSING - {"none", "-"}) if cells.dtype == TEXT else np.isnan(cells)
-        if empty.all():
-            raise sheet.error(f"the label {reading.label!r} is empty", "name another with --label")
-        sheet = sheet.without(empty, "without a label")
+        sheet = without_empty_labels(sheet, label_index)
     places, notes = _features(sheet, {id_index, label_index})
     dropped, categorical = ({*map(fold, names)} for names in (reading.drop, reading.categorical))
     skipped = {id_index, *(k for name, k in places.items() if fold(name) in dropped | categorical)}
     reader = ColumnReader(sheet, reading.decimal_mark, reading.date_order, frozenset(skipped))
+    places = {name: index for name, index in places.items() if fold(name) not in dropped}
     columns = {}
     for name, index in places.items():
-        if fold(name) not in dropped:
+        if index not in sheet.on_disk:
             columns[name] = reader.read(index, "category" if fold(name) in categorical else None)
             if len(columns[name].levels) > MAX_LEVELS:
                 raise sheet.error(
@@ -141,7 +163,10 @@ def training_table(sheet: Sheet, reading: Reading, model: str) -> Table:
     if labels and (unreadable := np.isnan(labels.values)).any():
         place = sheet.place(int(unreadable.argmax()))
         raise sheet.error(f"{place}: the label is no number", "correct or empty it")
-    return Table(sheet.source, sheet.columns[id_index], columns, labels, (*sheet.notes, *notes))
+    table = Table(sheet.source, sheet.columns[id_index], columns, labels, (*sheet.notes, *notes))
+    if len(columns) == len(places):
+        return table
+    return replace(table, columns=StoredColumns(Path(sheet.source), places, sheet.lines, columns))
 
 
 def prediction_table(sheet: Sheet, reading: Reading, kinds: Mapping[str, Kind]) -> Table:

@@ -11,11 +11,12 @@ from secure_vfl.crypto.randomness import Stream, key_from_seed
 from secure_vfl.errors import ProtocolError
 from secure_vfl.net.channel import Channel
 from secure_vfl.net.messages import Encrypted, Message
+from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.roles import KeyHolder, Party, Role, Server
 from secure_vfl.protocols.secure_sum import SecureSum
 from secure_vfl.protocols.sizes import RowCount
 from secure_vfl.protocols.views import Declaration, Leak, Who, two_parties
-from secure_vfl.settings import Job
+from secure_vfl.settings import AnyJob
 
 SCORE_BITS = 48
 
@@ -54,8 +55,8 @@ class Coreset(NamedTuple):
     weights: Floats
 
 
-def _seeded(job: Job) -> bool:
-    return job.settings.seed is not None
+def _seeded(job: AnyJob) -> bool:
+    return job.draw_seed is not None
 
 
 UNIFORM_DECLARATION = Declaration(
@@ -81,6 +82,11 @@ DECLARATION = Declaration(
         ),
         Leak(Who.PARTY, "the other party's total score, and the rows it nominated", two_parties),
         Leak(
+            Who.HOST,
+            "the other parties' summed score for each coreset row; with one other party that "
+            "is its exact score, which fingerprints the record",
+        ),
+        Leak(
             Who.SERVER | Who.PARTY,
             "with --seed, every party's random numbers for the draw, and through the drawn rows "
             "more about its scores: use a seed for trials only",
@@ -103,7 +109,7 @@ def score_sum(sampled: int) -> SecureSum:
 
 
 def draw_stream(me: Role, purpose: str = "draw") -> Stream:
-    return Stream(key_from_seed(me.settings.seed, f"{purpose}/{me.seat.name}"))
+    return Stream(key_from_seed(me.seat.job.draw_seed, f"{purpose}/{me.seat.name}"))
 
 
 async def receive_sample(channel: Channel, rows: int) -> Rows:
@@ -114,52 +120,71 @@ async def receive_sample(channel: Channel, rows: int) -> Rows:
     return sample
 
 
-class Draw(NamedTuple):
-    rows: Rows
-    multiplicities: Rows
-    scores: Floats
-    total: float
-
-    def coreset(self) -> Coreset:
-        return Coreset(self.rows, draw.importance_weights(*self[1:]))
-
-
-async def server_draw(me: Server, rows: int, draws: int) -> Draw:
+async def server_total(me: Server, rows: int) -> float:
     total = float((await total_sum(rows).collect(me))[0])  # 1. G
     await me.tell_parties(Total(total))
-    table = await draw_sum(rows, draws, me.party_count).collect(me)  # 2.
-    drawn = draw.accepted(table.astype(np.int64), me.party_count, draws)
-    sample, multiplicities = np.unique(drawn, return_counts=True)
-    await me.tell_parties(Sample.of(sample))
-    await me.key_holder.send(SampleSize(len(sample)))
-    scores = await score_sum(len(sample)).collect(me)  # 3.
-    if not (len(sample) and (scores > 0).all()):
-        raise ProtocolError("the draw gave no rows, or a row with no score", "run again")
-    return Draw(sample, multiplicities, scores, total)
+    return total
 
 
-async def party_draw(me: Party, scores: Floats, draws: int) -> tuple[Rows, float]:
-    """The sample, and the total score."""
-    rows = len(scores)
-    await total_sum(rows).contribute(me, scores.sum(keepdims=True))  # 1.
+async def party_total(me: Party, scores: Floats) -> float:
+    await total_sum(len(scores)).contribute(me, scores.sum(keepdims=True))  # 1.
     total = (await me.server.receive(Total)).score
-    if not 0 < total <= LARGEST_SCORE * rows * me.party_count:
+    if not 0 < total <= LARGEST_SCORE * len(scores) * me.party_count:
         raise me.server.breach("an impossible total score")
-    table = draw_sum(rows, draws, me.party_count)  # 2.
-    uniform = draw_stream(me).uniform(2 * table.length)
-    await table.contribute(me, draw.nominate(scores, total, me.party_count, uniform).astype(float))
-    sample = await receive_sample(me.server, rows)
-    await score_sum(len(sample)).contribute(me, scores[sample])  # 3.
-    return sample, total
+    return total
 
 
-async def key_holder_draw(me: KeyHolder, rows: int, draws: int) -> None:
-    await total_sum(rows).open(me)  # 1.
-    await draw_sum(rows, draws, me.party_count).open(me)  # 2.
+async def announce(me: Server, sample: Rows, new: Rows) -> None:
+    await me.tell_parties(Sample.of(new))
+    await me.key_holder.send(SampleSize(len(sample)))
+
+
+async def sample_size(me: KeyHolder, draws: int) -> int:
     sampled = (await me.server.receive(SampleSize)).count
     if sampled > draws:
         raise me.server.breach("a sample larger than the agreed coreset")
-    await score_sum(sampled).open(me)  # 3.
+    return sampled
+
+
+def announce_cost(bill: Bill, sampled: int, new: int) -> None:
+    bill.note(Sample(b""), bill.parties, payload=4 * new)
+    bill.note(SampleSize(sampled))
+    bill.wait(1)
+
+
+async def server_draw(me: Server, rows: int, draws: int, total: float) -> Coreset:
+    table = await draw_sum(rows, draws, me.party_count).collect(me)  # 2.
+    drawn = draw.accepted(table.astype(np.int64), me.party_count, draws)
+    sample, multiplicities = np.unique(drawn, return_counts=True)
+    await announce(me, sample, sample)
+    scores = await score_sum(len(sample)).collect(me)  # 3.
+    if not (len(sample) and (scores > 0).all()):
+        raise ProtocolError("the draw gave no rows, or a row with no score", "run again")
+    return Coreset(sample, draw.importance_weights(multiplicities, scores, total))
+
+
+async def party_draw(me: Party, scores: Floats, draws: int, total: float) -> Rows:
+    table = draw_sum(len(scores), draws, me.party_count)  # 2.
+    uniform = draw_stream(me).uniform(2 * table.length)
+    await table.contribute(me, draw.nominate(scores, total, me.party_count, uniform).astype(float))
+    sample = await receive_sample(me.server, len(scores))
+    await score_sum(len(sample)).contribute(me, scores[sample])  # 3.
+    return sample
+
+
+async def key_holder(me: KeyHolder, rows: int, draws: int) -> None:
+    await total_sum(rows).open(me)  # 1.
+    await draw_sum(rows, draws, me.party_count).open(me)  # 2.
+    await score_sum(await sample_size(me, draws)).open(me)  # 3.
+
+
+def cost(bill: Bill, rows: int, draws: int, sampled: int) -> None:
+    total_sum(rows).cost(bill)
+    bill.note(Total(1.0), bill.parties)
+    bill.wait(1)
+    draw_sum(rows, draws, bill.parties).cost(bill)
+    announce_cost(bill, sampled, sampled)
+    score_sum(sampled).cost(bill)
 
 
 async def server_uniform(me: Server, rows: int, draws: int) -> Coreset:

@@ -1,7 +1,8 @@
 """What the training protocols share: the objective, the coefficients and the rounds."""
 
 from asyncio import to_thread
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from secure_vfl.arrays import Floats
 from secure_vfl.models.objective import RIDGE, TAYLOR, Penalty, SquaredLoss
 from secure_vfl.models.optimisers import COEFFICIENT_CAP, Optimiser
 from secure_vfl.net.messages import Message
+from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.roles import Client, Party, Server
 from secure_vfl.protocols.sizes import Sizes
 from secure_vfl.protocols.views import Declaration, Leak, Who
@@ -34,12 +36,23 @@ DECLARATION = Declaration(
     {Who.PARTY: (Coefficients,)},
     (
         Leak(Who.SERVER, "the model's coefficients on standardised columns, without their names"),
-        Leak(Who.PARTY, "its own coefficients, which show how its columns relate to the label"),
+        Leak(
+            Who.PARTY,
+            "its own coefficients; they show how its columns relate to the label, and so let it "
+            "guess each row's label as well as those columns allow",
+        ),
     ),
 )
 ROUNDS_DECLARATION = Declaration(
     {Who.PARTY | Who.KEY_HOLDER: (Round,)},
-    (Leak(Who.PARTY, "its own coefficients in every round, not only the last"),),
+    (
+        Leak(Who.PARTY, "its own coefficients in every round, not only the last"),
+        Leak(
+            Who.HOST,
+            "in every round, one linear equation in the rows' residuals for each of its columns",
+        ),
+    ),
+    linear=True,
 )
 
 
@@ -70,15 +83,20 @@ async def optimise(
     evaluate: Callable[[], Awaitable[tuple[float, Floats]]],
 ) -> Fit:
     """Each round announces a point, then runs `evaluate` for the loss and gradient there."""
-    done = 0
-    while done < me.settings.max_rounds and not optimiser.converged:
-        done += 1
-        me.meter.report(f"round {done} on {sizes.sampled:,} rows")
+    checkpoint = me.seat.checkpoint
+    reports = checkpoint.state.reports
+    for loss, gradient in reports:  # The same reports lead the optimiser to the same point.
+        await to_thread(optimiser.tell, loss, np.array(gradient))
+    while len(reports) < me.settings.max_rounds and not optimiser.converged:
+        me.meter.report(f"round {len(reports) + 1} on {sizes.sampled:,} rows")
         await me.tell_everyone(Round(another=True))
         await send_coefficients(me, sizes, optimiser.point)
-        await to_thread(optimiser.tell, *await evaluate())
+        loss, slope = await evaluate()
+        reports.append((float(loss), slope.tolist()))
+        await to_thread(checkpoint.save)
+        await to_thread(optimiser.tell, loss, slope)
     await me.tell_everyone(Round(another=False))
-    return Fit(optimiser.best, done, bool(optimiser.converged))
+    return Fit(optimiser.best, len(reports), bool(optimiser.converged))
 
 
 async def rounds(me: Client) -> AsyncIterator[int]:
@@ -93,3 +111,18 @@ async def points(me: Party, sizes: Sizes) -> AsyncIterator[Floats]:
     """This party's coefficients, round by round."""
     async for _ in rounds(me):
         yield await receive_coefficients(me, sizes, COEFFICIENT_CAP)
+
+
+def coefficients_cost(bill: Bill, sizes: Sizes) -> None:
+    for width in sizes.widths:
+        bill.note(Coefficients([0.5] * width))
+    bill.wait(1)
+
+
+@contextmanager
+def each_round(bill: Bill, sizes: Sizes, count: int) -> Iterator[None]:
+    bill.note(Round(another=False), bill.parties + 1)
+    with bill.repeated(count):
+        bill.note(Round(another=True), bill.parties + 1)
+        coefficients_cost(bill, sizes)
+        yield

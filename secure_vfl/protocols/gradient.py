@@ -11,6 +11,7 @@ from secure_vfl.models.objective import LOGISTIC_TARGET
 from secure_vfl.models.optimisers import COEFFICIENT_CAP, QuadraticBfgs
 from secure_vfl.net.messages import Encrypted
 from secure_vfl.protocols import fitting, products
+from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.fitting import Fit
 from secure_vfl.protocols.gram import FEATURE_BITS
 from secure_vfl.protocols.products import GradientPart, WeightedResiduals
@@ -63,8 +64,8 @@ async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
             r = await cipher.receive_sum(me.parties, ResidualParts, layout(sizes, span(rows)))  # 2.
             weighted = await cipher.scale_rows(weights[rows], r)  # 3.
             await cipher.send(me.parties, WeightedResiduals, weighted)
-        opened = await products.collect(me, product_layouts(sizes))  # 5.
-        return at_zero, loss.curvature * dequantise(opened[:, 0], _fraction_bits(sizes))
+        opened = await products.collect(me, product_layouts(sizes), _fraction_bits(sizes))  # 5.
+        return at_zero, loss.curvature * opened[:, 0]
 
     penalty = fitting.penalty_for(me.settings, sizes)
     start = QuadraticBfgs(loss.curvature * total_weight, sizes.columns, penalty, me.settings.tol)
@@ -91,3 +92,15 @@ async def party(me: Party, sizes: Sizes, block: Floats) -> None:
 async def key_holder(me: KeyHolder, sizes: Sizes) -> None:
     async for _ in fitting.rounds(me):
         await products.open_all(me, product_layouts(sizes))  # 5.
+
+
+def cost(bill: Bill, sizes: Sizes, rounds: int) -> None:
+    with fitting.each_round(bill, sizes, rounds):
+        for rows in blocks(sizes.sampled, BLOCK_ROWS):
+            block = layout(sizes, span(rows))
+            bill.work(bill.cipher, "encrypt", block, bill.parties)
+            bill.send(bill.cipher, ResidualParts, block, bill.parties)
+            bill.work(bill.cipher, "add", block, bill.parties - 1)
+            bill.wait(1)
+            products.block_cost(bill, sizes, block, product_layouts(sizes), FEATURE_BITS)
+        products.cost(bill, product_layouts(sizes))

@@ -14,12 +14,15 @@ from secure_vfl.crypto.scheme import Integers, Layout
 from secure_vfl.models.objective import SquaredLoss
 from secure_vfl.models.quadratic import minimise_quadratic
 from secure_vfl.net.messages import Encrypted
+from secure_vfl.protocols import resume
+from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.cipher import Cipher
 from secure_vfl.protocols.fitting import Fit, penalty_for, squared_loss
 from secure_vfl.protocols.roles import KeyHolder, Party, Server
-from secure_vfl.protocols.secure_sum import open_masked, reveal
+from secure_vfl.protocols.secure_sum import open_masked, reveal, reveal_cost
 from secure_vfl.protocols.sizes import BLOCK_ROWS, Sizes
 from secure_vfl.protocols.views import Declaration, Leak, Who
+from secure_vfl.settings import AnyJob
 
 FEATURE_BITS = 26  # Collinear columns need this many at a small λ.
 
@@ -36,6 +39,10 @@ class GramRows(Encrypted, frozen=True):
     pass
 
 
+def _exact(job: AnyJob) -> bool:
+    return not job.settings.private
+
+
 DECLARATION = Declaration(
     {Who.SERVER: (RowParts, GramRows), Who.PARTY: (WeightedRows,)},
     (
@@ -43,8 +50,21 @@ DECLARATION = Declaration(
             Who.SERVER,
             "the weighted Gram matrix: how every column, the label too, correlates with every "
             "other on the rows trained on",
+            _exact,
+        ),
+        Leak(
+            Who.SERVER,
+            "from that matrix, any whole record that one column, or the difference of a few, "
+            "singles out; --min-support prevents only the first",
+            _exact,
+        ),
+        Leak(
+            Who.HOST,
+            "the regression of the label, and of every other column, on its own columns, and so "
+            "an estimate of each for every row",
         ),
     ),
+    linear=True,
 )
 
 
@@ -60,8 +80,19 @@ class Chunk(NamedTuple):
         return Layout(span(rows), span(self.columns), self.bits)
 
 
-def chunks(cipher: Cipher, sizes: Sizes, feature_bits: int) -> list[Chunk]:
-    bits = bits_for(sizes.product_bound, 2 * feature_bits + sizes.weight_bits)
+class Pass(NamedTuple):
+    sizes: Sizes
+    feature_bits: int = FEATURE_BITS
+    noise_bound: float = 0
+
+    @property
+    def fraction_bits(self) -> int:
+        return 2 * self.feature_bits + self.sizes.weight_bits
+
+
+def chunks(cipher: Cipher, scales: Pass) -> list[Chunk]:
+    sizes = scales.sizes
+    bits = bits_for(sizes.product_bound + scales.noise_bound, scales.fraction_bits)
     owned = [sizes.own(place) for place in range(len(sizes.widths))]
     owned[-1] = slice(owned[-1].start, sizes.columns + 1)  # The target.
 
@@ -79,9 +110,17 @@ def _shifted(columns: slice, origin: int) -> slice:
     return slice(columns.start - origin, columns.stop - origin)
 
 
-async def open_gram(me: Server, sizes: Sizes, weights: Integers, feature_bits: int) -> Floats:
-    cipher, gram = me.cipher, np.zeros((sizes.columns + 1, sizes.columns + 1))
-    plan = chunks(cipher, sizes, feature_bits)
+async def open_gram(me: Server, scales: Pass, weights: Integers) -> Floats:
+    checkpoint, size = me.seat.checkpoint, scales.sizes.columns + 1
+    if await resume.announce_step(me, needed=not checkpoint.state.gram):
+        checkpoint.state.gram = (await _collect(me, scales, weights)).astype("<f8").tobytes()
+        await to_thread(checkpoint.save)
+    return me.sees(GramRows, np.frombuffer(checkpoint.state.gram, "<f8").reshape(size, size))
+
+
+async def _collect(me: Server, scales: Pass, weights: Integers) -> Floats:
+    cipher, sizes, plan = me.cipher, scales.sizes, chunks(me.cipher, scales)
+    gram = np.zeros((sizes.columns + 1, sizes.columns + 1))
     for number, chunk in enumerate(plan, 1):
         me.meter.report(f"Gram matrix of {sizes.sampled:,} rows, part {number} of {len(plan)}")
         senders, receivers = ([me.parties[j] for j in some] for some in (chunk.inside, chunk.below))
@@ -91,13 +130,16 @@ async def open_gram(me: Server, sizes: Sizes, weights: Integers, feature_bits: i
         for channel, own in zip(receivers, chunk.below.values(), strict=True):
             product = await cipher.receive(channel, GramRows, chunk.layout(own))  # 3.
             opened = await reveal(me, cipher, product)  # 4.
-            gram[own, chunk.columns] = dequantise(opened, 2 * feature_bits + sizes.weight_bits)
+            gram[own, chunk.columns] = dequantise(opened, scales.fraction_bits)
     return np.tril(gram) + np.tril(gram, -1).T
 
 
-async def party(me: Party, sizes: Sizes, block: Floats, feature_bits: int = FEATURE_BITS) -> None:
-    cipher, z, origin = me.cipher, quantise(block, feature_bits), sizes.own(me.place).start
-    for chunk in chunks(cipher, sizes, feature_bits):
+async def contribute(me: Party, scales: Pass, block: Floats) -> None:
+    if not await resume.step_is_needed(me):
+        return
+    cipher, sizes = me.cipher, scales.sizes
+    z, origin = quantise(block, scales.feature_bits), sizes.own(me.place).start
+    for chunk in chunks(cipher, scales):
         if me.place not in chunk.below:
             break
         product = None
@@ -113,10 +155,33 @@ async def party(me: Party, sizes: Sizes, block: Floats, feature_bits: int = FEAT
                 await cipher.send([me.server], GramRows, product)  # 3.
 
 
-async def key_holder(me: KeyHolder, sizes: Sizes, feature_bits: int = FEATURE_BITS) -> None:
-    for chunk in chunks(me.cipher, sizes, feature_bits):
+async def decrypt(me: KeyHolder, scales: Pass, noise: Integers | None = None) -> None:
+    if not await resume.step_is_needed(me):
+        return
+    for chunk in chunks(me.cipher, scales):
         for own in chunk.below.values():
-            await open_masked(me, chunk.layout(own))  # 4.
+            added = None if noise is None else noise[own, chunk.columns]
+            await open_masked(me, me.cipher, chunk.layout(own), added)  # 4.
+
+
+def pass_cost(bill: Bill, scales: Pass) -> None:
+    cipher, sizes = bill.cipher, scales.sizes
+    resume.step_cost(bill)
+    for chunk in chunks(cipher, scales):
+        for rows in blocks(sizes.sampled, BLOCK_ROWS):
+            block = chunk.layout(rows)
+            bill.work(cipher, "encrypt", block, len(chunk.inside))
+            bill.send(cipher, RowParts, block, len(chunk.inside))
+            bill.work(cipher, "add", block, len(chunk.inside) - 1)
+            bill.weigh(block, sizes.weight_bits, sizes.rows / sizes.sampled)
+            bill.send(cipher, WeightedRows, block, len(chunk.below))
+            for own in chunk.below.values():
+                bill.multiply(block, span(own), scales.feature_bits)
+            bill.wait(2)
+        for own in chunk.below.values():
+            bill.work(cipher, "conceal", chunk.layout(own))
+            bill.send(cipher, GramRows, chunk.layout(own))
+            reveal_cost(bill, cipher, chunk.layout(own), "encrypt")
 
 
 def expand_at_zero(gram: Floats, loss: SquaredLoss) -> tuple[float, Floats, Floats]:
@@ -125,9 +190,24 @@ def expand_at_zero(gram: Floats, loss: SquaredLoss) -> tuple[float, Floats, Floa
     return at_zero, -loss.curvature * gram[-1, :-1], loss.curvature * gram[:-1, :-1]
 
 
-async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
-    gram = await open_gram(me, sizes, weights, FEATURE_BITS)
+async def solve(me: Server, sizes: Sizes, gram: Floats) -> Fit:
     _, gradient, hessian = expand_at_zero(gram, squared_loss(me.settings))
     penalty = penalty_for(me.settings, sizes)
     q = await to_thread(minimise_quadratic, hessian, gradient, 0 * gradient, penalty)  # 5.
     return Fit(q, rounds=1, converged=True)
+
+
+async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
+    return await solve(me, sizes, await open_gram(me, Pass(sizes), weights))
+
+
+async def party(me: Party, sizes: Sizes, block: Floats) -> None:
+    await contribute(me, Pass(sizes), block)
+
+
+async def key_holder(me: KeyHolder, sizes: Sizes) -> None:
+    await decrypt(me, Pass(sizes))
+
+
+def cost(bill: Bill, sizes: Sizes, rounds: int) -> None:
+    pass_cost(bill, Pass(sizes))

@@ -2,9 +2,10 @@
 
 from secure_vfl.arrays import Floats
 from secure_vfl.net.messages import Encrypted, Message
+from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.secure_sum import SecureSum
-from secure_vfl.protocols.sizes import RowCount
+from secure_vfl.protocols.sizes import MAX_ROWS, RowCount
 from secure_vfl.protocols.views import Declaration, Leak, Who, two_parties
 
 MARGIN_BOUND, MARGIN_BITS = 2.0**40, 32
@@ -22,10 +23,14 @@ DECLARATION = Declaration(
     {Who.SERVER: (PartialMargins,), Who.KEY_HOLDER: (RowsToScore,)},
     (
         Leak(Who.EVERYONE, "how many rows are scored"),
-        Leak(Who.LABEL_PARTY, "one score for each test row or predicted row"),
         Leak(
             Who.LABEL_PARTY,
-            "the other party's own part of each score, which tracks its strongest columns",
+            "one score for each test row or predicted row; less its own part, that tracks the "
+            "other parties' strongest columns",
+        ),
+        Leak(
+            Who.LABEL_PARTY,
+            "the other party's own part of each score",
             two_parties,
         ),
     ),
@@ -51,5 +56,13 @@ async def party(me: Party, margins: Floats) -> Floats | None:
     return None
 
 
-async def key_holder(me: KeyHolder) -> None:
-    await margin_sum((await me.server.receive(RowsToScore)).count).open(me)
+async def key_holder(me: KeyHolder, most: float = MAX_ROWS) -> None:
+    rows = (await me.server.receive(RowsToScore)).count
+    if rows > most:
+        raise me.server.breach("more rows to score than the job has")
+    await margin_sum(rows).open(me)
+
+
+def cost(bill: Bill, rows: int) -> None:
+    bill.note(RowsToScore(rows))
+    margin_sum(rows).cost(bill, Who.LABEL_PARTY)

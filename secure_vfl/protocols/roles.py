@@ -1,35 +1,73 @@
 """What each role has in hand while it runs a protocol. No role's holds another's data."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
-from secure_vfl.crypto.scheme import SecretKey
+from msgspec import structs
+
+from secure_vfl.arrays import Floats
+from secure_vfl.crypto.scheme import Scheme, SecretKey
+from secure_vfl.crypto.signatures import Credentials
 from secure_vfl.net.channel import Channel
 from secure_vfl.net.messages import Message
 from secure_vfl.net.meter import Meter
+from secure_vfl.parties.checkpoint import Checkpoint
 from secure_vfl.protocols.cipher import Cipher
-from secure_vfl.settings import KEY_HOLDER, SERVER, Job, Settings
+from secure_vfl.settings import KEY_HOLDER, SERVER, AnyJob, Settings
+
+
+class Sight(NamedTuple):
+    """Values that a role has had decrypted, named by the message that they came in."""
+
+    role: str
+    kind: type[Message]
+    values: Floats
 
 
 @dataclass(frozen=True)
 class Seat:
     """A role's place in a job, before there are keys."""
 
-    job: Job
+    job: AnyJob
     name: str
     channels: Mapping[str, Channel]
-    meter: Meter
+    schemes: list[Scheme]
+    credentials: Credentials
+    meter: Meter = field(default_factory=Meter)
+    checkpoint: Checkpoint = field(default_factory=Checkpoint)
+    witness: Callable[[Sight], None] | None = None
 
 
 @dataclass(frozen=True)
 class Role:
     seat: Seat
-    cipher: Cipher
+    ciphers: list[Cipher]
+
+    @property
+    def sums(self) -> Cipher:
+        return self.ciphers[0]
+
+    @property
+    def cipher(self) -> Cipher:
+        """For training."""
+        return self.ciphers[-1]
 
     @property
     def settings(self) -> Settings:
-        return self.seat.job.settings
+        settings: Settings = self.seat.job.settings
+        return settings
+
+    def aside(self, settings: Settings) -> Self:
+        """This role in a side job, such as a pilot, of which no checkpoint is kept."""
+        job = structs.replace(self.seat.job, settings=settings)
+        return replace(self, seat=replace(self.seat, job=job, checkpoint=Checkpoint()))
+
+    def sees(self, kind: type[Message], values: Floats) -> Floats:
+        """Every decrypted value passes through here, so that an audit can record it."""
+        if self.seat.witness:
+            self.seat.witness(Sight(self.seat.name, kind, values.copy()))
+        return values
 
     @property
     def party_count(self) -> int:
@@ -83,4 +121,7 @@ class Party(Client):
 
 @dataclass(frozen=True)
 class KeyHolder(Client):
-    secret: SecretKey[Any]
+    secrets: list[SecretKey[Any]]
+
+    def secret(self, cipher: Cipher) -> SecretKey[Any]:
+        return self.secrets[self.ciphers.index(cipher)]

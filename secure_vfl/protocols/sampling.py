@@ -1,53 +1,98 @@
 """Chooses the rows to train on, by the protocol that the sampler calls for."""
 
 from asyncio import to_thread
+from typing import NamedTuple
 
 import numpy as np
 
 from secure_vfl.arrays import Rows
-from secure_vfl.coresets.samplers import UNIFORM
+from secure_vfl.coresets.samplers import TWO_STAGE, UNIFORM
 from secure_vfl.parties.holding import Holding
-from secure_vfl.protocols import coreset
+from secure_vfl.protocols import coreset, resume, two_stage
 from secure_vfl.protocols import sizes as announce
-from secure_vfl.protocols.coreset import Coreset
+from secure_vfl.protocols.bill import Bill
+from secure_vfl.protocols.coreset import Coreset, Sample
 from secure_vfl.protocols.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.sizes import Sizes
+from secure_vfl.protocols.trainers import Course
 from secure_vfl.protocols.views import Declaration
 from secure_vfl.settings import Settings
 
 
+class Sampled(NamedTuple):
+    offered: Sizes
+    """Before any row or column is left out."""
+    coreset: Coreset
+    pilot: Course | None = None
+
+
 def declarations(settings: Settings) -> list[Declaration]:
-    return [coreset.UNIFORM_DECLARATION if settings.sampler == UNIFORM else coreset.DECLARATION]
+    if settings.sampler == UNIFORM:
+        return [coreset.UNIFORM_DECLARATION]
+    return [coreset.DECLARATION, *([two_stage.DECLARATION] * (settings.sampler == TWO_STAGE))]
 
 
 def draws_for(settings: Settings, sizes: Sizes) -> int | None:
     return settings.draws(sizes.rows, sizes.columns - 1)
 
 
-async def server(me: Server, rows: int) -> Coreset:
-    sizes = await announce.server(me, rows, rows)
-    draws = draws_for(me.settings, sizes)
+async def server(me: Server, rows: int) -> Sampled:
+    offered, checkpoint = await announce.server(me, rows, rows), me.seat.checkpoint
+    draws, saved, pilot = draws_for(me.settings, offered), checkpoint.state, None
+    if draws is not None:
+        me.meter.enter("coreset", f"drawing {draws:,} of {rows:,} rows")
+    if not await resume.announce_step(me, needed=draws is not None and not saved.rows) and draws:
+        await me.tell_parties(Sample.of(sample := np.array(saved.rows)))
+        return Sampled(offered, Coreset(sample, np.array(saved.weights)))
     if draws is None:
-        return Coreset(np.arange(sizes.rows), np.ones(sizes.rows))
-    me.meter.enter("coreset", f"drawing {draws:,} of {sizes.rows:,} rows")
+        return Sampled(offered, Coreset(np.arange(rows), np.ones(rows)))
     if me.settings.sampler == UNIFORM:
-        return await coreset.server_uniform(me, sizes.rows, draws)
-    return (await coreset.server_draw(me, sizes.rows, draws)).coreset()
+        drawn = await coreset.server_uniform(me, rows, draws)
+    elif me.settings.sampler == TWO_STAGE:
+        drawn, pilot = await two_stage.server(me, rows, draws)
+    else:
+        drawn = await coreset.server_draw(me, rows, draws, await coreset.server_total(me, rows))
+    saved.rows, saved.weights = drawn.rows.tolist(), drawn.weights.tolist()
+    await to_thread(checkpoint.save)
+    return Sampled(offered, drawn, pilot)
 
 
 async def party(me: Party, holding: Holding) -> Rows:
     rows, features = len(holding.table), await to_thread(lambda: holding.encoding.features)
-    sizes = await announce.party(me, rows, rows, len(features))
-    draws = draws_for(me.settings, sizes)
+    settings, offered = me.settings, await announce.party(me, rows, rows, len(features))
+    draws, needed = draws_for(settings, offered), await resume.step_is_needed(me)
     if draws is None:
-        return np.arange(sizes.rows)
-    if me.settings.sampler == UNIFORM:
-        return await coreset.receive_sample(me.server, sizes.rows)
-    return (await coreset.party_draw(me, await to_thread(holding.scores, me.settings), draws))[0]
+        return np.arange(rows)
+    if settings.sampler == UNIFORM or not needed:
+        return await coreset.receive_sample(me.server, rows)
+    if settings.sampler == TWO_STAGE:
+        return await two_stage.party(me, holding, draws)
+    scores = await to_thread(holding.scores, settings.sampler, settings.strength)
+    return await coreset.party_draw(me, scores, draws, await coreset.party_total(me, scores))
 
 
-async def key_holder(me: KeyHolder) -> None:
-    sizes = await announce.listen(me)
-    draws = draws_for(me.settings, sizes)
-    if draws is not None and me.settings.sampler != UNIFORM:
-        await coreset.key_holder_draw(me, sizes.rows, draws)
+async def key_holder(me: KeyHolder) -> Sizes:
+    offered = await announce.listen(me)
+    draws, sampler = draws_for(me.settings, offered), me.settings.sampler
+    if await resume.step_is_needed(me) and draws is not None:
+        if sampler == TWO_STAGE:
+            await two_stage.key_holder(me, offered, draws)
+        elif sampler != UNIFORM:
+            await coreset.key_holder(me, offered.rows, draws)
+    return offered
+
+
+def cost(bill: Bill, offered: Sizes, sampled: int, pilot: Course | None) -> None:
+    announce.cost(bill, offered)
+    draws, sampler = draws_for(bill.settings, offered), bill.settings.sampler
+    bill.phase = bill.phase if draws is None else "coreset"
+    resume.step_cost(bill)
+    if draws is None:
+        return
+    if sampler == UNIFORM:
+        bill.note(Sample(b""), bill.parties, payload=4 * sampled)
+    elif pilot:
+        two_stage.cost(bill, offered, draws, sampled, pilot)
+    else:
+        bill.compute(sampler, offered.rows * offered.columns)
+        coreset.cost(bill, offered.rows, draws, sampled)

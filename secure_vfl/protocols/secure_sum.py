@@ -11,6 +11,7 @@ from secure_vfl.crypto.fixed_point import bits_for, dequantise, quantise
 from secure_vfl.crypto.scheme import Integers, Layout
 from secure_vfl.errors import CapacityError
 from secure_vfl.net.messages import Encrypted, Message
+from secure_vfl.protocols.bill import Bill, Operation
 from secure_vfl.protocols.cipher import Cipher, Sealed
 from secure_vfl.protocols.roles import KeyHolder, Party, Role, Server
 from secure_vfl.protocols.views import Declaration, Who
@@ -36,9 +37,21 @@ async def reveal(me: Server, cipher: Cipher, sealed: Sealed) -> Integers:
     return await to_thread(unmask, (await me.key_holder.receive(Opened)).data)
 
 
-async def open_masked(me: KeyHolder, layout: Layout) -> None:
-    masked = await me.cipher.receive(me.server, Masked, layout)
-    await me.server.send(Opened(await to_thread(me.secret.open, masked.value)))
+async def open_masked(
+    me: KeyHolder, cipher: Cipher, layout: Layout, noise: Integers | None = None
+) -> None:
+    masked = await cipher.receive(me.server, Masked, layout)
+    if noise is not None:
+        masked = await cipher.add(masked, await cipher.encrypt(noise, layout.bits))
+    await me.server.send(Opened(await to_thread(me.secret(cipher).open, masked.value)))
+
+
+def reveal_cost(bill: Bill, cipher: Cipher, layout: Layout, export: Operation) -> None:
+    bill.work(cipher, export, layout)
+    bill.send(cipher, Masked, layout)
+    bill.work(cipher, "decrypt", layout)
+    bill.note(Opened(b""), payload=cipher.key.size(layout).opened_bytes)
+    bill.wait(2)
 
 
 @dataclass(frozen=True)
@@ -65,56 +78,73 @@ class SecureSum:
                 f"{me.seat.name}: a value of {self.kind.__name__} is beyond its agreed bound",
                 "look for a cell that is far outside its column's usual range",
             )
-        return await me.cipher.encrypt(quantise(values[None], self.fraction_bits), layout.bits)
+        return await me.sums.encrypt(quantise(values[None], self.fraction_bits), layout.bits)
 
-    def _decode(self, parts: list[Integers]) -> Floats:
-        return np.concatenate([[], *(dequantise(part[0], self.fraction_bits) for part in parts)])
+    def _decode(self, me: Role, parts: list[Integers]) -> Floats:
+        values = [dequantise(part[0], self.fraction_bits) for part in parts]
+        return me.sees(self.kind, np.concatenate([[], *values]))
+
+    def cost(self, bill: Bill, learner: Who = Who.SERVER) -> None:
+        sums, parties = bill.sums, bill.parties
+        for _, layout in self.blocks(parties):
+            bill.work(sums, "encrypt", layout, parties + (learner == Who.LABEL_PARTY))
+            bill.send(sums, self.kind, layout, parties)
+            bill.work(sums, "add", layout, parties - 1)
+            if learner == Who.KEY_HOLDER:
+                bill.work(sums, "encrypt", layout)
+                bill.send(sums, self.kind, layout)
+                bill.work(sums, "decrypt", layout)
+            else:
+                reveal_cost(bill, sums, layout, "encrypt")
+            if learner == Who.LABEL_PARTY:
+                bill.note(Opened(b""), payload=sums.key.size(layout).opened_bytes)
+            bill.wait(1 + (learner != Who.SERVER))
 
     async def contribute(self, me: Party, values: Floats) -> None:
         for block, layout in self._blocks(me):
             sealed = await self._encrypt(me, values[block], layout)
-            await me.cipher.send([me.server], self.kind, sealed)
+            await me.sums.send([me.server], self.kind, sealed)
 
     async def open(self, me: KeyHolder) -> None:
         """The key holder's part when the server or the label party is to learn the total."""
         for _, layout in self._blocks(me):
-            await open_masked(me, layout)
+            await open_masked(me, me.sums, layout)
 
     # The server learns the total.
 
     async def collect(self, me: Server) -> Floats:
         parts = []
         for _, layout in self._blocks(me):
-            total = await me.cipher.receive_sum(me.parties, self.kind, layout)
-            parts.append(await reveal(me, me.cipher, total))
-        return self._decode(parts)
+            total = await me.sums.receive_sum(me.parties, self.kind, layout)
+            parts.append(await reveal(me, me.sums, total))
+        return self._decode(me, parts)
 
     # The label party learns it: it masks its own share, so the server opens only noise.
 
     async def contribute_and_learn(self, me: Party, values: Floats) -> Floats:
         parts = []
         for block, layout in self._blocks(me):
-            masked, unmask = await me.cipher.mask(await self._encrypt(me, values[block], layout))
-            await me.cipher.send([me.server], self.kind, masked)
+            masked, unmask = await me.sums.mask(await self._encrypt(me, values[block], layout))
+            await me.sums.send([me.server], self.kind, masked)
             parts.append(await to_thread(unmask, (await me.server.receive(Opened)).data))
-        return self._decode(parts)
+        return self._decode(me, parts)
 
     async def relay(self, me: Server) -> None:
         for _, layout in self._blocks(me):
-            total = await me.cipher.receive_sum(me.parties, self.kind, layout)
-            await me.cipher.send([me.key_holder], Masked, total)
+            total = await me.sums.receive_sum(me.parties, self.kind, layout)
+            await me.sums.send([me.key_holder], Masked, total)
             await me.parties[-1].send(await me.key_holder.receive(Opened))
 
     # The key holder learns it.
 
     async def forward(self, me: Server) -> None:
         for _, layout in self._blocks(me):
-            total = await me.cipher.receive_sum(me.parties, self.kind, layout)
-            await me.cipher.send([me.key_holder], self.kind, total)
+            total = await me.sums.receive_sum(me.parties, self.kind, layout)
+            await me.sums.send([me.key_holder], self.kind, total)
 
     async def decrypt(self, me: KeyHolder) -> Floats:
         parts = []
         for _, layout in self._blocks(me):
-            total = await me.cipher.receive(me.server, self.kind, layout)
-            parts.append(await to_thread(me.secret.decrypt, total.value))
-        return self._decode(parts)
+            total = await me.sums.receive(me.server, self.kind, layout)
+            parts.append(await to_thread(me.secret(me.sums).decrypt, total.value))
+        return self._decode(me, parts)

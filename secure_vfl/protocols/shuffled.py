@@ -10,12 +10,13 @@ import numpy as np
 
 from secure_vfl.arrays import Floats, Rows, blocks, span
 from secure_vfl.crypto.fixed_point import bits_for, dequantise, quantise
-from secure_vfl.crypto.randomness import Stream, fresh_key
+from secure_vfl.crypto.randomness import KEY_BYTES, Stream, fresh_key
 from secure_vfl.crypto.scheme import Integers, Layout
 from secure_vfl.models.objective import TAYLOR, centred_sigmoid, even_loss
 from secure_vfl.models.optimisers import COEFFICIENT_CAP, LogisticBfgs
 from secure_vfl.net.messages import Encrypted, Message
 from secure_vfl.protocols import fitting, gram, products
+from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.fitting import Fit
 from secure_vfl.protocols.products import GradientPart, WeightedResiduals
 from secure_vfl.protocols.roles import KeyHolder, Party, Server
@@ -96,7 +97,7 @@ def _hiding_noise(sizes: Sizes, rows: int, has_label: bool) -> Integers:
 
 async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
     cipher = me.cipher
-    matrix = await gram.open_gram(me, sizes, weights, FEATURE_BITS)  # 0.
+    matrix = await gram.open_gram(me, gram.Pass(sizes, FEATURE_BITS), weights)  # 0.
     loss_at_zero, linear, hessian = gram.expand_at_zero(matrix, TAYLOR)  # linear = -XᵀW(y - ½)
     penalty = fitting.penalty_for(me.settings, sizes)
     optimiser = LogisticBfgs(loss_at_zero, linear, hessian, penalty, me.settings.tol)
@@ -110,15 +111,14 @@ async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
             reply = await cipher.receive(me.key_holder, SlopesAndLosses, layout(sizes, span(rows)))
             weighted = await cipher.scale_rows(signed_weights[rows], reply)  # 4.
             await cipher.send(me.parties, WeightedResiduals, weighted)
-        opened = await products.collect(me, product_layouts(sizes))  # 6.
-        values = dequantise(opened, _fraction_bits(sizes))
+        values = await products.collect(me, product_layouts(sizes), _fraction_bits(sizes))  # 6.
         return values[-1, LOSS] + linear @ optimiser.point, values[:-1, SLOPE] + linear
 
     return await fitting.optimise(me, sizes, optimiser, evaluate)
 
 
 async def party(me: Party, sizes: Sizes, block: Floats) -> None:
-    await gram.party(me, sizes, block, FEATURE_BITS)  # 0.
+    await gram.contribute(me, gram.Pass(sizes, FEATURE_BITS), block)  # 0.
     cipher, x = me.cipher, quantise(block[:, : sizes.widths[me.place]], FEATURE_BITS)
     async for q in fitting.points(me, sizes):  # 1.
         order, signs = _shuffle((await me.server.receive(Shuffle)).key, sizes.sampled)
@@ -135,11 +135,27 @@ async def party(me: Party, sizes: Sizes, block: Floats) -> None:
 
 
 async def key_holder(me: KeyHolder, sizes: Sizes) -> None:
-    await gram.key_holder(me, sizes, FEATURE_BITS)  # 0.
+    await gram.decrypt(me, gram.Pass(sizes, FEATURE_BITS))  # 0.
+    encrypt = me.secret(me.cipher).encrypt
     async for _ in fitting.rounds(me):
         v = await margin_sum(sizes).decrypt(me)  # 2.
         reply = quantise(np.column_stack([centred_sigmoid(v), even_loss(v)]), SLOPE_BITS)
         for rows in blocks(sizes.sampled, BLOCK_ROWS):
-            sealed = await me.cipher.encrypt(reply[rows], layout(sizes, 0).bits, me.secret.encrypt)
+            sealed = await me.cipher.encrypt(reply[rows], layout(sizes, 0).bits, encrypt)
             await me.cipher.send([me.server], SlopesAndLosses, sealed)  # 3.
         await products.open_all(me, product_layouts(sizes))  # 6.
+
+
+def cost(bill: Bill, sizes: Sizes, rounds: int) -> None:
+    gram.pass_cost(bill, gram.Pass(sizes, FEATURE_BITS))
+    with fitting.each_round(bill, sizes, rounds):
+        bill.note(Shuffle(bytes(KEY_BYTES)), bill.parties)
+        margin_sum(sizes).cost(bill, Who.KEY_HOLDER)
+        bill.wait(1)
+        for rows in blocks(sizes.sampled, BLOCK_ROWS):
+            block = layout(sizes, span(rows))
+            bill.work(bill.cipher, "encrypt-as-owner", block)
+            bill.send(bill.cipher, SlopesAndLosses, block)
+            bill.work(bill.cipher, "scale", block, bits=0)  # The signs.
+            products.block_cost(bill, sizes, block, product_layouts(sizes), FEATURE_BITS)
+        products.cost(bill, product_layouts(sizes))

@@ -11,6 +11,7 @@ from secure_vfl.crypto.fixed_point import quantise
 from secure_vfl.crypto.scheme import Integers
 from secure_vfl.errors import CapacityError, DataError
 from secure_vfl.net.messages import Message
+from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.roles import Client, Party, Server
 from secure_vfl.protocols.views import Declaration, Leak, Who
 
@@ -96,3 +97,9 @@ async def party(me: Party, rows: int, sampled: int, features: int) -> Sizes:
     if (sizes.rows, sizes.sampled, sizes.widths[me.place]) != (rows, sampled, width):
         raise me.server.breach("sizes that do not fit this party's data")
     return sizes
+
+
+def cost(bill: Bill, sizes: Sizes) -> None:
+    bill.note(OwnWidth(max(sizes.widths)), bill.parties)
+    bill.note(sizes, bill.parties + 1)
+    bill.wait(2)

@@ -6,9 +6,10 @@ import numpy as np
 from msgspec import Meta
 
 from secure_vfl.arrays import Rows
-from secure_vfl.crypto.randomness import KEY_BYTES, Stream
+from secure_vfl.crypto.randomness import KEY_BYTES, Stream, key_from_seed
 from secure_vfl.errors import DataError, ProtocolError
 from secure_vfl.net.messages import Message
+from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.roles import Party, Server
 from secure_vfl.protocols.sizes import RowCount
 from secure_vfl.protocols.views import Declaration, Who
@@ -51,14 +52,22 @@ async def count_rows(me: Server) -> int:
     return counts.pop()
 
 
-async def server(me: Server, key: bytes) -> tuple[int, int]:
+async def server(me: Server) -> tuple[int, int]:
     """The numbers of training and test rows."""
     rows = await count_rows(me)
     test_rows = held_out(rows, me.settings.test_fraction)
-    await me.tell_parties(Split(key))
+    saved = me.seat.checkpoint.state
+    saved.split_key = saved.split_key or key_from_seed(me.settings.seed, "split")
+    await me.tell_parties(Split(saved.split_key))
     return rows - test_rows, test_rows
 
 
 async def party(me: Party, rows: int) -> tuple[Rows, Rows]:
     await me.server.send(OwnRows(rows))
     return split_rows(rows, me.settings.test_fraction, (await me.server.receive(Split)).key)
+
+
+def cost(bill: Bill, rows: int) -> None:
+    bill.note(OwnRows(rows), bill.parties)
+    bill.note(Split(bytes(KEY_BYTES)), bill.parties)
+    bill.wait(2)

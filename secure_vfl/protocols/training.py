@@ -1,82 +1,71 @@
-"""A whole training job: split, sample, drop thin columns, fit, and test."""
+"""A whole training job: align, split, sample, fit, and test."""
 
 from asyncio import to_thread
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import NamedTuple
 
 from secure_vfl.arrays import Floats, Rows
-from secure_vfl.crypto.randomness import key_from_seed
-from secure_vfl.crypto.scheme import Integers
 from secure_vfl.models import metrics
 from secure_vfl.models.metrics import Metrics
 from secure_vfl.parties.holding import Holding
 from secure_vfl.parties.model_part import ModelPart
 from secure_vfl.parties.table import Table
 from secure_vfl.protocols import (
-    fitting,
-    gradient,
-    gram,
+    alignment,
     keys,
     prediction,
-    products,
+    resume,
     sampling,
     secure_sum,
-    shuffled,
     sizes,
     split,
+    trainers,
 )
+from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.coreset import Coreset
 from secure_vfl.protocols.fitting import Fit
 from secure_vfl.protocols.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.sizes import Sizes
+from secure_vfl.protocols.trainers import Course
 from secure_vfl.protocols.views import Declaration
-from secure_vfl.settings import Settings
+from secure_vfl.settings import Job, Schema
 
 
-class Trainer(NamedTuple):
-    server: Callable[[Server, Sizes, Integers], Awaitable[Fit]]
-    party: Callable[[Party, Sizes, Floats], Awaitable[None]]
-    key_holder: Callable[[KeyHolder, Sizes], Awaitable[None]]
-    declarations: tuple[Declaration, ...]
-
-
-_ROUNDS = fitting.ROUNDS_DECLARATION, products.DECLARATION
-TRAINERS = {
-    "gram": Trainer(gram.server, gram.party, gram.key_holder, (gram.DECLARATION,)),
-    "gradient": Trainer(
-        gradient.server, gradient.party, gradient.key_holder, (*_ROUNDS, gradient.DECLARATION)
-    ),
-    "shuffled": Trainer(
-        shuffled.server,
-        shuffled.party,
-        shuffled.key_holder,
-        (gram.DECLARATION, *_ROUNDS, shuffled.DECLARATION),
-    ),
-}
-
-
-def declarations(
-    settings: Settings, sampled: bool = True, tested: bool = True
-) -> list[Declaration]:
+def declarations(job: Job, sampled: bool = True, tested: bool = True) -> list[Declaration]:
     return [
         keys.DECLARATION,
         secure_sum.DECLARATION,
+        *([alignment.DECLARATION] if job.settings.align == "private" else []),
+        *([resume.FINGERPRINTS] if job.networked else []),
+        resume.STEPS,
         split.DECLARATION,
         sizes.DECLARATION,
-        *(sampling.declarations(settings) if sampled else []),
-        fitting.DECLARATION,
-        *TRAINERS[settings.protocol].declarations,
+        *(sampling.declarations(job.settings) if sampled else []),
+        *trainers.declarations(job.settings),
         *([prediction.DECLARATION] if tested else []),
     ]
+
+
+class Extent(NamedTuple):
+    """The public numbers of a whole job, from which its cost follows."""
+
+    offered: Sizes
+    pilot: Course | None
+    final: Course
+    test_rows: int
+    blinded_ids: list[int]
 
 
 class Trained(NamedTuple):
     """What the server has at the end."""
 
-    sizes: Sizes
+    extent: Extent
     coreset: Coreset
     fit: Fit
-    test_rows: int
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.extent.final.sizes
 
 
 class Share(NamedTuple):
@@ -91,51 +80,68 @@ class Share(NamedTuple):
 
 
 async def server(me: Server) -> Trained:
-    rows, test_rows = await split.server(me, key_from_seed(me.settings.seed, "split"))
-    coreset = await sampling.server(me, rows)
-    me.meter.enter("train", "preparing columns")
-    shape = await sizes.server(me, rows, len(coreset.rows))
-    weights = shape.quantise_weights(coreset.weights)
-    fit = await TRAINERS[me.settings.protocol].server(me, shape, weights)
-    await fitting.send_coefficients(me, shape, fit.coefficients)
+    blinded_ids = await alignment.server(me) if me.settings.align == "private" else []
+    me.meter.enter("setup", "preparing columns")
+    if me.seat.job.networked:
+        await resume.server(me)
+    rows, test_rows = await split.server(me)
+    offered, coreset, pilot = await sampling.server(me, rows)
+    me.meter.enter("train", f"on {len(coreset.rows):,} rows")
+    shape, fit = await trainers.server(me, rows, coreset)
     await prediction.server(me, test_rows)
-    return Trained(shape, coreset, fit, test_rows)
+    extent = Extent(offered, pilot, Course(shape, fit.rounds), test_rows, blinded_ids)
+    return Trained(extent, coreset, fit)
 
 
 async def key_holder(me: KeyHolder) -> None:
-    await sampling.key_holder(me)
-    await TRAINERS[me.settings.protocol].key_holder(me, await sizes.listen(me))
-    await prediction.key_holder(me)
+    offered, held_out = await sampling.key_holder(me), me.settings.test_fraction
+    await trainers.key_holder(me, offered, sampling.draws_for(me.settings, offered) or offered.rows)
+    await prediction.key_holder(me, most=(offered.rows * held_out + 1) / (1 - held_out))
+
+
+def cost(bill: Bill, extent: Extent) -> None:
+    keys.cost(bill)
+    if bill.settings.align == "private":
+        bill.phase = "align"
+        alignment.cost(bill, extent.blinded_ids)
+    bill.phase = "setup"
+    split.cost(bill, extent.offered.rows + extent.test_rows)
+    sampling.cost(bill, extent.offered, extent.final.sizes.sampled, extent.pilot)
+    bill.phase = "train"
+    trainers.cost(bill, extent.final)
+    bill.phase = "predict" if extent.test_rows else "train"
+    prediction.cost(bill, extent.test_rows)
 
 
 async def party(
-    me: Party, table: Table, id_column: str, hold: Callable[[Table], Holding] = Holding
+    me: Party,
+    table: Table,
+    id_column: str,
+    hold: Callable[[Table, str, Schema | None], Holding] = Holding,
 ) -> Share:
-    train_rows, test_rows = await split.party(me, len(table))
-    holding, test = await to_thread(hold, table.take(train_rows)), table.take(test_rows)
+    aligned = await alignment.party(me, table.ids) if me.settings.align == "private" else None
+    table = table.anonymous() if aligned is None else table.anonymous().matched(aligned)
+    if me.seat.job.networked:
+        await resume.party(me, table)
+    train, test = (table.take(rows) for rows in await split.party(me, len(table)))
+    holding = await to_thread(hold, train, me.seat.name, me.settings.schema)
     sample = await sampling.party(me, holding)
-    holding.check_classes(sample, "the coreset drew", "raise --coreset, or use none")
-
-    full, sampled = holding.encoding, holding.table.take(sample)
-    encoding = await to_thread(full.supported, sampled, me.settings.min_support)
-    shape = await sizes.party(me, len(train_rows), len(sample), features := len(encoding.features))
-    block = await to_thread(holding.block, encoding, sampled)
-    await TRAINERS[me.settings.protocol].party(me, shape, block)
-    q = await fitting.receive_coefficients(me, shape)
+    encoding, coefficients, intercept = await trainers.party(me, holding, sample)
     part = ModelPart(
         run=me.run,
         party=me.seat.name,
         job=me.seat.job,
         id_column=id_column,
         encoding=encoding,
-        coefficients=q[:features].tolist(),
-        intercept=float(q[features:].sum()),
+        coefficients=coefficients,
+        intercept=intercept,
         target=holding.target,
     )
 
+    full = holding.encoding
     margins = await prediction.party(me, await to_thread(part.margins, test))
     constant = [name for name in table.columns if name not in full.kinds]
-    notes = [*table.notes, *full.notes(table)]
+    notes = [*table.notes, *await to_thread(full.notes, table)]
     notes += [f"left out constant columns: {', '.join(constant)}"] if constant else []
     warnings = _thin_class(holding, sample, me.settings.min_support)
     quality = _measure(part, test, margins)

@@ -7,10 +7,10 @@ from functools import lru_cache
 import numpy as np
 
 from secure_vfl.crypto.bigint import multiexp
-from secure_vfl.crypto.bigint.backend import ring_for
+from secure_vfl.crypto.bigint.backend import kernel, ring_for
 from secure_vfl.crypto.bigint.fixed_base import FixedBase
 from secure_vfl.crypto.bigint.ring import Flat, Indices, Modulus, byte_length, flatten, unflatten
-from secure_vfl.crypto.bigint.workers import pieces, run_all
+from secure_vfl.workers import each, pieces
 
 MULTIPLIER_BITS = 61
 """`scale` and `multi_power` take exponents below 2 to this power, in magnitude."""
@@ -18,7 +18,7 @@ MULTIPLIER_BITS = 61
 _tables_lock = threading.Lock()
 
 
-@lru_cache(maxsize=3)
+@lru_cache(maxsize=6)  # Three tables a key, and two keys a job.
 def _table(modulus: Modulus, base: int, exponent_bytes: int) -> FixedBase:
     return FixedBase(ring_for(modulus), base, exponent_bytes)
 
@@ -57,11 +57,16 @@ def _product(modulus: Modulus, factors: Flat) -> Flat:
     return ring.store(ring.products(ring.load(factors), np.arange(count), np.array([0, count])))
 
 
+def _run_all(function: Callable[..., Flat], tasks: list[tuple[object, ...]]) -> Flat:
+    # The kernel releases the GIL. gmpy2's single products hold it, so they need processes.
+    return np.concatenate([*each(function, tasks, holds_gil=not kernel())])
+
+
 def _by_rows(
     function: Callable[..., Flat], cost: int, shared: tuple[object, ...], *arrays: Flat | Indices
 ) -> Flat:
     tasks = [(*shared, *(a[piece] for a in arrays)) for piece in pieces(len(arrays[0]), cost)]
-    return np.concatenate(run_all(function, tasks))
+    return _run_all(function, tasks)
 
 
 def multiply(modulus: Modulus, left: Flat, right: Flat) -> Flat:
@@ -89,7 +94,7 @@ def multi_power(modulus: Modulus, bases: Flat, exponents: Indices) -> Flat:
     """For each column j, the product over i of bases[i] ^ exponents[i, j]."""
     columns = pieces(exponents.shape[1], 4 * len(bases), multiple=1)
     tasks = [(modulus, bases, exponents[:, piece]) for piece in columns]
-    return np.concatenate(run_all(_multi_power, tasks))
+    return _run_all(_multi_power, [*tasks])
 
 
 def all_below(flat: Flat, limit: int) -> bool:

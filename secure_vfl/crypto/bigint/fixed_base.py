@@ -15,7 +15,7 @@ def _digits(exponents: Flat, window: int) -> Indices:
     starts = np.arange(0, 8 * exponents.shape[1], window)
     padded = np.pad(exponents, ((0, 0), (0, 2))).astype(np.uint32)
     triples = padded[:, :-2] | padded[:, 1:-1] << 8 | padded[:, 2:] << 16
-    digits = triples[:, starts // 8] >> (starts % 8).astype(np.uint32) & (1 << window) - 1
+    digits: Indices = triples[:, starts // 8] >> (starts % 8).astype(np.uint32) & (1 << window) - 1
     return digits.astype(np.int64, order="C")
 
 

@@ -1,0 +1,49 @@
+"""Horizontal federations, on arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.validation import check_array, check_X_y
+
+from secure_vfl.errors import DataError
+from secure_vfl.federation import horizontal
+from secure_vfl.parties.examples import Examples
+from secure_vfl.protocols.horizontal import Model
+from secure_vfl.settings import HorizontalSettings
+
+_MATRIX = {"dtype": np.float64, "ensure_all_finite": "allow-nan", "ensure_min_samples": 0}
+
+
+@dataclass(frozen=True)
+class HorizontalModel:
+    summary: dict[str, Any] = field(repr=False)
+    """What `secure-vfl horizontal --json` prints."""
+    classes: NDArray[Any]
+    _model: Model = field(repr=False)
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        return self.classes[self._model.predict(check_array(X, **_MATRIX))]
+
+
+def train_horizontal(
+    tables: Sequence[tuple[ArrayLike, ArrayLike]],
+    *,
+    clients: int = 10,
+    alpha: float = 0.1,
+    **options: Any,
+) -> HorizontalModel:
+    """Takes one `(X, y)` for each client, or a single one to deal out by a Dirichlet split.
+
+    `options` are those of `secure-vfl horizontal`, such as `prune`, `pf`, `rounds` and `seed`.
+    """
+    settings = HorizontalSettings.parse(options)
+    checked = [check_X_y(X, y, **_MATRIX) for X, y in tables]
+    if len({x.shape[1] for x, _ in checked}) != 1:
+        raise DataError("the clients' tables differ in their columns", "give each the same")
+    classes = np.unique(np.concatenate([y for _, y in checked if len(y)] or [[]]))
+    examples = [Examples(x, np.searchsorted(classes, y)) for x, y in checked]
+    run = horizontal.train(examples, len(classes), settings, clients, alpha)
+    return HorizontalModel(run.summary, classes, run.model)

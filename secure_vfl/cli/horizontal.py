@@ -1,0 +1,87 @@
+"""`secure-vfl horizontal`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from secure_vfl.cli import options
+from secure_vfl.cli.summaries import figure, show_summary
+from secure_vfl.cli.terminal import heading, progress, show_table
+from secure_vfl.coresets.pruning import CENTRES, PRUNERS
+from secure_vfl.federation import horizontal
+from secure_vfl.federation.one_process import Observers
+from secure_vfl.federation.summary import Summary
+from secure_vfl.parties.dealing import numbered
+from secure_vfl.parties.examples import ROW, examples_in
+from secure_vfl.parties.sheets import read_sheet
+from secure_vfl.settings import HorizontalSettings, require
+
+
+def _show(result: Summary) -> None:
+    settings, skew = result["settings"], result["class_skew"]
+    heading(f"Federated averaging by {len(result['parties'])} clients")
+    kind = f"{settings['hidden']} hidden units" if settings["hidden"] else "softmax regression"
+    lines = [
+        ("model", f"{kind}, {result['parameters']:,} parameters"),
+        ("rounds", f"{settings['warmup_rounds']} to warm up, then {settings['rounds']}"),
+        (
+            "pruning",
+            f"{settings['prune']}, kept {result['kept_fraction']:.1%} of {result['rows']:,} rows",
+        ),
+        ("class skew", f"{skew['before']:.3f} before, {skew['after']:.3f} after"),
+        ("local work", f"{result['local_gradients']:,} row gradients"),
+        ("scheme", settings["scheme"]),
+        ("accuracy", f"{figure(result['accuracy'])} on {result['test_rows']:,} held-out rows"),
+    ]
+    show_table(["", ""], lines, left=2)
+
+
+@click.command("horizontal")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=options.PATH)
+@click.option("--label", required=True, metavar="COLUMN", help="The class to predict.")
+@click.option("--clients", type=int, help="How many share a single FILE. [10]")
+@click.option("--alpha", type=float, help="The Dirichlet split's; lower is more skewed. [0.1]")
+@click.option("--prune", type=click.Choice(list(PRUNERS)), help="[fedcs]")
+@click.option("--pf", type=float, help="The share dropped from each large class. [0.5]")
+@click.option("--pl", type=float, help="The share then dropped from all. [0.1]")
+@click.option("--beta", type=float, help="A large class has this share of the largest. [0.5]")
+@click.option(
+    "--centres",
+    type=click.Choice(CENTRES),
+    help="The median shows the server each client's. [mean]",
+)
+@click.option("--hidden", type=int, help="Hidden units; 0 for softmax regression. [64]")
+@click.option("--rounds", type=int, help="After the warm-up. [50]")
+@click.option("--epochs", type=int, help="Local epochs a round. [2]")
+@click.option("--warmup-rounds", type=int, help="[4]")
+@click.option("--warmup-epochs", type=int, help="[5]")
+@click.option("--learning-rate", type=float, help="[0.1]")
+@options.key_options
+@options.test_fraction
+@click.option("--seed", type=int, help="Fixes the splits and the training, never a key.")
+@options.column_options
+@options.as_json
+def command(files: tuple[Path, ...], as_json: bool, **rest: Any) -> None:
+    """Train a classifier on rows that stay with their clients, pruned by FedCS.
+
+    Give one FILE to deal out for a trial, or one for each client.
+    """
+    dealing = options.given({name: rest.pop(name) for name in ("clients", "alpha")})
+    require(
+        len(files) == 1 or not dealing,
+        "--clients and --alpha deal out a single file",
+        "leave them out when each client has its own",
+    )
+    rest["id"] = ROW
+    reading, settings = options.take_reading(rest), HorizontalSettings.parse(rest)
+    sheets = [numbered(read_sheet(path, reading.label), ROW) for path in files]
+    tables, classes, notes = examples_in(sheets, reading)
+    with progress() as report:
+        run = horizontal.train(
+            tables, len(classes), settings, observers=Observers(report), **dealing
+        )
+    result = run.summary | {"classes": classes, "notes": run.summary["notes"] + notes}
+    if not as_json:
+        _show(result)
+    show_summary(result, as_json)

@@ -1,0 +1,82 @@
+"""`secure-vfl schemes`."""
+
+from typing import Any
+
+import click
+
+from secure_vfl.cli import options
+from secure_vfl.cli.terminal import complain, say, show_json, show_table
+from secure_vfl.crypto import conformance
+from secure_vfl.crypto.registry import find_scheme, scheme_names
+from secure_vfl.crypto.scheme import Layout, Scheme
+from secure_vfl.errors import SecureVflError
+from secure_vfl.settings import KEY_BITS, CommonSettings
+from secure_vfl.units import in_bytes
+
+BULK = Layout(1, 1 << 15, 32)
+key_bits = click.option("--key-bits", type=int, default=KEY_BITS[0], help="[2048]")
+
+
+def _scheme(name: str, key_bits: int) -> Scheme:
+    return CommonSettings(scheme=name, key_bits=key_bits).schemes(linear=False)[name]
+
+
+def _describe(name: str, scheme: Scheme) -> dict[str, Any]:
+    key = scheme.generate().public
+    return {
+        "name": name,
+        "tier": scheme.tier,
+        "assumption": scheme.assumption,
+        "security_bits": scheme.security_bits,
+        "capacity_bits": key.capacity_bits,
+        "ciphertext_bytes": key.size(BULK._replace(columns=1)).exported_bytes,
+        "bytes_per_value": key.size(BULK).exported_bytes / BULK.columns,
+    }
+
+
+@click.group("schemes", invoke_without_command=True)
+@key_bits
+@options.as_json
+@click.pass_context
+def command(ctx: click.Context, key_bits: int, as_json: bool) -> None:
+    """List the cryptographic schemes, or check one."""
+    if ctx.invoked_subcommand:
+        return
+    CommonSettings(key_bits=key_bits)
+    listed, broken = [], {}
+    for name in scheme_names():
+        try:
+            listed.append(_describe(name, find_scheme(name)(key_bits)))
+        except Exception as error:  # A plug-in's fault must not hide the others.
+            ours = isinstance(error, SecureVflError)
+            broken[name] = str(error) if ours else f"the scheme {name} fails ({error!r})"
+            complain("warning", broken[name])
+    if as_json:
+        show_json({"schemes": listed, "unavailable": broken})
+        return
+    header = ["scheme", "tier", "assumes", "security", "capacity", "ciphertext", "a value"]
+    rows = [
+        [
+            *(x["name"], x["tier"], x["assumption"] or "nothing: it is no cipher"),
+            *(f"{x['security_bits']} bits", f"{x['capacity_bits']} bits"),
+            *(in_bytes(x["ciphertext_bytes"]), f"{x['bytes_per_value']:.1f} B"),
+        ]
+        for x in listed
+    ]
+    show_table(header, rows, left=3)
+    say(f"At --key-bits {key_bits}. The last column is for 32-bit values in a long vector.")
+
+
+@command.command("check")
+@click.argument("name")
+@key_bits
+def check(name: str, key_bits: int) -> None:
+    """Run the conformance kit on the scheme NAME."""
+    failed = []
+    for what, why in conformance.results(_scheme(name, key_bits)):
+        say(f"FAILED {what}: {why}" if why else f"ok     {what}")
+        failed += [what] if why else []
+    if failed:
+        raise SecureVflError(
+            f"{name} fails {len(failed)} check(s)", "do not use it until it passes"
+        )

@@ -1,0 +1,205 @@
+"""The conformance kit: what the protocols rely on in a scheme. It proves no security."""
+
+import contextlib
+import copy
+import pickle
+import random
+import re
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from secure_vfl.crypto.rehearsal import Rehearsal, layout_of
+from secure_vfl.crypto.scheme import Integers, Layout, LinearKey, Scheme
+from secure_vfl.errors import CapacityError, ProtocolError
+
+WIDTHS = 8, 40, 63, 64, 65, 83
+
+
+class NonconformanceError(AssertionError):
+    """So that pytest shows it as a failed check."""
+
+
+def _expect(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise NonconformanceError(otherwise)
+
+
+@contextlib.contextmanager
+def _refusal(error: type[Exception], what: str) -> Iterator[None]:
+    with contextlib.suppress(error):
+        yield
+        raise NonconformanceError(f"{what} did not raise {error.__name__}")
+
+
+def _narrowed(values: Integers, bits: int) -> Integers:
+    return values.astype(np.int64) if bits <= 64 else values
+
+
+def _edges(bits: int) -> Integers:
+    """Extremes side by side, so that a carry into a neighbour shows."""
+    top, source = (1 << bits - 1) - 1, random.Random(bits)
+    values = [top, -top, 0, -1, 1, top, top, -top, *(source.randint(-top, top) for _ in range(2))]
+    return np.array(values, object).reshape(2, 5)
+
+
+def _shares(total: Integers, bits: int) -> list[Integers]:
+    return [_narrowed(x, bits) for x in (total // 2, total // 3, total - total // 2 - total // 3)]
+
+
+def _widths(trial: Rehearsal) -> list[int]:
+    capacity = trial.server.capacity_bits
+    return [bits for bits in (*WIDTHS, capacity // 2) if bits < capacity] + [capacity]
+
+
+def sums_are_exact(trial: Rehearsal) -> None:
+    for bits in _widths(trial):
+        values, where = _edges(bits), f"at the edge of {bits} bits"
+        layout, total = layout_of(values, bits), trial.total(_shares(values, bits), bits)
+        _expect(np.array_equal(trial.revealed(total, layout), values), f"a sum is wrong {where}")
+        decrypted = trial.secret.decrypt(trial.delivered(total, layout))
+        _expect(np.array_equal(decrypted, values), f"`decrypt` is wrong {where}")
+
+
+def long_vectors_are_exact(trial: Rehearsal) -> None:
+    # Several ciphertexts' worth, however many values one holds.
+    length, one = 7, trial.server.size(Layout(1, 1, 20)).ciphertexts
+    while length < 10_000 and trial.server.size(Layout(1, length, 20)).ciphertexts <= 2 * one:
+        length = 2 * length + 1
+    values = np.random.default_rng(0).integers(1 - 2**19, 2**19, (1, length))
+    total = trial.total(_shares(values, 20), 20)
+    _expect(np.array_equal(trial.revealed(total, layout_of(values, 20)), values), "a sum is wrong")
+
+
+def a_partys_mask_survives_the_sum(trial: Rehearsal) -> None:
+    values, messages = _edges(40), []
+    for key, share in zip(trial.parties, _shares(values, 40), strict=True):
+        encrypted = key.encrypt(share, 40)
+        if key is trial.parties[-1]:
+            encrypted, unmask = key.mask(encrypted)
+        messages.append(key.export(encrypted))
+    layout = layout_of(values, 40)
+    opened = trial.secret.open(trial.delivered(trial.added(messages, layout), layout))
+    _expect(np.array_equal(unmask(opened), values), "a sum with one masked part is wrong")
+
+
+def values_beyond_capacity_are_refused(trial: Rehearsal) -> None:
+    key = trial.parties[0]
+    for bits in _widths(trial):
+        for value in (1 << bits - 1, -(1 << bits - 1) - 1, 1 << bits + 70):
+            with _refusal(CapacityError, f"encrypting a value beyond {bits} bits"):
+                key.encrypt(np.array([[value]], object), bits)
+    with _refusal(CapacityError, "a layout wider than `capacity_bits`"):
+        key.encrypt(np.zeros((1, 1), np.int64), key.capacity_bits + 1)
+
+
+def _differ(first: bytes, second: bytes) -> bool:
+    """Nearly everywhere, so that a fresh header on the same body does not pass."""
+    a, b = (np.frombuffer(data, np.uint8) for data in (first, second))
+    return len(a) == len(b) and bool((a != b).mean() > 0.75)
+
+
+def encryption_is_fresh(trial: Rehearsal) -> None:
+    shares = [np.full((3, 8), 7)] * 3
+    _expect(_differ(trial.sent(shares, 64)[0], trial.sent(shares, 64)[0]), "`encrypt` repeats")
+
+
+def export_is_fresh(trial: Rehearsal) -> None:
+    key, values = trial.server, np.full((3, 8), 7)
+    computed = {"a sum": trial.total([values] * 3, 64)}
+    if isinstance(key, LinearKey):
+        computed["`scale_rows`"] = key.scale_rows(np.full(3, 2), computed["a sum"])
+        computed["`tdot`"] = key.tdot(np.ones((3, 1), np.int64), computed["a sum"])
+    for what, encrypted in computed.items():
+        _expect(_differ(key.export(encrypted), key.export(encrypted)), f"`export` repeats {what}")
+
+
+def masks_are_fresh(trial: Rehearsal) -> None:
+    total, layout = trial.total([np.full((3, 8), 7)] * 3, 64), Layout(3, 8, 64)
+    opened = [trial.secret.open(trial.delivered(trial.server.mask(total)[0], layout)) for _ in "12"]
+    _expect(opened[0] != opened[1], "the key holder opens the same bytes twice")
+
+
+def sizes_are_as_stated(trial: Rehearsal) -> None:
+    for bits in (WIDTHS[0], trial.server.capacity_bits):
+        values = _edges(bits)
+        layout, messages = layout_of(values, bits), trial.sent(_shares(values, bits), bits)
+        masked, size = (
+            trial.server.mask(trial.added(messages, layout))[0],
+            trial.server.size(layout),
+        )
+        opened = trial.secret.open(trial.delivered(masked, layout))
+        _expect((len(messages[0]), len(opened)) == size[1:], "`size` misstates a length")
+
+
+def malformed_bytes_are_refused(trial: Rehearsal) -> None:
+    key, layout = trial.server, Layout(2, 5, 40)
+    messages = trial.sent(_shares(_edges(40), 40), 40)
+    for bad in (b"", messages[0][:-1], messages[0] + b"\0", messages[0] * 2):
+        with _refusal(ProtocolError, "loading bytes of the wrong length"):
+            key.load(bad, layout)
+    for byte in (b"\0", b"\xff"):  # In some schemes any bytes are a ciphertext.
+        with contextlib.suppress(ProtocolError):
+            key.load(byte * len(messages[0]), layout)
+    with _refusal(ProtocolError, "unmasking a short reply"):
+        key.mask(trial.added(messages, layout))[1](b"\1")
+    for bad in (b"\1", key.to_bytes() + b"\1"):
+        with _refusal(ProtocolError, "loading a malformed public key"):
+            trial.scheme.load_public(bad)
+
+
+def the_secret_key_stays_put(trial: Rehearsal) -> None:
+    shown = f"{trial.secret!r} {trial.secret!s}"
+    _expect(not re.search(r"[0-9a-fA-F]{20}|\\x", shown), "the secret key prints its numbers")
+    _expect(not hasattr(trial.secret, "to_bytes"), "the secret key has a wire format")
+    for serialise in (pickle.dumps, copy.copy, copy.deepcopy):
+        with _refusal(TypeError, f"{serialise.__name__} of the secret key"):
+            serialise(trial.secret)
+
+
+def products_are_exact(trial: Rehearsal) -> None:
+    _expect(isinstance(trial.server, LinearKey), "the public key is no LinearKey")
+    key, rng = trial.linear, np.random.default_rng(0)
+    for bits in (100, key.capacity_bits):
+        values = _edges(bits - 64).T
+        weights, matrix = np.array([1, -1, 0, 2**20, -3]), rng.integers(-(2**40), 2**40, (5, 3))
+        matrix[:, 1] = 0
+        data = trial.secret.public.export(trial.secret.encrypt(values, bits))
+        product = key.tdot(matrix, key.scale_rows(weights, key.load(data, layout_of(values, bits))))
+        expected = matrix.T.astype(object) @ (weights[:, None] * values)
+        opened = trial.revealed(product, layout_of(expected, bits))
+        _expect(np.array_equal(opened, expected), f"a product is wrong at {bits} bits")
+
+
+def checks_for(scheme: Scheme) -> list[Callable[[Rehearsal], None]]:
+    return [
+        sums_are_exact,
+        long_vectors_are_exact,
+        a_partys_mask_survives_the_sum,
+        *([products_are_exact] if scheme.tier == "linear" else []),
+        values_beyond_capacity_are_refused,
+        *([encryption_is_fresh, export_is_fresh, masks_are_fresh] if scheme.assumption else []),
+        sizes_are_as_stated,
+        malformed_bytes_are_refused,
+        the_secret_key_stays_put,
+    ]
+
+
+def results(scheme: Scheme) -> Iterator[tuple[str, str]]:
+    """Each check's name, and why it failed or an empty string. Each gets keys of its own."""
+    for check in checks_for(scheme):
+        name = check.__name__.replace("_", " ").replace("partys", "party's")
+        try:
+            check(Rehearsal(scheme))
+        except NonconformanceError as failure:
+            yield name, str(failure)
+        except Exception as error:
+            yield name, f"{type(error).__name__}: {error}"
+        else:
+            yield name, ""
+
+
+def check_scheme(scheme: Scheme) -> None:
+    """Raises an `AssertionError` that lists every check the scheme fails."""
+    failures = [f"{name}: {why}" for name, why in results(scheme) if why]
+    _expect(not failures, "; ".join(failures))

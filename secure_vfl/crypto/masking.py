@@ -1,0 +1,185 @@
+"""Secure sums with no homomorphic encryption: pairwise masks that cancel in the total.
+
+Every two members agree on a key by X25519. In each sum the earlier adds their ChaCha20 stream
+and the later subtracts it, as in Bonawitz et al., "Practical secure aggregation for
+privacy-preserving machine learning". The key holder is the last member and has no value, so a
+total stays hidden until it opens it. Keys last one job, and the nonce counts the job's sums.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+
+from secure_vfl.crypto import wide
+from secure_vfl.crypto.randomness import KEY_BYTES, Stream, fresh_key
+from secure_vfl.crypto.scheme import (
+    Integers,
+    Layout,
+    PublicKey,
+    Scheme,
+    SecretKey,
+    Size,
+    check_range,
+)
+from secure_vfl.errors import ProtocolError
+
+NONCE_BYTES, POINT_BYTES = 8, 32
+NOBODY = bytes(POINT_BYTES)
+
+
+def _point(private: X25519PrivateKey) -> bytes:
+    return private.public_key().public_bytes_raw()
+
+
+def _agree(private: X25519PrivateKey, other: bytes) -> bytes:
+    try:
+        shared = private.exchange(X25519PublicKey.from_public_bytes(other))
+    except ValueError:
+        raise ProtocolError("a masking key is not an X25519 public key") from None
+    context = b"secure-vfl/masking/" + b"".join(sorted([_point(private), other]))
+    return HKDF(SHA256(), KEY_BYTES, None, context).derive(shared)
+
+
+def _padded(words: Integers, key: bytes, nonce: int = 0, subtract: bool = False) -> Integers:
+    pad = Stream(key, nonce).words(words.size).reshape(words.shape)
+    return wide.add_words(words, pad, subtract)
+
+
+def _value_bytes(bits: int) -> int:
+    return -(-bits // 8)
+
+
+def _to_bytes(words: Integers, bits: int) -> bytes:
+    return words.view(np.uint8)[..., : _value_bytes(bits)].tobytes()
+
+
+def _to_words(data: bytes, layout: Layout) -> Integers:
+    """Extends each value's sign to whole words."""
+    rows, columns, width = layout.rows, layout.columns, _value_bytes(layout.bits)
+    if len(data) != rows * columns * width:
+        raise ProtocolError("a message holds the wrong number of values")
+    short = np.frombuffer(data, np.uint8).reshape(rows, columns, width)
+    full = np.empty((rows, columns, 8 * wide.word_count(layout.bits)), np.uint8)
+    full[..., :width], full[..., width:] = short, (short[..., -1:] >> 7) * 255
+    return full.view("<u8")
+
+
+def _decode(words: Integers, layout: Layout) -> Integers:
+    return wide.from_words(_to_words(_to_bytes(words, layout.bits), layout))
+
+
+@dataclass(frozen=True)
+class Padded:
+    words: Integers = field(repr=False)
+    layout: Layout
+    nonce: int
+    summed: bool = False
+    sealer: bytes = NOBODY
+    """A one-time key that shares one more pad with the key holder, so no two exports agree."""
+
+
+class MaskingKey(PublicKey[Padded]):
+    capacity_bits = 1024  # Any width would do.
+
+    def __init__(self, holder: bytes) -> None:
+        self._holder, self._private = holder, X25519PrivateKey.generate()
+        self._nonces = itertools.count()
+        self._pairs: list[tuple[bytes, bool]] = []
+        self.parties: Sequence[bytes] = ()
+        _agree(self._private, holder)
+
+    def to_bytes(self) -> bytes:
+        return self._holder
+
+    def introduce(self) -> bytes:
+        return _point(self._private)
+
+    def meet(self, introductions: Sequence[bytes]) -> None:
+        self.parties, members = introductions, [*introductions, self._holder]
+        if self.introduce() in members:
+            own = members.index(self.introduce())
+            others = [(place, point) for place, point in enumerate(members) if place != own]
+            self._pairs = [(_agree(self._private, point), place < own) for place, point in others]
+
+    def size(self, layout: Layout) -> Size:
+        length = layout.rows * layout.columns * _value_bytes(layout.bits)
+        return Size(0, NONCE_BYTES + POINT_BYTES + length, length)
+
+    def encrypt(self, values: Integers, bits: int) -> Padded:
+        if not self._pairs:
+            raise ProtocolError("this party's masking key is not among those that were announced")
+        self.check_capacity(bits)
+        check_range(values, bits)
+        words, nonce = wide.to_words(values, wide.word_count(bits)), next(self._nonces)
+        for key, later in self._pairs:
+            words = _padded(words, key, nonce, subtract=later)
+        return Padded(words, Layout(values.shape[0], values.shape[1], bits), nonce)
+
+    def add(self, left: Padded, right: Padded) -> Padded:
+        if left.nonce != right.nonce or {left.sealer, right.sealer} != {NOBODY}:
+            raise ProtocolError("masked values of different sums were sent together")
+        return replace(left, words=wide.add_words(left.words, right.words), summed=True)
+
+    def mask(self, encrypted: Padded) -> tuple[Padded, Callable[[bytes], Integers]]:
+        key, layout = fresh_key(), encrypted.layout
+
+        def unmask(opened: bytes) -> Integers:
+            return _decode(_padded(_to_words(opened, layout), key, subtract=True), layout)
+
+        return replace(encrypted, words=_padded(encrypted.words, key)), unmask
+
+    def export(self, encrypted: Padded) -> bytes:
+        words, sealer = encrypted.words, encrypted.sealer
+        if encrypted.summed:
+            once = X25519PrivateKey.generate()
+            words, sealer = _padded(words, _agree(once, self._holder)), _point(once)
+        nonce = encrypted.nonce.to_bytes(NONCE_BYTES, "little")
+        return nonce + sealer + _to_bytes(words, encrypted.layout.bits)
+
+    def load(self, data: bytes, layout: Layout) -> Padded:
+        if len(data) != self.size(layout).exported_bytes:
+            raise ProtocolError("a message holds the wrong number of values")
+        nonce, start = int.from_bytes(data[:NONCE_BYTES], "little"), NONCE_BYTES + POINT_BYTES
+        words = _to_words(data[start:], layout)
+        return Padded(words, layout, nonce, sealer=data[NONCE_BYTES:start])
+
+
+class MaskingSecret(SecretKey[Padded]):
+    public: MaskingKey
+
+    def __init__(self) -> None:
+        self._private = X25519PrivateKey.generate()
+        self.public = MaskingKey(_point(self._private))
+
+    def _unpadded(self, total: Padded) -> Integers:
+        words = total.words
+        for party in self.public.parties:
+            words = _padded(words, _agree(self._private, party), total.nonce, subtract=True)
+        if total.sealer == NOBODY:
+            return words
+        return _padded(words, _agree(self._private, total.sealer), subtract=True)
+
+    def decrypt(self, encrypted: Padded) -> Integers:
+        return _decode(self._unpadded(encrypted), encrypted.layout)
+
+    def open(self, masked: Padded) -> bytes:
+        return _to_bytes(self._unpadded(masked), masked.layout.bits)
+
+
+class Masking(Scheme):
+    tier, assumption = "sums", "Diffie–Hellman on Curve25519, with ChaCha20"
+
+    @property
+    def security_bits(self) -> int:
+        return 128
+
+    def generate(self) -> MaskingSecret:
+        return MaskingSecret()
+
+    def load_public(self, data: bytes) -> MaskingKey:
+        return MaskingKey(data)

@@ -1,0 +1,49 @@
+"""What the server keeps so that a broken run can go on. It is all in the server's ledger."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from secure_vfl.parties.storage import read_record, write_files
+
+VERSION = 1
+
+
+class State(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    version: int = VERSION
+    inputs: bytes = b""
+    """A digest of the job and of the parties' fingerprints."""
+    split_key: bytes = b""
+    rows: list[int] = []
+    weights: list[float] = []
+    gram: bytes = b""
+    reports: list[tuple[float, list[float]]] = []
+    """The loss and the gradient of each finished round."""
+
+
+@dataclass
+class Checkpoint:
+    path: Path | None = None
+    state: State = field(default_factory=State)
+    note: str = ""
+
+    def open(self, inputs: bytes) -> None:
+        """Takes up the saved state if it came from the same inputs."""
+        self.state = State(inputs=inputs)
+        if not (self.path and self.path.exists()):
+            return
+        saved = read_record(self.path, State, VERSION, "delete it to start afresh")
+        if saved.inputs == inputs:
+            self.state = saved
+            self.note = f"Resumed after round {len(saved.reports)}; costs count from there."
+        else:
+            self.note = "Started afresh: the settings or a party's data differ from the checkpoint."
+
+    def save(self) -> None:
+        if self.path:
+            write_files({self.path: msgspec.json.encode(self.state)}, mode=0o600)
+
+    def discard(self) -> None:
+        if self.path:
+            self.path.unlink(missing_ok=True)

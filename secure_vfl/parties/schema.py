@@ -1,0 +1,93 @@
+"""Public ranges and categories. With them no encoding depends on the data, and rows are bounded.
+
+A number maps to [-1, 1] and a category to one indicator, so each column adds at most 1 to ‖z‖².
+"""
+
+import math
+from pathlib import Path
+
+from msgspec import structs
+
+from secure_vfl.errors import DataError
+from secure_vfl.models.objective import LOGISTIC_TARGET
+from secure_vfl.parties.columns import LARGEST_NUMBER, MAX_LEVELS, level_key
+from secure_vfl.parties.encoding import Category, Encoding, Quantity
+from secure_vfl.parties.labels import Target
+from secure_vfl.parties.sheets import fold
+from secure_vfl.parties.storage import read_record
+from secure_vfl.parties.table import Reading, Table
+from secure_vfl.settings import Record, Schema, Settings, require
+
+VERSION = 1
+
+
+class SchemaFile(Record, frozen=True, kw_only=True):
+    version: int = VERSION
+    parties: Schema
+
+
+def read_schema(path: Path) -> Schema:
+    remedy = 'write [parties.NAME], then lines like age = [18, 90] and sex = ["f", "m"]'
+    schema = read_record(path, SchemaFile, VERSION, remedy).parties
+    for party, columns in schema.items():
+        for name, spec in columns.items():
+            if not _encoder(name, spec):
+                raise DataError(
+                    f"{path}: {name!r} of {party} is neither a range nor a list of categories",
+                    f"give two rising numbers, or 2 to {MAX_LEVELS} different texts in quotes",
+                )
+    return schema
+
+
+def _encoder(name: str, spec: list[float | str]) -> Quantity | Category | None:
+    texts = [value for value in spec if isinstance(value, str)]
+    if 2 <= len({*map(level_key, texts)}) == len(spec) <= MAX_LEVELS:
+        shares = dict.fromkeys(texts, 0.5)  # Two levels become ±1, and more become 0 or 1.
+        return Category(column=name, common=texts[0], shares=shares, standardised=len(texts) == 2)
+    low, high = map(float, spec) if len(spec) == 2 and not texts else (math.nan, math.nan)
+    if not -LARGEST_NUMBER <= low < high <= LARGEST_NUMBER:
+        return None
+    middle, half = (low + high) / 2, (high - low) / 2
+    return Quantity(column=name, kind="number", fill=middle, mean=middle, scale=half, clipped=True)
+
+
+def squared_norm(settings: Settings) -> int:
+    """B²: one for each listed column. The intercept takes the label's, and the target is extra."""
+    listed = sum(map(len, (settings.schema or {}).values()))
+    return listed + (1 if settings.model == "ridge" else int(LOGISTIC_TARGET**2))
+
+
+def with_categories(reading: Reading, settings: Settings, party: str) -> Reading:
+    """Codes that the schema lists as texts are categories, though they look like numbers."""
+    columns = (settings.schema or {}).get(party, {})
+    listed = [name for name, spec in columns.items() if isinstance(spec[0], str)]
+    listed = [name for name in listed if fold(name) != fold(reading.label)]
+    return structs.replace(reading, categorical=(*reading.categorical, *listed))
+
+
+def public_encoding(schema: Schema, party: str, table: Table) -> tuple[Encoding, Target | None]:
+    own = {fold(name): spec for name, spec in schema.get(party, {}).items()}
+    label = [table.labels.name] if table.labels else []
+    encoders = {}
+    for name in [*table.columns, *label]:
+        encoder = _encoder(name, own.get(fold(name), []))
+        if not encoder:
+            raise DataError(
+                f"{table.source}: the schema has no range or categories for {name!r}",
+                f"list it under [parties.{party}], or leave it out with --drop",
+            )
+        encoders[name] = encoder
+        if name in table.columns and table.columns[name].kind != encoder.kind:
+            raise DataError(
+                f"{table.source}: column {name!r} is a {table.columns[name].kind}, but the "
+                f"schema makes it a {encoder.kind}",
+                "correct the schema, or leave the column out with --drop",
+            )
+    target = None
+    if table.labels:
+        listed, target = encoders.pop(table.labels.name), Target.fit(table.labels)
+        if not target.classes:
+            require(listed.kind == "number", "ridge's label needs a range", "correct the schema")
+            _, mean, scale = listed.features[0]
+            target = structs.replace(target, mean=mean, scale=scale, clipped=True)
+    return Encoding(encoders=list(encoders.values())), target

@@ -1,0 +1,1 @@
+"""Forecasts: traffic from the protocols' formulas, and time from unit costs measured here."""

@@ -1,0 +1,87 @@
+"""The differentially private mode: one unweighted Gram pass, with noise from the key holder."""
+
+import math
+from asyncio import to_thread
+
+import numpy as np
+
+from secure_vfl.arrays import Floats
+from secure_vfl.crypto.privacy import discrete_gaussian, gram_variance
+from secure_vfl.crypto.scheme import Integers
+from secure_vfl.parties.schema import squared_norm
+from secure_vfl.protocols import gram
+from secure_vfl.protocols.bill import Bill
+from secure_vfl.protocols.fitting import Fit
+from secure_vfl.protocols.roles import KeyHolder, Party, Server
+from secure_vfl.protocols.sizes import Sizes
+from secure_vfl.protocols.views import Declaration, Leak, Who
+from secure_vfl.settings import Settings
+
+FEATURE_BITS = 16  # Far finer than the noise.
+TAIL = 40  # A sample is beyond this many deviations once in e^800 times.
+
+DECLARATION = Declaration(
+    {},
+    (
+        Leak(
+            Who.SERVER,
+            "the Gram matrix with discrete Gaussian noise; it and the model are differentially "
+            "private for each training row, at the stated epsilon and delta",
+        ),
+    ),
+    assumptions=(
+        "The schema was written without looking at the data. Each run spends the budget anew.",
+        "Differential privacy covers neither the number of rows, nor whose rows they are, nor "
+        "the scores of test rows and predicted rows.",
+    ),
+)
+
+
+def variance(settings: Settings) -> int:
+    """In units of the integers that are encrypted."""
+    bound = squared_norm(settings) << 2 * FEATURE_BITS
+    return gram_variance(bound, settings.epsilon or 0, settings.delta or 0)
+
+
+def deviation(settings: Settings) -> float:
+    return math.ldexp(math.sqrt(variance(settings)), -2 * FEATURE_BITS)
+
+
+def _pass(settings: Settings, sizes: Sizes) -> gram.Pass:
+    unweighted = Sizes(sizes.sampled, sizes.sampled, sizes.widths)
+    return gram.Pass(unweighted, FEATURE_BITS, TAIL * deviation(settings))
+
+
+def symmetric_noise(size: int, variance: int) -> Integers:
+    """Mirrored entries get the same noise, so that only one triangle is ever opened."""
+    noise = np.zeros((size, size), object)
+    for i, j in zip(*np.triu_indices(size), strict=True):
+        noise[i, j] = noise[j, i] = discrete_gaussian(variance)
+    return noise
+
+
+def repaired(noisy: Floats, deviation: float) -> Floats:
+    """Raises the features' eigenvalues to the noise's own size, below which they mean nothing."""
+    values, vectors = np.linalg.eigh(noisy[:-1, :-1])
+    floor, matrix = deviation * math.sqrt(len(values)), noisy.copy()
+    matrix[:-1, :-1] = vectors * np.maximum(values, floor) @ vectors.T
+    return matrix
+
+
+async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
+    noisy = await gram.open_gram(me, _pass(me.settings, sizes), np.ones_like(weights))
+    matrix = repaired(noisy, deviation(me.settings))
+    return await gram.solve(me, sizes, matrix * sizes.rows / sizes.sampled)
+
+
+async def party(me: Party, sizes: Sizes, block: Floats) -> None:
+    await gram.contribute(me, _pass(me.settings, sizes), block)
+
+
+async def key_holder(me: KeyHolder, sizes: Sizes) -> None:
+    noise = await to_thread(symmetric_noise, sizes.columns + 1, variance(me.settings))
+    await gram.decrypt(me, _pass(me.settings, sizes), noise)
+
+
+def cost(bill: Bill, sizes: Sizes, rounds: int) -> None:
+    gram.pass_cost(bill, _pass(bill.settings, sizes))

@@ -1,0 +1,52 @@
+"""Going on after a break. Only the server keeps state; keys, masks and shuffles are all new."""
+
+import hashlib
+from asyncio import to_thread
+
+import msgspec
+
+from secure_vfl.net.messages import Message
+from secure_vfl.parties.table import Table
+from secure_vfl.protocols.bill import Bill
+from secure_vfl.protocols.roles import Client, Party, Server
+from secure_vfl.protocols.views import Declaration, Leak, Who
+
+
+class Fingerprint(Message, frozen=True):
+    digest: bytes
+
+
+class Step(Message, frozen=True):
+    needed: bool
+
+
+FINGERPRINTS = Declaration(
+    {Who.SERVER: (Fingerprint,)},
+    (Leak(Who.SERVER, "whether each party's data is the same as in an earlier run"),),
+)
+STEPS = Declaration({Who.PARTY | Who.KEY_HOLDER: (Step,)})
+
+
+async def server(me: Server) -> None:
+    digests = [(await channel.receive(Fingerprint)).digest for channel in me.parties]
+    inputs = msgspec.msgpack.encode([me.seat.job, digests], order="deterministic")
+    me.seat.checkpoint.open(hashlib.sha256(inputs).digest())
+
+
+async def party(me: Party, table: Table) -> None:
+    # Ed25519 is deterministic, so this repeats. Without the party's key no guess can be tested.
+    signature = me.seat.credentials.sign(b"fingerprint/" + await to_thread(table.digest))
+    await me.server.send(Fingerprint(hashlib.sha256(signature).digest()))
+
+
+async def announce_step(me: Server, needed: bool) -> bool:
+    await me.tell_everyone(Step(needed))
+    return needed
+
+
+async def step_is_needed(me: Client) -> bool:
+    return (await me.server.receive(Step)).needed
+
+
+def step_cost(bill: Bill) -> None:
+    bill.note(Step(needed=True), bill.parties + 1)

@@ -1,0 +1,1 @@
+"""Turns benchmark results into one self-contained page."""

@@ -1,0 +1,25 @@
+"""All that a scheme in another package needs: the interface, and the conformance kit."""
+
+from secure_vfl.crypto.conformance import check_scheme
+from secure_vfl.crypto.scheme import (
+    Integers,
+    Layout,
+    LinearKey,
+    PublicKey,
+    Scheme,
+    SecretKey,
+    Size,
+    check_range,
+)
+
+__all__ = [
+    "Integers",
+    "Layout",
+    "LinearKey",
+    "PublicKey",
+    "Scheme",
+    "SecretKey",
+    "Size",
+    "check_range",
+    "check_scheme",
+]

@@ -1,0 +1,155 @@
+import os
+import re
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+import pytest
+from federations import EXAMPLE_FILES, JOBS, PLAIN, flags, synthetic, train
+
+from secure_vfl.crypto import conformance
+from secure_vfl.crypto.bigint.ring import flatten
+from secure_vfl.crypto.okamoto_uchiyama import OkamotoUchiyama
+from secure_vfl.crypto.packing import pack
+from secure_vfl.crypto.paillier import Paillier, PaillierKey
+from secure_vfl.crypto.registry import find_scheme, scheme_names
+from secure_vfl.crypto.rehearsal import Rehearsal
+from secure_vfl.crypto.residues import Residues, Trace
+from secure_vfl.errors import ProtocolError
+from secure_vfl.schemes import Layout, check_scheme
+
+NAMES = [name for name in scheme_names() if name != "bfv" or find_spec("tenseal")]
+LINEAR = [name for name in NAMES if find_scheme(name).tier == "linear" and "plain" not in name]
+TRAIN = ["train", *flags(EXAMPLE_FILES), "--id", "person", "--label", "frequent"]
+
+
+def short_key(name):
+    return {"key_bits": 1024 if name == "okamoto-uchiyama" else 512, "insecure_short_key": True}
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_scheme_conforms(name):
+    check_scheme(find_scheme(name)(short_key(name)["key_bits"]))
+
+
+@pytest.mark.parametrize("name", ["damgard-jurik", "okamoto-uchiyama"])
+@pytest.mark.parametrize("bits", [2048, 4096])
+def test_real_key_sizes_are_exact(name, bits):
+    conformance.products_are_exact(Rehearsal(find_scheme(name)(bits)))
+
+
+def failures(key_type):
+    scheme = type("Broken", (Paillier,), {"public_type": key_type})(512)
+    return {name for name, why in conformance.results(scheme) if why}
+
+
+def test_the_kit_catches_a_deterministic_scheme():
+    class Deterministic(PaillierKey):
+        def fresh_noise(self, count):
+            return flatten([1] * count, self.modulus.width)
+
+    assert failures(Deterministic) == {"encryption is fresh", "export is fresh"}
+
+
+def test_the_kit_catches_schemes_that_wrap_around():
+    class Unchecked(PaillierKey):
+        def encrypt(self, values, bits):
+            flat = self.embed(pack(values, bits, self.slots(bits)))
+            return Residues(flat, Layout(*values.shape, bits), Trace.ORIGIN)
+
+    class Boastful(PaillierKey):
+        def __init__(self, *arguments):
+            super().__init__(*arguments)
+            self.capacity_bits += 2
+
+    assert failures(Unchecked) == {"values beyond capacity are refused"}
+    assert "sums are exact" in failures(Boastful)
+
+
+@pytest.mark.parametrize("name", LINEAR)
+@pytest.mark.parametrize(("model", "protocol"), [JOBS[0], JOBS[1], JOBS[4]])
+def test_every_linear_scheme_gives_the_plain_model(name, model, protocol):
+    x, y = synthetic(model, rows=70, columns=4)
+    options = {"model": model, "protocol": protocol, "coreset": 40, "max_rounds": 3}
+    plain, secure = train(x, y, **options), train(x, y, scheme=name, **options, **short_key(name))
+    assert np.array_equal(plain.server.fit.coefficients, secure.server.fit.coefficients)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_scheme_gives_the_same_coreset_and_scores(name):
+    x, y = synthetic("logistic", rows=90, columns=4)
+    options = {"model": "logistic", "sampler": "two-stage", "coreset": 45, "test_fraction": 0.2}
+    options |= {"max_rounds": 2, **PLAIN}
+    plain, secure = (
+        train(x, y, **options),
+        train(x, y, sum_scheme=name, **options, **short_key(name)),
+    )
+    assert all(map(np.array_equal, plain.server.coreset, secure.server.coreset))
+    assert plain.parties["party1"].test == secure.parties["party1"].test
+
+
+def test_okamoto_uchiyama_refuses_the_decryption_that_would_give_its_key_away():
+    secret = OkamotoUchiyama(1024).generate()
+    key, data = secret.public, secret.public.to_bytes()
+    g = int.from_bytes(data[len(data) // 2 :], "little")
+    oversized = flatten([pow(g, 1 << 500, int(key.n))], key.modulus.width).tobytes()
+    with pytest.raises(ProtocolError, match="oversized"):
+        secret.open(key.load(oversized, Layout(1, 1, 8)))
+    assert OkamotoUchiyama(2048).generate().public.n.bit_length() >= 3 * 704 - 1
+
+
+def test_masks_hide_each_part_even_from_the_key_holder():
+    trial, layout = Rehearsal(find_scheme("masking")(2048)), Layout(1, 50, 64)
+    first, second = (trial.sent([np.zeros((1, 50), np.int64)] * 3, 64) for _ in range(2))
+    assert trial.secret.decrypt(trial.added(first[:2], layout)).all()
+    assert not trial.secret.decrypt(trial.added(first, layout)).any()
+    with pytest.raises(ProtocolError, match="different sums"):
+        trial.added([first[0], second[1]], layout)
+
+
+def test_a_missing_tier_is_refused_before_any_file_is_read(cli):
+    missing = ["train", "--party", "a=no.csv", "--party", "b=no.csv", "--id", "i", "--label", "y"]
+    assert "--sum-scheme masking" in cli.error(*missing, "--model", "ridge", "--scheme", "masking")
+
+
+def test_the_command_lists_and_checks_schemes(cli):
+    listed = {entry["name"]: entry for entry in cli.json("schemes")["schemes"]}
+    assert listed["paillier"]["ciphertext_bytes"] == 512
+    assert (listed["masking"]["tier"], listed["masking"]["security_bits"]) == ("sums", 128)
+    assert "sums are exact" in cli.ok("schemes", "check", "masking")
+
+
+def test_the_documented_plug_in_installs_and_runs(tmp_path):
+    page = (Path(__file__).parent.parent / "docs" / "plug-in.md").read_text()
+    files = dict(re.findall(r"`([\w.]+)`:\n\n```\w+\n(.*?)```", page, re.DOTALL))
+    assert sum(text.count("\n") for text in files.values()) < 100
+    source, site = tmp_path / "source", tmp_path / "site"
+    source.mkdir()
+    for name, text in files.items():
+        (source / name).write_text(text)
+    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--quiet"]
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", *offline, "-t", site, source], check=True
+    )
+    (site / "broken-1.dist-info").mkdir()
+    (site / "broken-1.dist-info" / "METADATA").write_text("Name: broken\nVersion: 1\n")
+    (site / "broken-1.dist-info" / "entry_points.txt").write_text(
+        "[secure_vfl.schemes]\nbroken = nowhere:Nothing\n"
+    )
+
+    def run(*arguments):
+        command = [sys.executable, "-m", *map(str, arguments)]
+        environment = os.environ | {"PYTHONPATH": str(site)}
+        return subprocess.run(command, env=environment, cwd=source, capture_output=True, text=True)
+
+    job = ["--model", "ridge", "--coreset", 12, "--min-support", 0, "--test-fraction", 0]
+    job += ["--key-bits", 512, "--insecure-short-key", "--sum-scheme", "tiny"]
+    assert "1 passed" in run("pytest", "test_tiny.py").stdout
+    assert "The scheme tiny rests on" in run("secure_vfl", *TRAIN, *job).stdout
+    assert run("secure_vfl", "plan", "--rows", 100, "--columns", 4, *job).returncode == 0
+    listing = run("secure_vfl", "schemes")
+    assert listing.returncode == 0
+    assert "tiny" in listing.stdout
+    assert "broken cannot be loaded" in listing.stderr
