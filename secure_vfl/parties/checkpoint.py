@@ -17,6 +17,8 @@ class State(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     split_key: bytes = b""
     rows: list[int] = []
     weights: list[float] = []
+    start: list[float] = []
+    """The first point to try, if a pilot gave one."""
     gram: bytes = b""
     reports: list[tuple[float, list[float]]] = []
     """The loss and the gradient of each finished round."""

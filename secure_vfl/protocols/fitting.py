@@ -10,6 +10,7 @@ import numpy as np
 from secure_vfl.arrays import Floats
 from secure_vfl.models.objective import RIDGE, TAYLOR, Penalty, SquaredLoss
 from secure_vfl.models.optimisers import COEFFICIENT_CAP, Optimiser
+from secure_vfl.net.channel import Channel
 from secure_vfl.net.messages import Message
 from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.roles import Client, Party, Server
@@ -69,10 +70,10 @@ async def send_coefficients(me: Server, sizes: Sizes, q: Floats) -> None:
         await channel.send(Coefficients(q[sizes.own(place)].tolist()))
 
 
-async def receive_coefficients(me: Party, sizes: Sizes, cap: float = np.inf) -> Floats:
-    q = np.array((await me.server.receive(Coefficients)).values)
-    if len(q) != sizes.widths[me.place] or not np.abs(q).sum() < cap:
-        raise me.server.breach("coefficients of the wrong number or size")
+async def receive_coefficients(channel: Channel, count: int, cap: float = np.inf) -> Floats:
+    q = np.array((await channel.receive(Coefficients)).values)
+    if len(q) != count or not np.abs(q).sum() < cap:
+        raise channel.breach("coefficients of the wrong number or size")
     return q
 
 
@@ -110,7 +111,7 @@ async def rounds(me: Client) -> AsyncIterator[int]:
 async def points(me: Party, sizes: Sizes) -> AsyncIterator[Floats]:
     """This party's coefficients, round by round."""
     async for _ in rounds(me):
-        yield await receive_coefficients(me, sizes, COEFFICIENT_CAP)
+        yield await receive_coefficients(me.server, sizes.widths[me.place], COEFFICIENT_CAP)
 
 
 def coefficients_cost(bill: Bill, sizes: Sizes) -> None:

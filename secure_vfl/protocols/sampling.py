@@ -14,7 +14,7 @@ from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.coreset import Coreset, Sample
 from secure_vfl.protocols.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.sizes import Sizes
-from secure_vfl.protocols.trainers import Course
+from secure_vfl.protocols.trainers import Course, Fitted, starts_warm
 from secure_vfl.protocols.views import Declaration
 from secure_vfl.settings import Settings
 
@@ -29,7 +29,10 @@ class Sampled(NamedTuple):
 def declarations(settings: Settings) -> list[Declaration]:
     if settings.sampler == UNIFORM:
         return [coreset.UNIFORM_DECLARATION]
-    return [coreset.DECLARATION, *([two_stage.DECLARATION] * (settings.sampler == TWO_STAGE))]
+    if settings.sampler != TWO_STAGE:
+        return [coreset.DECLARATION]
+    warm = [two_stage.WARM_START] if starts_warm(settings) else []
+    return [coreset.DECLARATION, two_stage.DECLARATION, *warm]
 
 
 def draws_for(settings: Settings, sizes: Sizes) -> int | None:
@@ -57,18 +60,19 @@ async def server(me: Server, rows: int) -> Sampled:
     return Sampled(offered, drawn, pilot)
 
 
-async def party(me: Party, holding: Holding) -> Rows:
+async def party(me: Party, holding: Holding) -> tuple[Rows, Fitted | None]:
+    """The sample and, if there was one, the pilot."""
     rows, features = len(holding.table), await to_thread(lambda: holding.encoding.features)
     settings, offered = me.settings, await announce.party(me, rows, rows, len(features))
     draws, needed = draws_for(settings, offered), await resume.step_is_needed(me)
     if draws is None:
-        return np.arange(rows)
+        return np.arange(rows), None
     if settings.sampler == UNIFORM or not needed:
-        return await coreset.receive_sample(me.server, rows)
+        return await coreset.receive_sample(me.server, rows), None
     if settings.sampler == TWO_STAGE:
         return await two_stage.party(me, holding, draws)
     scores = await to_thread(holding.scores, settings.sampler, settings.strength)
-    return await coreset.party_draw(me, scores, draws, await coreset.party_total(me, scores))
+    return await coreset.party_draw(me, scores, draws, await coreset.party_total(me, scores)), None
 
 
 async def key_holder(me: KeyHolder) -> Sizes:

@@ -101,6 +101,8 @@ async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
     loss_at_zero, linear, hessian = gram.expand_at_zero(matrix, TAYLOR)  # linear = -XᵀW(y - ½)
     penalty = fitting.penalty_for(me.settings, sizes)
     optimiser = LogisticBfgs(loss_at_zero, linear, hessian, penalty, me.settings.tol)
+    if start := me.seat.checkpoint.state.start:
+        optimiser.point = np.array(start)
 
     async def evaluate() -> tuple[float, Floats]:
         await me.tell_parties(shuffle := Shuffle(fresh_key()))  # 1.

@@ -87,7 +87,7 @@ async def server(me: Server) -> Trained:
     rows, test_rows = await split.server(me)
     offered, coreset, pilot = await sampling.server(me, rows)
     me.meter.enter("train", f"on {len(coreset.rows):,} rows")
-    shape, fit = await trainers.server(me, rows, coreset)
+    shape, fit = await trainers.server(me, rows, coreset, piloted=bool(pilot))
     await prediction.server(me, test_rows)
     extent = Extent(offered, pilot, Course(shape, fit.rounds), test_rows, blinded_ids)
     return Trained(extent, coreset, fit)
@@ -108,7 +108,7 @@ def cost(bill: Bill, extent: Extent) -> None:
     split.cost(bill, extent.offered.rows + extent.test_rows)
     sampling.cost(bill, extent.offered, extent.final.sizes.sampled, extent.pilot)
     bill.phase = "train"
-    trainers.cost(bill, extent.final)
+    trainers.cost(bill, extent.final, piloted=bool(extent.pilot))
     bill.phase = "predict" if extent.test_rows else "train"
     prediction.cost(bill, extent.test_rows)
 
@@ -125,8 +125,8 @@ async def party(
         await resume.party(me, table)
     train, test = (table.take(rows) for rows in await split.party(me, len(table)))
     holding = await to_thread(hold, train, me.seat.name, me.settings.schema)
-    sample = await sampling.party(me, holding)
-    encoding, coefficients, intercept = await trainers.party(me, holding, sample)
+    sample, pilot = await sampling.party(me, holding)
+    encoding, coefficients, intercept = await trainers.party(me, holding, sample, pilot)
     part = ModelPart(
         run=me.run,
         party=me.seat.name,

@@ -14,10 +14,11 @@ from secure_vfl.parties.holding import Holding
 from secure_vfl.protocols import coreset, trainers
 from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.coreset import Coreset, Sample
+from secure_vfl.protocols.fitting import Coefficients
 from secure_vfl.protocols.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.secure_sum import SecureSum
 from secure_vfl.protocols.sizes import Sizes
-from secure_vfl.protocols.trainers import Course
+from secure_vfl.protocols.trainers import Course, Fitted
 from secure_vfl.protocols.views import Declaration, Leak, Who, two_parties
 from secure_vfl.settings import AnyJob, Settings
 
@@ -68,6 +69,7 @@ DECLARATION = Declaration(
         Leak(Who.EVERYONE, "TWO-STAGE: all that training shows it, once more for the pilot"),
     ),
 )
+WARM_START = Declaration({Who.SERVER: (Coefficients,)})
 
 
 def margin_sum(rows: int) -> SecureSum:
@@ -105,7 +107,7 @@ async def server(me: Server, rows: int, draws: int) -> tuple[Coreset, Course]:
     return Coreset(sample, second_stage.weights(hazards)), Course(sizes, fit.rounds)
 
 
-async def party(me: Party, holding: Holding, draws: int) -> Rows:
+async def party(me: Party, holding: Holding, draws: int) -> tuple[Rows, Fitted]:
     settings, table, target = me.settings, holding.table, holding.target
     rows, first = len(table), second_stage.pilot_draws(draws)
     scores = await to_thread(holding.scores, PAPERS_SAMPLERS[settings.model], settings.strength)
@@ -114,11 +116,11 @@ async def party(me: Party, holding: Holding, draws: int) -> Rows:
         classes = table.labels.values if table.labels.classes else np.zeros(rows)
         chances += second_stage.balancing(classes) / 2
     pilot = await coreset.party_draw(me, chances, first, total=1)
-    encoding, q, intercept = await trainers.party(
-        me.aside(pilot_settings(settings)), holding, pilot
-    )
+    model = await trainers.party(me.aside(pilot_settings(settings)), holding, pilot)
 
-    margins = await to_thread(encoding.margins, table, q) + intercept  # 3.
+    margins = (
+        await to_thread(model.encoding.margins, table, model.coefficients) + model.intercept
+    )  # 3.
     margins = margins.clip(-MARGIN_BOUND, MARGIN_BOUND)
     leverage = rows * await to_thread(holding.scores, LEVERAGE, settings.strength)
     leverage, hazards = np.minimum(leverage, LEVERAGE_BOUND), first * chances
@@ -137,7 +139,7 @@ async def party(me: Party, holding: Holding, draws: int) -> Rows:
         await leverage_sum(rows).contribute(me, leverage)
     sample = np.union1d(pilot, await coreset.receive_sample(me.server, rows))
     await hazard_sum(len(sample), draws).contribute(me, hazards[sample])  # 5.
-    return sample
+    return sample, model
 
 
 async def key_holder(me: KeyHolder, offered: Sizes, draws: int) -> None:
