@@ -22,3 +22,7 @@ class CapacityError(SecureVflError, ValueError):
 
 class ProtocolError(SecureVflError):
     """A peer sent something that the protocol does not allow, or went away."""
+
+
+class ConnectionLostError(ProtocolError):
+    pass

@@ -2,7 +2,9 @@
 
 import importlib
 import io
+import os
 import sys
+import threading
 from importlib.metadata import version
 
 import click
@@ -26,6 +28,7 @@ COMMANDS = (
     "run",
     "horizontal",
 )
+GRACE = 0.5  # seconds
 
 
 class _Commands(click.Group):
@@ -81,4 +84,9 @@ def run(arguments: list[str]) -> int:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    if code := run(sys.argv[1:]):
+        # A thread may be deep in arithmetic that nobody needs now. Do not wait long for it.
+        timer = threading.Timer(GRACE, os._exit, [code])
+        timer.daemon = True
+        timer.start()
+    sys.exit(code)

@@ -67,7 +67,7 @@ def show_cost(summary: Summary) -> None:
     show_table(["phase", "traffic", "ciphertexts", "time"], cells)
 
 
-def show_ledger(summary: Summary) -> None:
+def show_ledger(summary: Summary, tense: str = "learned") -> None:
     """Lists each fact once, under all the roles that learned it."""
     learners: dict[str, list[str]] = {}
     for role, facts in summary["ledger"].items():
@@ -76,8 +76,11 @@ def show_ledger(summary: Summary) -> None:
     groups: dict[str, list[str]] = {}
     for fact, roles in learners.items():
         everyone = len(roles) == len(summary["ledger"])
+        others = [role for role in roles if role not in summary["parties"]]
+        if len(roles) - len(others) == len(summary["parties"]):
+            roles = [*others, "every party"]
         groups.setdefault("every role" if everyone else ", ".join(roles), []).append(fact)
-    heading("Ledger: what each role learned")
+    heading(f"Ledger: what each role {tense}")
     for who, facts in groups.items():
         show_list(f"{who}:", facts)
     for party, columns in summary.get("left_out", {}).items():
@@ -95,6 +98,8 @@ def show_summary(summary: Summary, as_json: bool) -> None:
         return
     if "coreset_rows" in summary:
         _show_training(summary)
+    elif summary.get("test"):
+        say(f"On the test rows: {describe_metrics(summary['test'])}")
     if "coefficients" in summary:
         _show_coefficients(summary)
     if summary["notes"]:

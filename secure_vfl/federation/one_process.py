@@ -11,13 +11,13 @@ from msgspec import structs
 
 from secure_vfl.arrays import Floats
 from secure_vfl.crypto.signatures import trial_credentials
-from secure_vfl.federation.seating import seat_for
+from secure_vfl.federation.seating import play, seat_for
 from secure_vfl.net.channel import Delivery
 from secure_vfl.net.links import linked_pair
 from secure_vfl.net.meter import Meter
 from secure_vfl.parties.model_part import ModelPart
 from secure_vfl.parties.table import Table
-from secure_vfl.protocols import keys, scoring, training
+from secure_vfl.protocols import scoring, training
 from secure_vfl.protocols.roles import KeyHolder, Party, Seat, Server, Sight
 from secure_vfl.protocols.scoring import Scored
 from secure_vfl.protocols.training import Share, Trained
@@ -88,17 +88,13 @@ def run_roles(
     parties: Mapping[str, Callable[[Party], Awaitable[P]]],
     observers: Observers = UNOBSERVED,
 ) -> Outcome[S, P]:
-    async def play(setup: Awaitable[Any], role: Callable[[Any], Awaitable[T]]) -> T:
-        return await role(await setup)
-
     async def main() -> Outcome[S, P]:
         seats = _seats(job, declarations, observers)
         async with asyncio.TaskGroup() as group:
-            served = group.create_task(play(keys.server(seats[SERVER]), server))
-            group.create_task(play(keys.key_holder(seats[KEY_HOLDER]), key_holder))
+            served = group.create_task(play(seats[SERVER], server))
+            group.create_task(play(seats[KEY_HOLDER], key_holder))
             tasks = {
-                name: group.create_task(play(keys.party(seats[name]), party))
-                for name, party in parties.items()
+                name: group.create_task(play(seats[name], party)) for name, party in parties.items()
             }
         results = {name: task.result() for name, task in tasks.items()}
         return Outcome(job, served.result(), results, seats[SERVER].meter)

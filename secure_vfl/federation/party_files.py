@@ -1,4 +1,4 @@
-"""Reads every party's file on one machine, and joins them on their IDs."""
+"""Reads the parties' files and, if they are all on one machine, joins them on their IDs."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,9 +10,9 @@ from secure_vfl.errors import DataError
 from secure_vfl.parties.ids import join
 from secure_vfl.parties.model_part import ModelPart, load_part
 from secure_vfl.parties.schema import with_categories
-from secure_vfl.parties.sheets import Sheet, read_sheet, suggestion
+from secure_vfl.parties.sheets import Sheet, fold, read_sheet, suggestion
 from secure_vfl.parties.table import Reading, Table, prediction_table, training_table
-from secure_vfl.settings import Job, Roster, Settings
+from secure_vfl.settings import Job, Roster, Settings, require
 
 
 def _holders(sheets: Mapping[str, Sheet], column: str, option: str) -> list[str]:
@@ -24,6 +24,35 @@ def _holders(sheets: Mapping[str, Sheet], column: str, option: str) -> list[str]
     return holders
 
 
+def readings_for(
+    files: Mapping[str, Path], reading: Reading, settings: Settings | None = None
+) -> tuple[dict[str, Reading], dict[str, Sheet]]:
+    """Gives each party the options that name its own columns. Each must name somebody's."""
+    wanted = {
+        name: with_categories(reading, settings, name) if settings else reading for name in files
+    }
+    sheets = {name: read_sheet(files[name], own.id, own.in_memory) for name, own in wanted.items()}
+    for option, columns in [("--drop", reading.drop), ("--categorical", reading.categorical)]:
+        for column in columns:
+            _holders(sheets, column, option)
+    holders = _holders(sheets, reading.label, "--label") if reading.label else []
+    if len(holders) > 1:
+        raise DataError(
+            f"{files[holders[0]]}, {files[holders[1]]}: both have the label {reading.label!r}",
+            "keep it in one file, and remove or rename it in the other",
+        )
+    readings = {
+        name: structs.replace(
+            own,
+            label=own.label * (name in holders),
+            drop=tuple(filter(sheets[name].has, own.drop)),
+            categorical=tuple(filter(sheets[name].has, own.categorical)),
+        )
+        for name, own in wanted.items()
+    }
+    return readings, sheets
+
+
 def read_for_training(
     files: Mapping[str, Path],
     reading: Reading,
@@ -31,24 +60,28 @@ def read_for_training(
     operators: Mapping[str, str] = {},
 ) -> tuple[Job, dict[str, Table]]:
     """Joins the tables here, unless the job is to align them privately."""
-    Roster(parties=tuple(files), operators={**operators})  # Refuses before anything is read.
-    readings = {name: with_categories(reading, settings, name) for name in files}
-    sheets = {
-        name: read_sheet(files[name], own.id, own.in_memory) for name, own in readings.items()
-    }
-    for option, columns in [("--drop", reading.drop), ("--categorical", reading.categorical)]:
-        for column in columns:
-            _holders(sheets, column, option)
-    label_party, *others = _holders(sheets, reading.label, "--label")
-    if others:
-        raise DataError(
-            f"{files[label_party]}, {files[others[0]]}: both have the label {reading.label!r}",
-            "keep it in one file, and remove or rename it in the other",
-        )
+    roster = Roster(parties=tuple(files), operators={**operators})
+    require(bool(fold(reading.label)), "the label has no name", "name it with --label")
+    readings, sheets = readings_for(files, reading, settings)
     tables = {n: training_table(sheets.pop(n), own, settings.model) for n, own in readings.items()}
-    roster = Roster(parties=tuple(files), label_party=label_party, operators={**operators})
-    job = Job(settings=settings, roster=roster)
+    label_party = next(name for name, own in readings.items() if own.label)
+    job = Job(settings=settings, roster=structs.replace(roster, label_party=label_party))
     return job, tables if settings.align == "private" else joined(tables, common_rows(tables))
+
+
+def read_own(path: Path, reading: Reading, job: Job, party: str) -> Table:
+    """One party's file, on its own machine."""
+    require(
+        bool(reading.label) == (party == job.roster.label_party),
+        f"the federation's label party is {job.roster.label_party}, and role.toml disagrees",
+        "set `label` there at that party, and nowhere else",
+    )
+    readings, sheets = readings_for({party: path}, reading, job.settings)
+    return training_table(sheets[party], readings[party], job.settings.model)
+
+
+def read_for_scoring(path: Path, reading: Reading, part: ModelPart) -> Table:
+    return prediction_table(read_sheet(path, reading.id), reading, part.encoding.kinds)
 
 
 def read_for_prediction(
@@ -64,7 +97,7 @@ def read_for_prediction(
     tables = {}
     for name, part in parts.items():
         own = structs.replace(Reading(id=part.id_column), **reading)
-        tables[name] = prediction_table(read_sheet(files[name], own.id), own, part.encoding.kinds)
+        tables[name] = read_for_scoring(files[name], own, part)
     return parts, tables
 
 

@@ -23,18 +23,21 @@ def one_process_note(job: Job) -> str:
     return f"All roles ran in one process, and the files were {how[job.settings.align]}."
 
 
-def of_run(job: AnyJob, declarations: Sequence[Declaration], meter: Meter) -> Summary:
+def of_job(job: AnyJob, declarations: Sequence[Declaration]) -> Summary:
     return {
         "version": VERSION,
         "settings": msgspec.to_builtins(job.settings),
         "parties": list(job.roster.parties),
         "label_party": job.roster.label_party,
-        **meter.cost(),
         "ledger": ledger(job, declarations),
         "assumptions": assumptions(job, declarations),
         "notes": [],
         "warnings": [],
     }
+
+
+def of_run(job: AnyJob, declarations: Sequence[Declaration], meter: Meter) -> Summary:
+    return of_job(job, declarations) | meter.cost()
 
 
 def of_server(job: Job, trained: Trained, meter: Meter) -> Summary:

@@ -44,7 +44,7 @@ class Checkpoint:
 
     def save(self) -> None:
         if self.path:
-            write_files({self.path: msgspec.json.encode(self.state)}, mode=0o600)
+            write_files({self.path: msgspec.json.encode(self.state)}, private=[self.path])
 
     def discard(self) -> None:
         if self.path:

@@ -5,7 +5,8 @@ import io
 import os
 import re
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -32,7 +33,7 @@ def check_output_file(path: Path, inputs: Iterable[Path]) -> None:
         raise DataError(f"{path}: writing it would destroy an input", "choose another --out")
 
 
-def write_files(contents: Mapping[Path, bytes], mode: int = 0o666) -> None:
+def write_files(contents: Mapping[Path, bytes], private: Collection[Path] = ()) -> None:
     """No file takes its place until all are on disk."""
     staged = {path: path.with_name(f".{secrets.token_hex(8)}.partial") for path in contents}
     try:
@@ -40,7 +41,8 @@ def write_files(contents: Mapping[Path, bytes], mode: int = 0o666) -> None:
             path.parent.mkdir(parents=True, exist_ok=True)
             if path.is_dir():
                 raise DataError(f"{path}: it is a folder", "choose another --out")
-            with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            opener = partial(os.open, mode=0o600 if path in private else 0o666)
+            with open(draft, "xb", opener=opener) as file:
                 file.write(contents[path])
                 file.flush()
                 os.fsync(file.fileno())
@@ -76,17 +78,22 @@ class _Stamp(msgspec.Struct):
     version: int = 1  # A file that a person writes may leave it out.
 
 
-def read_record(path: Path, kind: type[R], version: int, remedy: str) -> R:
-    """Reads a JSON or TOML file whose `version` field this release knows."""
-    decode = msgspec.toml.decode if path.suffix.lower() == ".toml" else msgspec.json.decode
+def read_text(path: Path, remedy: str) -> str:
     try:
-        text = path.read_text("utf-8-sig")
-        if (found := decode(text, type=_Stamp).version) > version:
-            raise DataError(f"{path}: it has format version {found}", "upgrade secure-vfl")
-        return decode(text, type=kind)
+        return path.read_text("utf-8-sig")
     except OSError as error:
         raise DataError(f"{path}: {error.strerror}", remedy) from None
     except UnicodeDecodeError:
-        raise DataError(f"{path}: it is not UTF-8 text", remedy) from None
+        raise DataError(f"{path}: it is not UTF-8 text", "save it as UTF-8") from None
+
+
+def read_record(path: Path, kind: type[R], version: int, remedy: str) -> R:
+    """Reads a JSON or TOML file whose `version` field this release knows."""
+    decode = msgspec.json.decode if path.suffix.lower() == ".json" else msgspec.toml.decode
+    text = read_text(path, remedy)
+    try:
+        if (found := decode(text, type=_Stamp).version) > version:
+            raise DataError(f"{path}: it has format version {found}", "upgrade secure-vfl")
+        return decode(text, type=kind)
     except msgspec.DecodeError as error:
         raise DataError(f"{path}: {str(error).replace('`$.', '`')}", remedy) from None

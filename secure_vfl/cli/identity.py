@@ -1,0 +1,38 @@
+"""`secure-vfl identity`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from secure_vfl.cli import options
+from secure_vfl.cli.terminal import say
+from secure_vfl.federation import folders
+from secure_vfl.federation.party_files import readings_for
+from secure_vfl.settings import KEY_HOLDER, SERVER, require
+
+
+@click.command("identity")
+@click.argument("folder", metavar="DIR", type=options.PATH)
+@click.option("--name", help="server, key-holder, or a party's name. [DIR's name]")
+@click.option("--operator", required=True, metavar="ORGANISATION", help="Who runs this role.")
+@click.option("--data", type=options.PATH, metavar="FILE", help="A party's own file.")
+@click.option("--id", metavar="COLUMN", help="Goes with --data.")
+@click.option("--label", metavar="COLUMN", help="At the party that holds it.")
+@options.positive
+@options.column_options
+def command(folder: Path, name: str | None, operator: str, data: Path | None, **rest: Any) -> None:
+    """Make one role's folder, with a private key that never leaves it."""
+    name = name or folder.resolve().name
+    role = folders.RoleFile(name=name)
+    if name in (SERVER, KEY_HOLDER):
+        require(not (data or any(rest.values())), f"the {name} holds no data", "leave out --data")
+    else:
+        require(bool(data and rest["id"]), "a party needs --data and --id", "give both")
+        path, reading = Path(data or "").resolve(), options.take_reading(rest)
+        readings_for({name: path}, reading)
+        role = folders.RoleFile(name=name, data=str(path), reading=reading)
+    contents, pem = folders.new_identity(folder, role, operator.strip())
+    folders.write_folders(contents)
+    say(f"Send {folder / name}.crt to whoever makes the federation file. Its fingerprint:")
+    say(f"  {folders.certificate_from(pem, name).fingerprint}")
