@@ -59,7 +59,8 @@ def _local(workers: int, processes: bool) -> Executor:
     if not processes:
         return ThreadPoolExecutor(workers)
     one_thread = dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"], "1")
-    executor: Executor = loky.ProcessPoolExecutor(workers, env=one_thread)
+    keep_caches = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}  # Or a loaded data set passes for a leak.
+    executor: Executor = loky.ProcessPoolExecutor(workers, env=one_thread | keep_caches)
     return executor
 
 

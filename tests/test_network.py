@@ -234,15 +234,12 @@ BAD_FRAMES = {
 def test_a_bad_frame_stops_the_job_and_names_its_sender(cli, address, complaint, monkeypatch):
     monkeypatch.setattr("secure_vfl.net.wire.MAX_MESSAGE", 4 * MAX_FRAME)
     cli.ok("init", "f", "--address", address, *JOB, *PLAIN)
-    with (
-        threads("server", *FILES) as running,
-        dial(address, member("key-holder").folder.tls) as mock,
-    ):
-        time.sleep(0.6)  # The parties connect.
-        mock.sendall(greeting("key-holder") + BAD_FRAMES[complaint])
-        for own in running.values():
-            assert "key-holder" in str(own.exception())
-            assert complaint in str(own.exception())
+    with threads("server", *FILES) as running:
+        until_only_missing("key-holder")
+        with dial(address, member("key-holder").folder.tls) as mock:
+            mock.sendall(greeting("key-holder") + BAD_FRAMES[complaint])
+            errors = [str(own.exception()) for own in running.values()]
+    assert all("key-holder" in error and complaint in error for error in errors)
 
 
 def test_a_stalled_handshake_is_cut_off(cli, address):

@@ -74,9 +74,7 @@ def _demonstrate(name: str) -> summary.Summary:
         job(coreset="none"), extent._replace(final=Course(extent.offered, rounds))
     ).bytes
     saving = significant(whole / result["bytes"]["total"])
-    say(
-        f"{rounds} round(s) on all rows would take {in_bytes(whole)} (computed): {saving} times more."
-    )
+    say(f"All rows would take {in_bytes(whole)} (computed, same rounds): {saving} times more.")
     return result
 
 

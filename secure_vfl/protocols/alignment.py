@@ -168,10 +168,12 @@ def cost(bill: Bill, counts: list[int]) -> None:
     bill.note(Spelling(exact=False), 2 * bill.parties)
     for *others, label in filter(None, [[1] * bill.parties, counts]):
         bill.note(IdCounts(others))
-        for count, copies in [*((count, 3) for count in others), (label, 1 + 2 * len(others))]:
-            bill.note(IdCounts([count]), copies // 2 + (copies > 3))
+        bill.note(IdCounts([label]), len(others))
+        # A list goes to the server, then there and back for each party that blinds it again.
+        for count, blinders in [*((count, 1) for count in others), (label, len(others))]:
+            bill.note(IdCounts([count]))
             for block in blocks(count, BLOCK_IDS):
-                bill.note(BlindedIds(b""), copies, POINT_BYTES * span(block))
+                bill.note(BlindedIds(b""), 1 + 2 * blinders, POINT_BYTES * span(block))
             bill.note(CommonIds(b""), payload=-(-count // 8))
-            bill.compute("blind", count * (copies + 1) // 2)
+            bill.compute("blind", count * (1 + blinders))
         bill.wait(4 + 2 * sum(-(-count // BLOCK_IDS) for count in others))

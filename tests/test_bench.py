@@ -1,0 +1,185 @@
+import base64
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from federations import EXAMPLE_FILES, flags, standardised, synthetic
+from sklearn.linear_model import LogisticRegression
+
+from secure_vfl.bench import results, suite
+from secure_vfl.bench.results import Group
+from secure_vfl.bench.training_cell import TrainingCell
+from secure_vfl.datasets import BUNDLED
+from secure_vfl.models.objective import Penalty
+from secure_vfl.models.pooled import Pooled
+
+NAME = "=<script>$x^$"
+SUITE = f"""
+title = "{NAME}"
+repeats = 2
+[[data]]
+name = "{NAME}"
+file = "table.csv"
+label = "y"
+model = "logistic"
+[[sweep]]
+coreset = [60, 120]
+key_bits = 512
+insecure_short_key = true
+"""
+
+
+@pytest.fixture
+def bench(cli, monkeypatch):
+    monkeypatch.setenv("SECURE_VFL_WORKERS", "1")
+    monkeypatch.setattr("secure_vfl.planning.unit_costs.LONG_ENOUGH", 0.002)
+    x, y = synthetic("logistic", rows=500)
+    pd.DataFrame(x).add_prefix("x").assign(y=y).to_csv("table.csv", index=False)
+
+    def run(text, *options):
+        Path("suite.toml").write_text(text)
+        cli.ok("bench", "suite.toml", "--out", "out", *options)
+        return pd.read_csv("out/results.csv")
+
+    return run
+
+
+def test_a_suite_gives_tidy_rows_baselines_and_a_self_contained_page(bench):
+    rows = bench(SUITE)
+    expected = {"aug-lewis": 4, "uniform": 4, "mini-batch": 4, "all-rows": 1}
+    assert rows.method.value_counts().to_dict() == expected
+    assert set(rows.basis) == {"computed"}
+    ours, rival = (rows[rows.method == x].bytes.to_numpy() for x in ("aug-lewis", "mini-batch"))
+    assert ((0.7 * ours < rival) & (rival <= ours)).all()
+    whole = rows[rows.method == "all-rows"].iloc[0]
+    assert whole.excess_objective < 1e-3 < rows.excess_objective.max()
+    assert np.allclose(rows.traffic_saving * rows.bytes, whole.bytes)
+    assert json.loads(Path("out/run.json").read_text())["machine"]["cores"] >= 1
+
+    page = Path("out/report.html").read_text()
+    plots = [base64.b64decode(x).decode() for x in re.findall(r'base64,([^"]+)', page)]
+    assert "times less traffic" in page.split("<h2>")[0]
+    assert len(plots) == 3
+    assert all("&lt;script&gt;$x^$" in text and "<script" not in text for text in (page, *plots))
+    assert "http" not in page
+    assert set(rows.data) == {f"'{NAME}"}
+
+
+def test_it_resumes_and_retries_only_what_failed(bench, monkeypatch):
+    ran, run = [], TrainingCell.run
+
+    def flaky(cell):
+        ran.append(cell.method)
+        if cell.method == "uniform" and broken:
+            raise OverflowError("secret 42")
+        return run(cell)
+
+    broken = True
+    monkeypatch.setattr(TrainingCell, "run", flaky)
+    rows = bench(SUITE)
+    assert set(rows[rows.status == "failed"].method) == {"uniform"}
+    assert "OverflowError" in Path("out/report.html").read_text()
+    assert "secret" not in Path("out/results.csv").read_text()
+    journal = Path("out/journal.jsonl")
+    journal.write_bytes(journal.read_bytes()[:-20])
+    broken, ran[:] = False, []
+    assert set(bench(SUITE).status) == {"ok"}
+    assert sorted(ran) == ["mini-batch", *["uniform"] * 4]
+
+
+def test_it_runs_encrypted_on_party_files_with_their_alignment(bench):
+    text = (
+        SUITE.replace("[60, 120]", "60")
+        + 'encrypt = true\nalign = "private"\nbaselines = []\nrepeats = 1'
+    )
+    own = [
+        *flags(EXAMPLE_FILES),
+        "--id",
+        "person",
+        "--label",
+        "chronic_diseases",
+        "--model",
+        "ridge",
+    ]
+    (row,) = bench(text, *own).itertuples()
+    assert (row.basis, row.parties) == ("measured", 3)
+    assert row.bytes_align > row.bytes_train
+    assert row.forecast_bytes == pytest.approx(row.bytes, rel=0.01)
+
+
+def test_the_other_kinds_of_sweep_reach_the_report(bench):
+    audited = SUITE.replace("[60, 120]", "100") + "audit = true\n"
+    rows = bench(
+        audited
+        + '[[sweep]]\naudit = true\nepsilon = 5\ndelta = 1e-5\nscheme = "insecure-plain"\n'
+        + '[[horizontal]]\nprune = ["none", "fedcs"]\npf = [0.3, 0.7]\nrounds = 2\ntarget = 0.5\n'
+        + 'scheme = "masking"\n[[primitives]]\nscheme = ["masking", "paillier"]\nrows = 8\n'
+    )
+    assert set(rows.status) == {"ok"}
+    assert rows[rows.kind == "horizontal"].kept_fraction.nunique() > 2
+    assert rows.product_ms.count() == 1 < rows.decrypt_us.count()
+    page = Path("out/report.html").read_text()
+    assert all(text in page for text in ("★", "ε = 5", "traffic to the target", "keygen"))
+
+
+def test_a_setting_is_marked_only_if_none_beats_it():
+    def setting(size, auc, linked):
+        leaks = dict.fromkeys(results.LEAKS, 0) | {"rows_linked": linked}
+        return Group({"epsilon": None}, [{"bytes": size, "auc": auc, **leaks}])
+
+    groups = [
+        setting(10, 0.9, 0.5),
+        setting(99, 0.9, 0.5),
+        setting(99, 0.8, 0),
+        setting(99, 0.95, 1),
+    ]
+    assert results.unbeaten(groups) == [True, False, True, True]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("coreset", "corset", "unknown field `corset`"),
+        ("repeats", "repeets", "unknown field `repeets`"),
+        ("label", "lable", "lable"),
+        ("coreset", 'sampler = "best"\ncoreset', "no sampler 'best'"),
+        ("table.csv", "gone.csv", "gone.csv: there is no such file"),
+        ('label = "y"', 'label = "z"', "no header has a column 'z'"),
+        ("coreset", 'data = "fraud"\ncoreset', "--data"),
+        ("coreset", "parties = 1\ncoreset", "`parties` is out of range"),
+        ("repeats = 2", "version = 9", "upgrade"),
+        ('model = "logistic"', "", "no model"),
+    ],
+)
+def test_a_mistake_is_refused_before_any_cell_runs(bench, cli, old, new, message):
+    Path("suite.toml").write_text(SUITE.replace(old, new))
+    assert message in cli.error("bench", "suite.toml", "--out", "out")
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("name", suite.BUILT_IN)
+def test_every_built_in_suite_is_valid(name, monkeypatch):
+    monkeypatch.setattr("secure_vfl.bench.sources.locate", lambda *_: BUNDLED["shuttle"].path)
+    assert len(suite.read_suite(name).cells) > 5
+
+
+def test_the_pooled_optimum_and_the_mini_batch_baseline_are_sound(rng):
+    x, y = synthetic("logistic", rows=2000)
+    pooled = Pooled(np.column_stack([standardised(x), np.ones(2000)]), y.astype(float), True)
+    penalty, reference = Penalty.of("l2", 5, 7, 6), LogisticRegression(C=0.1, tol=1e-10)
+    best = pooled.optimum(penalty)
+    assert np.allclose(best[:-1], reference.fit(standardised(x), y).coef_[0], atol=1e-4)
+    reached = pooled.objectives(pooled.by_mini_batches(penalty, 128, 300, False, rng), penalty)
+    assert reached.min() < 1.001 * pooled.objective(best, penalty)
+
+
+def test_the_demo_shows_quality_cost_and_the_ledger(cli, monkeypatch):
+    monkeypatch.setattr("secure_vfl.cli.demo.CORESET", 100)
+    monkeypatch.setattr("secure_vfl.cli.demo.BUNDLED", {"randhie": BUNDLED["randhie"]})
+    text = cli.ok("demo")
+    assert all(
+        x in text for x in ("scikit-learn", "uniform sample", "(computed)", "Ledger", "RAND")
+    )
