@@ -28,7 +28,7 @@ Cells: TypeAlias = NDArray[Any]
 
 MAX_COLUMNS, MAX_CELLS, MAX_TEXT_BYTES, MAX_LINE = 2_000, 250_000_000, 1 << 30, 1 << 20
 HEADER_SEARCH_LINES, SEPARATORS, BLOCK_CELLS = 50, ",;\t|", 200_000
-MEMORY_CELLS = 20_000_000  # A larger Parquet file is trained on from disk.
+MEMORY_CELLS = 10_000_000  # A larger Parquet file is trained on from disk.
 PARQUET_ROWS = 1 << 19
 _PARQUET_NUMBERS = ("int", "float", "double", "decimal")
 _SAVE_AGAIN = "save it again as CSV (UTF-8), xlsx or Parquet"
@@ -213,7 +213,8 @@ def _database() -> duckdb.DuckDBPyConnection:
 
 
 def _parquet(path: Path, **options: Any) -> duckdb.DuckDBPyRelation:
-    return _database().cursor().read_parquet(glob.escape(str(path.resolve())), **options)
+    cursor = _database().cursor().execute("SET enable_progress_bar = false")
+    return cursor.read_parquet(glob.escape(str(path.resolve())), **options)
 
 
 def parquet_cells(path: Path, index: int, rows: slice, numeric: bool) -> Cells:

@@ -1,0 +1,116 @@
+"""Times the peers inside their scratch environment. `peers.py` runs it and reads its JSON.
+
+Each library gets its batched API, and the quicker of a signed matrix and one shifted positive.
+Every result is checked by decrypting it.
+"""
+
+import json
+import sys
+import time
+
+import numpy as np
+
+ROWS, COLUMNS, SHIFT = 2000, 10, 2**31
+RNG = np.random.default_rng(0)
+VALUES = RNG.integers(-(2**15), 2**15, ROWS)
+MATRIX = RNG.integers(-SHIFT, SHIFT, (ROWS, COLUMNS))
+
+
+def cpu_time(action):
+    start = time.process_time()
+    result = action()
+    return time.process_time() - start, result
+
+
+def check(found, expected):
+    if [int(x) for x in found] != [int(x) for x in expected]:
+        raise SystemExit("a peer gave a wrong result")
+
+
+def measure(encrypt, decrypt, product):
+    encrypting, sealed = cpu_time(lambda: encrypt(VALUES))
+    decrypting, opened = cpu_time(lambda: decrypt(sealed))
+    check(opened, VALUES)
+    products = []
+    for matrix in (MATRIX, MATRIX + SHIFT):  # Undoing the shift is not charged for.
+        seconds, result = cpu_time(lambda matrix=matrix: product(sealed, matrix))
+        check(decrypt(result), VALUES @ matrix)
+        products.append(seconds)
+    return {
+        "encrypt_us": 1e6 * encrypting / ROWS,
+        "decrypt_us": 1e6 * decrypting / ROWS,
+        "product_ms": 1e3 * min(products),
+    }
+
+
+def phe_product(sealed, matrix):
+    return [sum(c * int(x) for c, x in zip(sealed, column, strict=True)) for column in matrix.T]
+
+
+def time_phe(bits):
+    import phe
+
+    public, secret = phe.generate_paillier_keypair(n_length=bits)
+    return measure(
+        lambda values: [public.encrypt(int(x)) for x in values],
+        lambda sealed: [secret.decrypt(c) for c in sealed],
+        phe_product,
+    )
+
+
+def time_heu(bits, schema="ZPaillier"):
+    from heu import numpy as arrays
+    from heu import phe
+
+    kit, whole = arrays.setup(getattr(phe.SchemaType, schema), bits), phe.BigintEncoderParams()
+    return measure(
+        lambda values: kit.encryptor().encrypt(kit.array(values[None], whole)),
+        lambda sealed: kit.decryptor().decrypt(sealed).to_numpy().ravel(),
+        lambda sealed, matrix: kit.evaluator().matmul(sealed, kit.array(matrix, whole)),
+    )
+
+
+def time_fate(bits):
+    from fate_utils import paillier
+
+    secret, public, coder = paillier.keygen(bits)
+    return measure(
+        lambda values: public.encrypt_encoded(coder.encode_i64_vec(values), True),
+        lambda sealed: coder.decode_i64_vec(secret.decrypt_to_encoded(sealed)),
+        lambda sealed, matrix: sealed.matmul(
+            public, coder.encode_i64_vec(matrix.ravel()), [1, ROWS], [ROWS, COLUMNS]
+        ),
+    )
+
+
+def time_textbook_round(rows):
+    """Two parties each encrypt a value a row, then multiply the sum element by element."""
+    import phe
+
+    public, secret = phe.generate_paillier_keypair(n_length=2048)
+    x, parts = RNG.integers(-(2**17), 2**17, (rows, 30)), RNG.integers(-(2**26), 2**26, (rows, 2))
+
+    def one_round():
+        residuals = [public.encrypt(int(a)) + public.encrypt(int(b)) for a, b in parts]
+        return [secret.decrypt(c) for c in phe_product(residuals, x)]
+
+    seconds, gradient = cpu_time(one_round)
+    check(gradient, parts.sum(axis=1) @ x)
+    return {"seconds": seconds}
+
+
+def time_psi(count):
+    import private_set_intersection.python as psi
+
+    ours, theirs = ([f"id-{k}" for k in range(at, at + count)] for at in (0, count // 10))
+    wall, cpu = time.perf_counter(), time.process_time()
+    client, server = psi.client.CreateWithNewKey(True), psi.server.CreateWithNewKey(True)
+    setup = server.CreateSetupMessage(1e-9, count, theirs, psi.DataStructure.RAW)
+    common = client.GetIntersection(setup, server.ProcessRequest(client.CreateRequest(ours)))
+    check(sorted(common), range(count // 10, count))
+    return {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
+
+
+if __name__ == "__main__":
+    name, size, *rest = sys.argv[1:]
+    print(json.dumps(globals()[f"time_{name}"](int(size), *rest)))

@@ -1,0 +1,287 @@
+"""Speed and memory figures that no suite gives. Each runs in a process of its own.
+
+Usage: python benchmarks/targets.py [NAME ...] [--data DIR]
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import duckdb
+import numpy as np
+
+from secure_vfl.api.groups import Groups, column_names, labels_of
+from secure_vfl.bench.primitives_cell import BITS, PrimitivesCell, cpu_time
+from secure_vfl.bench.results import machine
+from secure_vfl.crypto.bigint.backend import ring_for
+from secure_vfl.crypto.bigint.ring import unflatten
+from secure_vfl.crypto.paillier import Paillier
+from secure_vfl.datasets import BUNDLED
+from secure_vfl.federation import one_process
+from secure_vfl.federation.party_files import readings_for
+from secure_vfl.parties.holding import Holding
+from secure_vfl.parties.sheets import TEXT
+from secure_vfl.parties.table import Reading, training_table
+from secure_vfl.protocols import alignment, training
+from secure_vfl.protocols.coreset import SampleScores
+from secure_vfl.protocols.secure_sum import SecureSum
+from secure_vfl.settings import Job, Settings
+
+
+def measured(command, **variables):
+    """A command's output, its wall time, and the peak memory of its largest process."""
+    start = time.perf_counter()
+    with subprocess.Popen(
+        [sys.executable, *map(str, command)], env=os.environ | variables, stdout=subprocess.PIPE
+    ) as child:
+        output = child.stdout.read()
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"{command} failed")
+    return output, {"wall_seconds": time.perf_counter() - start, "peak_mb": usage.ru_maxrss / 1e3}
+
+
+def in_a_process(name, *arguments, **variables):
+    output, usage = measured([__file__, "--child", name, json.dumps(arguments)], **variables)
+    return usage | json.loads(output)
+
+
+def command(*arguments, **variables):
+    return measured(["-m", "secure_vfl", *arguments], **variables)
+
+
+def federation(rows, columns, parties, **options):
+    rng = np.random.default_rng(0)
+    x = rng.standard_t(5, (rows, columns))
+    y = x @ rng.normal(size=columns) / np.sqrt(columns) + rng.logistic(size=rows) > 0
+    groups = Groups(parties, None, column_names(None, columns))
+    settings = Settings.parse({"model": "logistic", "test_fraction": 0, "seed": 0, **options})
+    return Job(settings=settings, roster=groups.roster), groups.tables(
+        x, labels_of(y, "logistic")[0]
+    )
+
+
+# What the child processes run.
+
+
+def primitives(scheme, bits):
+    return PrimitivesCell(scheme=scheme, key_bits=bits).run()
+
+
+def round_time():
+    marks = []
+
+    def mark(doing):
+        marks.extend([time.process_time()] if "round" in doing else [])
+
+    job, tables = federation(5000, 30, 2, coreset="none", tol=1e-12, max_rounds=5)
+    one_process.train(job, tables, "", one_process.Observers(mark))
+    return {"cpu_seconds": float(np.median(np.diff(marks)))}
+
+
+def synthetic_training(rows, columns, parties, options):
+    run = one_process.train(*federation(rows, columns, parties, **options), "")
+    traffic, rounds = run.meter.cost()["bytes"]["by_phase"], run.server.fit.rounds
+    return {"rounds": rounds, "rows": run.server.sizes.sampled, "bytes": traffic}
+
+
+async def idle(me):
+    """Alignment needs no key holder."""
+
+
+def alignment_time():
+    job, _ = federation(10, 2, 2, align="private")
+    ids = [np.array([f"id-{k}" for k in range(at, at + 100_000)], TEXT) for at in (0, 10_000)]
+    roles = {
+        n: partial(alignment.party, ids=x) for n, x in zip(job.roster.parties, ids, strict=True)
+    }
+    run = one_process.run_roles(job, training.declarations(job), alignment.server, idle, roles)
+    if {len(rows) for rows in run.parties.values()} != {90_000}:
+        raise SystemExit("the intersection is wrong")
+    return {"seconds": run.meter.cost()["seconds"]["by_phase"]["align"]}
+
+
+def masking_time():
+    job, _ = federation(10, 3, 3, scheme="insecure-plain", sum_scheme="masking")
+    total, values = SecureSum(SampleScores, 10**6, 100, 32), np.linspace(-99, 99, 10**6)
+    roles = dict.fromkeys(job.roster.parties, partial(total.contribute, values=values))
+    start = time.perf_counter()
+    run = one_process.run_roles(job, training.declarations(job), total.collect, total.open, roles)
+    seconds = time.perf_counter() - start
+    if not np.allclose(run.server, 3 * values):
+        raise SystemExit("the sum is wrong")
+    return {"seconds": seconds}
+
+
+def write_table(path, rows):
+    columns = ", ".join(f"ln(random() / random()) AS x{k}" for k in range(20))
+    duckdb.execute("SET enable_progress_bar = false")
+    duckdb.sql(f"SELECT range AS id, {columns} FROM range({rows})").write_parquet(path)
+    return {}
+
+
+def scoring_time(path):
+    readings, sheets = readings_for({"party": Path(path)}, Reading(id="id"))
+    table = training_table(sheets.pop("party"), readings["party"], "logistic").anonymous()
+    return {"total_score": float(Holding(table).scores("aug-lewis", 1.0).sum())}
+
+
+def kernel_distance(bits):
+    """Each operation's time over its count of multiplications at the ring's best rate."""
+    secret, rng = Paillier(bits).generate(), np.random.default_rng(0)
+    key, values = secret.public, rng.integers(2**31, size=(2000, 1))
+    sealed, matrix = key.encrypt(values, BITS), rng.integers(-(2**31), 2**31, (2000, 10))
+    kind, counts = type(ring_for(key.modulus)), Counter()
+
+    def counted(method, count):
+        original = getattr(kind, method)
+
+        def wrapper(ring, *arguments):
+            counts[ring] += count(*arguments)
+            return original(ring, *arguments)
+
+        setattr(kind, method, wrapper)
+
+    def powers(bases, exponents):  # A square for each bit, and a product for every fifth.
+        return 1.2 * len(bases) * max(x.bit_length() for x in unflatten(exponents))
+
+    def rate(ring):
+        pool = ring.load(rng.integers(256, size=(64, ring.modulus.width), dtype=np.uint8))
+        indices, offsets = rng.integers(64, size=64_000), np.arange(65) * 1000
+        return cpu_time(lambda: ring.products(pool, indices, offsets))[0] / 64_000
+
+    counted(
+        "products", lambda _, indices, offsets: len(indices) - np.count_nonzero(np.diff(offsets))
+    )
+    counted("multiply", lambda left, _: len(left))
+    counted("power", powers)
+    result = {"multiplication_us": 1e6 * rate(ring_for(key.modulus))}
+    for name, action in [
+        ("encrypt", lambda: key.encrypt(values, BITS)),
+        ("decrypt", lambda: secret.decrypt(sealed)),
+        ("product", lambda: key.tdot(matrix, sealed)),
+    ]:
+        seconds = cpu_time(action)[0]
+        counts.clear()
+        action()
+        result[name] = seconds / sum(n * rate(ring) for ring, n in counts.copy().items())
+    return result
+
+
+# The targets.
+
+
+def dealt(file, label, folder, parties=3):
+    command("split", file, "--parties", parties, "--label", label, "--out", folder)
+    pairs = [f"--party={path.stem}={path}" for path in sorted(folder.glob("party*.csv"))]
+    return [*pairs, "--id", "id", "--label", label, "--model", "logistic", "--seed", 0]
+
+
+def demo(**_):
+    return command("demo")[1]
+
+
+def kernel(**_):
+    return {x: in_a_process("kernel_distance", x, SECURE_VFL_WORKERS="1") for x in (2048, 3072)}
+
+
+def cores(scratch, **_):
+    job = dealt(BUNDLED["shuttle"].path, "anomaly", scratch)
+    allowed, runs = sorted(os.sched_getaffinity(0)), []
+    for count in (2, 1):
+        os.sched_setaffinity(0, allowed[:count])
+        runs.append(json.loads(command("train", *job, "--json")[0]))
+    os.sched_setaffinity(0, allowed)
+    two, one = (run["seconds"]["total"] for run in runs)
+    return {"one_core_seconds": one, "two_cores_seconds": two, "ratio": one / two}
+
+
+def flat_traffic(**_):
+    options = {"coreset": 1000, "max_rounds": 1}
+    return {n: in_a_process("synthetic_training", n, 30, 3, options) for n in (30_000, 300_000)}
+
+
+def large_round(**_):
+    return in_a_process("synthetic_training", 250_000, 10, 2, {"coreset": "none", "max_rounds": 1})
+
+
+def ten_parties(**_):
+    return in_a_process("synthetic_training", 30_000, 30, 10, {"coreset": 1000, "align": "private"})
+
+
+def fraud(scratch, data):
+    job = dealt(data / "credit_card_fraud.parquet", "Class", scratch)
+    output, usage = command("train", *job, "--coreset", 2500, "--json")
+    return usage | {name: json.loads(output)[name] for name in ("rounds", "test")}
+
+
+def parquet(scratch, **_):
+    results = {}
+    for rows in (10**6, 3 * 10**6, 10**7):
+        path = str(scratch / "table.parquet")
+        in_a_process("write_table", path, rows)
+        results[rows] = in_a_process("scoring_time", path)
+    return results
+
+
+def masking(**_):
+    return in_a_process("masking_time")
+
+
+def audit(scratch, **_):
+    return command("audit", *dealt(BUNDLED["shuttle"].path, "anomaly", scratch))[1]
+
+
+def horizontal(scratch, **_):
+    from sklearn.datasets import load_digits
+
+    header = ",".join([*column_names(None, 64), "y"])
+    table = np.column_stack(load_digits(return_X_y=True))
+    np.savetxt(scratch / "digits.csv", table, "%d", ",", header=header, comments="")
+    options = ["--label", "y", "--hidden", 67, "--rounds", 50, "--seed", 0, "--json"]
+    output, usage = command("horizontal", scratch / "digits.csv", *options)
+    return usage | {name: json.loads(output)[name] for name in ("parameters", "accuracy")}
+
+
+TARGETS = (
+    demo,
+    kernel,
+    cores,
+    flat_traffic,
+    large_round,
+    ten_parties,
+    fraud,
+    parquet,
+    masking,
+    audit,
+    horizontal,
+)
+
+
+def main():
+    targets = {target.__name__: target for target in TARGETS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=", ".join(targets))
+    parser.add_argument("--data", type=Path, default=Path(), help="holds the fraud data")
+    parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.child:
+        print(json.dumps(globals()[options.child[0]](*json.loads(options.child[1]))))
+        return
+    print(machine())
+    for target in [
+        targets.get(x) or parser.error(f"no target {x}") for x in options.names or targets
+    ]:
+        with tempfile.TemporaryDirectory() as scratch:
+            print(target.__name__, target(scratch=Path(scratch), data=options.data), flush=True)
+
+
+if __name__ == "__main__":
+    main()
