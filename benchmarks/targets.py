@@ -195,11 +195,11 @@ def kernel(**_):
 def cores(scratch, **_):
     job = dealt(BUNDLED["shuttle"].path, "anomaly", scratch)
     allowed, runs = sorted(os.sched_getaffinity(0)), []
-    for count in (2, 1):
+    for count in (2, 1) * 3:
         os.sched_setaffinity(0, allowed[:count])
         runs.append(json.loads(command("train", *job, "--json")[0]))
     os.sched_setaffinity(0, allowed)
-    two, one = (run["seconds"]["total"] for run in runs)
+    two, one = np.median(np.reshape([run["seconds"]["total"] for run in runs], (-1, 2)), 0).tolist()
     return {"one_core_seconds": one, "two_cores_seconds": two, "ratio": one / two}
 
 

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 WORKERS, DASK = "SECURE_VFL_WORKERS", "SECURE_VFL_DASK"
 # In modular multiplications: less is not worth handing over, more takes too much memory.
-SMALLEST_PIECE, LARGEST_PIECE = 4_000, 500_000
+SMALLEST_PIECE, LARGEST_PIECE = 1_000, 500_000
 
 _in_worker = ContextVar("in_worker", default=False)
 
@@ -94,6 +94,17 @@ def each(
     finally:
         for future in running:
             future.cancel()
+
+
+def side_by_side(*actions: Callable[[], T], always: bool = False) -> list[T]:
+    """Lets one action's Python run while another waits for the workers or the kernel.
+
+    `always` holds even inside a worker, for work that the other workers are waiting for.
+    """
+    if not always and worker_count() == 1:
+        return [action() for action in actions]
+    with ThreadPoolExecutor(len(actions)) as threads:
+        return [future.result() for future in [threads.submit(action) for action in actions]]
 
 
 def pieces(count: int, cost_each: int, multiple: int = 8) -> list[slice]:

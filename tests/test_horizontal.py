@@ -83,7 +83,7 @@ def test_encrypted_averaging_matches_averaging_in_floats():
         local = model.history[0].astype(float)
         model.network.epoch(local, (x - model.mean) / model.scale, y, 0.1, np.random.default_rng(0))
         expected += len(y) / 55 * local
-    assert np.allclose(model.history[1], expected, rtol=0, atol=2**-22)
+    assert np.allclose(model.history[1], expected, rtol=0, atol=2**-21)
 
 
 @pytest.mark.parametrize("centres", ["mean", "median"])

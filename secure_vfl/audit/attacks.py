@@ -116,8 +116,10 @@ def features_from_scores(seen: Recording) -> Iterator[Finding]:
     if tested:
         rest = totals[0] - parts[me].margins(tables[me])
         aided = _correlations(rest[:, None], theirs)[0]
-    value, baseline = max(zip(aided, unaided, strict=True), default=(0, 0))
-    target = "a partner's best-recovered feature, from prediction scores"
+    value, baseline = max(
+        zip(aided, unaided, strict=True), key=lambda x: x[0] - x[1], default=(0, 0)
+    )
+    target = "the partner's feature that gains most, from prediction scores"
     yield Finding(me, target, "correlation", float(value), float(baseline))
 
 

@@ -8,6 +8,7 @@ applications to electronic voting". That paper's generalisation puts N^s for N, 
 
 import math
 import secrets
+from functools import partial
 from typing import ClassVar
 
 import gmpy2
@@ -19,6 +20,7 @@ from secure_vfl.crypto.bigint.ring import Flat, Modulus, byte_length, flatten, u
 from secure_vfl.crypto.residues import ResidueKey, Residues, ResidueSecret
 from secure_vfl.crypto.scheme import Integers, Scheme
 from secure_vfl.errors import ProtocolError
+from secure_vfl.workers import side_by_side
 
 
 class PaillierKey(ResidueKey):
@@ -67,15 +69,18 @@ class PaillierSecret(ResidueSecret):
 
     def plaintexts(self, flat: Flat) -> list[int]:
         ciphertexts, halves = unflatten(flat), zip(self._primes, self._moduli, strict=True)
-        by_prime = [self._plaintexts_modulo(p, modulus, ciphertexts) for p, modulus in halves]
+        by_prime = side_by_side(
+            *(partial(self._plaintexts_modulo, *x, ciphertexts) for x in halves)
+        )
         return _join(by_prime, [p**self.public.degree for p in self._primes])
 
     def _fresh_noise(self, count: int) -> Flat:
         exponents, base = self.public.random_exponents(count), self.public.noise_base
-        by_prime = [
-            unflatten(batch.fixed_powers(modulus, base % modulus.value, exponents))
-            for modulus in self._moduli
-        ]
+
+        def modulo(modulus: Modulus) -> list[int]:
+            return unflatten(batch.fixed_powers(modulus, base % modulus.value, exponents))
+
+        by_prime = side_by_side(*(partial(modulo, modulus) for modulus in self._moduli))
         return flatten(_join(by_prime, [m.value for m in self._moduli]), self.public.modulus.width)
 
     def encrypt(self, values: Integers, bits: int) -> Residues:

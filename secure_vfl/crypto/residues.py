@@ -18,6 +18,7 @@ from secure_vfl.crypto.bigint.ring import Flat, Modulus, byte_length, flatten, u
 from secure_vfl.crypto.packing import pack, plaintexts_per_row, unpack
 from secure_vfl.crypto.scheme import Integers, Layout, LinearKey, SecretKey, Size, check_range
 from secure_vfl.errors import ProtocolError
+from secure_vfl.workers import side_by_side
 
 
 class Trace(IntEnum):
@@ -78,9 +79,12 @@ class ResidueKey(LinearKey[Residues]):
 
     def encrypt_with(self, noise: Callable[[int], Flat], values: Integers, bits: int) -> Residues:
         check_range(values, bits)
-        plaintexts = pack(values, bits, self.slots(bits))
-        flat = batch.multiply(self.modulus, self.embed(plaintexts), noise(len(plaintexts)))
-        return Residues(flat, Layout(values.shape[0], values.shape[1], bits), Trace.NONE)
+        layout = Layout(values.shape[0], values.shape[1], bits)
+        count = self.size(layout).ciphertexts
+        factors = side_by_side(
+            lambda: noise(count), lambda: self.embed(pack(values, bits, self.slots(bits)))
+        )
+        return Residues(batch.multiply(self.modulus, *factors), layout, Trace.NONE)
 
     def encrypt(self, values: Integers, bits: int) -> Residues:
         return self.encrypt_with(self.fresh_noise, values, bits)

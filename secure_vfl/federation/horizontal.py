@@ -71,8 +71,8 @@ def train(
     run = run_roles(job, horizontal.DECLARATIONS, server, key_holder, roles, observers)
 
     model, test = run.server, Examples(*map(np.concatenate, zip(*tests, strict=True)))
-    rounds = range(len(model.history) if len(test.y) else 0)
-    accuracy = [float((model.predict(test.x, k) == test.y).mean()) for k in rounds]
+    x, rounds = model.scaled(test.x), model.history if len(test.y) else []
+    accuracy = [float((network.predict(flat, x) == test.y).mean()) for flat in rounds]
     before = [own.y for own in held]
     after = [own.y[run.parties[name].kept] for name, own in named.items()]
     result = {

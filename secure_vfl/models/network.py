@@ -72,7 +72,7 @@ class Network:
         self, flat: Floats, x: Floats, y: Rows, rate: float, rng: np.random.Generator
     ) -> None:
         """One pass of stochastic gradient descent, in place."""
-        gradient = np.empty_like(flat)
+        gradient, x = np.empty_like(flat), x.astype(flat.dtype, copy=False)
         layers, parts = self._layers(flat), self._layers(gradient)
         for batch in views(rng.permutation(len(y)), BATCH):
             pairs = self._backward(layers, x[batch], y[batch])

@@ -1,10 +1,12 @@
 """Federated averaging with FedCS pruning, for clients that hold different rows."""
 
+import threading
 import warnings
 from asyncio import to_thread
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.coresets import pruning
@@ -22,6 +24,7 @@ from secure_vfl.protocols.views import Declaration, Leak, Who, two_parties
 from secure_vfl.settings import AnyJob, HorizontalSettings
 
 UPDATE_BOUND, UPDATE_BITS = 100.0, 24
+_ONE_AT_A_TIME = threading.Lock()  # Clients in one process would only fight over the GIL.
 
 
 class Moments(Encrypted, frozen=True):
@@ -133,8 +136,11 @@ class Model(NamedTuple):
     history: list[Floats]
     """The parameters after each round, the warm-up included."""
 
-    def predict(self, x: Floats, after: int = -1) -> Rows:
-        return self.network.predict(self.history[after], _scaled(x, self.mean, self.scale))
+    def scaled(self, x: Floats) -> Floats:
+        return _scaled(x, self.mean, self.scale)
+
+    def predict(self, x: Floats) -> Rows:
+        return self.network.predict(self.history[-1], self.scaled(x))
 
 
 class Effort(NamedTuple):
@@ -219,16 +225,18 @@ async def client(me: Party, plan: Plan, x: Floats, y: Rows) -> Effort:
     await plan.totals.contribute(me, np.append((~np.isnan(x)).sum(0), np.nansum(x, axis=0)))  # 1.
     mean = await _receive(me.server, network.inputs)
     await plan.squares.contribute(me, np.nansum((x - mean) ** 2, axis=0))
-    x, correct = _scaled(x, mean, await _receive(me.server, network.inputs)), []
+    x = _scaled(x, mean, await _receive(me.server, network.inputs)).astype(np.float32)
+    correct = []
 
     def local_update(start: Floats, x: Floats, y: Rows, epochs: int, watched: bool) -> Floats:
-        flat = start.copy()
-        for _ in range(epochs):
-            network.epoch(flat, x, y, settings.learning_rate, rng)
-            correct.extend([network.predict(flat, x) == y] if watched else [])
+        flat: NDArray[Any] = start.astype(np.float32)  # As it was sent, and twice as quick.
+        with _ONE_AT_A_TIME:
+            for _ in range(epochs):
+                network.epoch(flat, x, y, settings.learning_rate, rng)
+                correct.extend([network.predict(flat, x) == y] if watched else [])
         if not (np.abs(flat - start) <= UPDATE_BOUND).all():
             raise DataError(f"{me.seat.name}: local training diverged", "lower --learning-rate")
-        return flat - start
+        return np.asarray(flat - start)
 
     async def average(x: Floats, y: Rows, rounds: int, epochs: int, watched: bool) -> None:
         await plan.rows.contribute(me, np.array([float(len(y))]))

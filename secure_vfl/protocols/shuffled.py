@@ -53,7 +53,7 @@ DECLARATION = Declaration(
         Leak(
             Who.KEY_HOLDER,
             "in every round, the size of each row's margin, with no sign and in a fresh order; "
-            "sizes link rows between rounds once the model stops moving",
+            "sizes link rows between rounds in which the model moves little",
         ),
     ),
 )

@@ -1,6 +1,7 @@
 """The plots, as SVG. Points are medians, and bands run between the quartiles."""
 
 import io
+import re
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -38,6 +39,7 @@ STYLE: Any = {
     "grid.color": "#e8e8e8",
     "legend.frameon": False,
 }
+_ZEROS = re.compile(r"(?:(\.\d*?[1-9])|\.)0+\b")
 SMALLEST = 1e-5  # A logarithmic axis shows nothing below this.
 
 
@@ -61,7 +63,7 @@ def _axis(axes: Axes, which: str, name: str, basis: str = "", linear: bool = Fal
         axis.set_minor_formatter(NullFormatter())
     else:
         axis.set_major_locator(MaxNLocator(5, integer=name == "parties"))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: measure.show(value)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _ZEROS.sub(r"\1", measure.show(value))))
     costly = name.startswith(("bytes", "seconds"))
     axis.set_label_text(measure.title + (f" ({basis})" if costly else ""))
 

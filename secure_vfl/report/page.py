@@ -114,6 +114,8 @@ def _caption(groups: list[Group]) -> str:
 
 def _section(groups: list[Group], plotted: bool) -> Section:
     first, layout = groups[0], groups[0]["kind"]
+    methods = [ALL_ROWS, *dict.fromkeys(own["method"] for own in groups)]
+    groups = sorted(groups, key=lambda own: methods.index(own["method"]))
     title = ": ".join(filter(None, [first["experiment"], first["data"]]))
     plots, names = [], varying(groups) or ["method" if first["method"] else "scheme"]
     labels = [label(own, names) for own in groups]

@@ -138,10 +138,11 @@ def answer(groups: Sequence[Group]) -> str:
     else:
         whole = best["rmse"] / (1 + _loss(best) * RMSE_ALLOWANCE)
         price = f"test RMSE {best['rmse']:.4g} against {whole:.4g}"
-    factor = best["traffic_saving"]
+    factor, how = best["traffic_saving"], label(best, ["method", "coreset", "protocol"])
     saving = f"{significant(max(factor, 1 / factor))} times {'less' if factor >= 1 else 'MORE'}"
     return (
         f"{best['data']}: {saving} traffic than all {best['train_rows']:,.0f} rows "
-        f"({best['basis']}), for {price}. That is {label(best, ['method', 'coreset', 'protocol'])}."
+        f"({best['basis']}), for {price}. That is {how}; "
+        f"its objective is {_percent(best['excess_objective'])} above the optimum."
         + ("" if close else " No coreset here comes close to all rows in quality.")
     )

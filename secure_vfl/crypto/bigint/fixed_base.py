@@ -1,10 +1,13 @@
 """Many powers of one base, from a table: one multiplication for each window of the exponent."""
 
 import threading
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from secure_vfl.crypto.bigint.ring import Elements, Flat, Indices, Ring, flatten
+from secure_vfl.workers import side_by_side
 
 # One key has three tables, modulo N² and each prime's square: under 128 MB together.
 TABLE_BYTES = 40_000_000
@@ -50,12 +53,19 @@ class FixedBase:
         for _ in range(positions * window - 1):
             doublings.append(doublings[-1] ** 2 % modulus.value)
         by_bit = ring.load(flatten(doublings, modulus.width))
-        one = ring.load(flatten([1], modulus.width))
-        table = np.repeat(one, positions << window, axis=0)
+        table = np.empty_like(by_bit, shape=(positions << window, *by_bit.shape[1:]))
+        table[:positions] = ring.load(flatten([1], modulus.width))
+
+        def extend(bit: int, start: int, stop: int) -> None:
+            step, known = (
+                by_bit[np.arange(start, stop) % positions * window + bit],
+                positions << bit,
+            )
+            table[known + start : known + stop] = ring.multiply(table[start:stop], step)
+
         for bit in range(window):
-            known = positions << bit
-            step = by_bit[np.arange(known) % positions * window + bit]
-            table[known : 2 * known] = ring.multiply(table[:known], step)
+            halves = pairwise([0, (positions << bit) // 2, positions << bit])
+            side_by_side(*(partial(extend, bit, *half) for half in halves), always=True)
         return table
 
     def powers(self, exponents: Flat) -> Elements:
