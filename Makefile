@@ -11,7 +11,7 @@ demo: .venv/installed
 	$(BIN)/secure-vfl demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import force_setattr
 
 from secure_vfl.coresets.pruning import CENTRES, PRUNERS
-from secure_vfl.coresets.samplers import PAPERS_SAMPLERS, SAMPLER_NAMES, UNIFORM
+from secure_vfl.coresets.samplers import PAPERS_SAMPLERS, SAMPLER_NAMES, TWO_STAGE, UNIFORM
 from secure_vfl.crypto.registry import find_scheme
 from secure_vfl.crypto.scheme import Scheme
 from secure_vfl.errors import SettingsError
@@ -143,8 +143,9 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
                 "use gram or gradient for ridge",
             )
         require_range("lambda", 0 <= self.strength <= 1e100, "from 0 to 1e100")
-        rows = 2 if isinstance(self.coreset, str) else self.coreset
-        require_range("coreset", rows >= 2, "of 2 or more, or none")
+        rows = math.inf if isinstance(self.coreset, str) else self.coreset
+        least = 3 if self.sampler == TWO_STAGE else 2
+        require_range("coreset", rows >= least, f"of {least} or more, or none")
         require_range("min-support", self.min_support >= 0, "of 0 or more")
         require_range("tol", 0 < self.tol < math.inf, "above 0")
         require_range("max-rounds", self.max_rounds >= 1, "of 1 or more")

@@ -32,8 +32,8 @@ def test_lone_values_decode_records_unless_they_are_left_out(protocol, coreset):
     x[:, [1, 4]] = 0
     x[7, 1], x[9, 4] = 1, 55.5
     options = {"protocol": protocol, "coreset": coreset}
-    assert gains(attacks.records_from_gram, recorded(x, y, min_support=0, **options)) == [2, 0]
-    assert gains(attacks.records_from_gram, recorded(x, y, **options)) == [0, 0]
+    assert gains(attacks.records_from_gram, recorded(x, y, min_support=0, **options)) == [2, 0, 0]
+    assert gains(attacks.records_from_gram, recorded(x, y, **options)) == [0, 0, 0]
 
 
 def test_a_rare_level_is_merged_because_a_dropped_one_survives_in_its_siblings():
@@ -44,15 +44,25 @@ def test_a_rare_level_is_merged_because_a_dropped_one_survives_in_its_siblings()
     job, tables = federation(x, y, model="logistic")
     columns = {**tables["party3"].columns, "kind": Column("category", codes, tuple("abcd"))}
     tables["party3"] = replace(tables["party3"], columns=columns)
-    assert gains(attacks.records_from_gram, record(job, tables)) == [0, 0]
+    assert gains(attacks.records_from_gram, record(job, tables)) == [0, 0, 0]
 
 
 def test_two_nearly_equal_flags_give_a_record_away_despite_min_support(rng):
     x, y = synthetic("logistic")
     x[:, 0] = x[:, 5] = rng.random(300) < 0.3
-    assert gains(attacks.records_from_gram, recorded(x, y)) == [0, 0]
+    assert gains(attacks.records_from_gram, recorded(x, y)) == [0, 0, 0]
     x[3, 5] = 1 - x[3, 5]
-    assert gains(attacks.records_from_gram, recorded(x, y)) == [0, 1]
+    assert gains(attacks.records_from_gram, recorded(x, y)) == [0, 1, 0]
+
+
+def test_a_weight_names_the_one_row_in_which_two_flags_meet():
+    x, y = synthetic("logistic")
+    x[:, 0], x[:, 5] = np.arange(300) < 20, np.abs(np.arange(300) - 29) <= 10
+    for sampler, identified in [("aug-lewis", 1), ("uniform", 0)]:
+        assert (
+            gains(attacks.records_from_gram, recorded(x, y, coreset=299, sampler=sampler))[2]
+            == identified
+        )
 
 
 @pytest.mark.parametrize(

@@ -181,5 +181,5 @@ def test_the_demo_shows_quality_cost_and_the_ledger(cli, monkeypatch):
     monkeypatch.setattr("secure_vfl.cli.demo.BUNDLED", {"randhie": BUNDLED["randhie"]})
     text = cli.ok("demo")
     assert all(
-        x in text for x in ("scikit-learn", "uniform sample", "(computed)", "Ledger", "RAND")
+        x in text for x in ("scikit-learn", "uniform sample", "(computed", "Ledger", "RAND")
     )

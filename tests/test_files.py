@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from secure_vfl.parties import sheets
+from secure_vfl.parties import readers
 from secure_vfl.parties.dates import parse_date
 from secure_vfl.parties.numbers import parse_number
 
@@ -166,7 +166,7 @@ def test_a_label_at_two_parties_is_refused(cli, bank):
 
 @pytest.mark.parametrize("save", [saved, gzipped, parquet, workbook])
 def test_size_limits(cli, bank, save, monkeypatch):
-    monkeypatch.setattr(sheets, "MAX_CELLS", 200)
+    monkeypatch.setattr(readers, "MAX_CELLS", 200)
     assert "over 200 cells" in cli.error(*TRAIN, f"bank={save(bank)}")
 
 

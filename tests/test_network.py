@@ -302,6 +302,8 @@ def test_organisations_federate_without_sharing_a_key(cli, address):
     cli.ok(*federate, *others, "f/key-holder/key-holder.crt")
     shared = Path("federation.toml").read_text()
     assert "PRIVATE" not in shared
+    Path("f/shop/federation.toml").write_text(shared.replace('"Big Bank"', '"Neutral"', 1))
+    assert "not the one in its certificate" in cli.error("run", "f/shop", "--check")
     for role in ROLES:
         Path(f"f/{role}/federation.toml").write_text(shared)
     with threads(*ROLES) as running:

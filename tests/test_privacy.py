@@ -28,7 +28,7 @@ def seeded_noise(monkeypatch):
 
 def private_run(x, y, model="logistic", epsilon=1.0, **options):
     schema = {f"party{k + 1}": {f"x{j}": [-150, 150] for j in (2 * k, 2 * k + 1)} for k in range(3)}
-    schema["party1"]["y"] = [80, 120]
+    schema["party1"]["y"] = [80, 120] if model == "ridge" else [0, 1]
     budget = {"epsilon": epsilon, "delta": 1e-6, "schema": schema}
     return record(*federation(x, y, model=model, **budget, **options))
 
@@ -93,8 +93,19 @@ def test_noise_that_swamps_the_matrix_gives_a_modest_model():
     x[:, 1], x[7, 1] = 0, 100
     seen = private_run(x, y, epsilon=0.01)
     assert np.linalg.eigvalsh(seen.views["server"].opened(GramRows)[0]).min() < 0
-    assert np.abs(seen.run.server.fit.coefficients).max() < 2
-    assert [finding.value for finding in attacks.records_from_gram(seen)] == [0, 0]
+    assert np.abs(seen.run.server.fit.coefficients[:-1]).max() < 1
+    assert [finding.value for finding in attacks.records_from_gram(seen)] == [0, 0, 0]
+
+
+def test_no_row_sways_how_the_others_are_read(cli):
+    lines = EXAMPLE_FILES["clinic"].read_text().splitlines()
+    people = [line.split(",")[0] for line in lines[1:]]
+    rows = [
+        f"{x};{'2,5' if k == 9 else '1,500'};{['no', 'yes'][k % 2]}" for k, x in enumerate(people)
+    ]
+    Path("odd.csv").write_text("\n".join(["person;chronic_diseases;frequent", *rows]))
+    job = [word.replace(str(EXAMPLE_FILES["clinic"]), "odd.csv") for word in map(str, TRAIN)]
+    assert "another convention" in cli.error(*job, *BUDGET, *SCHEMA)
 
 
 def test_the_example_trains_and_predicts_privately(cli):
@@ -125,6 +136,7 @@ def test_unsound_combinations_are_refused(cli, options, message):
     [
         ("log_incentive", "other", "no range or categories for 'log_incentive'"),
         ("[0, 100]", "[100, 0]", "neither a range nor a list"),
+        ('frequent = ["no", "yes"]', 'frequent = ["no", "often"]', "not the schema's two"),
         ("[parties.survey]", "[survey]", "unknown field `survey`"),
     ],
 )

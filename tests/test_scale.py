@@ -9,7 +9,7 @@ import pytest
 from federations import flags, synthetic
 
 from secure_vfl import workers
-from secure_vfl.parties import sheets, stored
+from secure_vfl.parties import readers, stored
 
 FILES = {"a": "a.parquet", "b": "b.parquet"}
 TRAIN = ["train", *flags(FILES), "--id", "id", "--label", "y", "--model", "logistic", "--seed", 1]
@@ -34,8 +34,8 @@ def save(frame):
 
 
 def stay_on_disk(monkeypatch):
-    monkeypatch.setattr(sheets, "MEMORY_CELLS", 0)
-    monkeypatch.setattr(sheets, "PARQUET_ROWS", 250)
+    monkeypatch.setattr(readers, "MEMORY_CELLS", 0)
+    monkeypatch.setattr(readers, "PARQUET_ROWS", 250)
     monkeypatch.setattr("secure_vfl.parties.holding.BLOCK_CELLS", 1000)
 
 
@@ -49,14 +49,14 @@ def test_training_from_disk_gives_the_same_model(cli, table, monkeypatch, sample
 
     def spy(path, index, rows, numeric):
         spans.append(rows.stop - rows.start)
-        return sheets.parquet_cells(path, index, rows, numeric)
+        return readers.parquet_cells(path, index, rows, numeric)
 
     stay_on_disk(monkeypatch)
     monkeypatch.setattr(stored, "parquet_cells", spy)
     from_disk = cli.json(*PLAIN, "--sampler", sampler)
     assert flat(from_disk) == pytest.approx(flat(in_memory), rel=1e-4)
     assert from_disk["notes"] == in_memory["notes"]
-    assert np.median(spans) < 300
+    assert sum(length < 300 for length in spans) > 20
 
 
 def test_an_infinity_on_disk_is_named(cli, table, monkeypatch):

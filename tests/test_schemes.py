@@ -22,7 +22,7 @@ from secure_vfl.schemes import Layout, check_scheme
 
 NAMES = [name for name in scheme_names() if name != "bfv" or find_spec("tenseal")]
 LINEAR = [name for name in NAMES if find_scheme(name).tier == "linear" and "plain" not in name]
-TRAIN = ["train", *flags(EXAMPLE_FILES), "--id", "person", "--label", "frequent"]
+TRAIN = ["train", *flags(EXAMPLE_FILES), "--id", "person", "--label", "chronic_diseases"]
 
 
 def short_key(name):

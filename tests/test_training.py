@@ -90,6 +90,14 @@ def test_awkward_columns_just_work(model, protocol, scheme, rng):
     assert run.server.sizes.widths == (0, 5, 1)
 
 
+def test_a_column_of_rounding_errors_cannot_overflow_a_slot():
+    x, y = synthetic("ridge", rows=3000)
+    x[:, 1], x[:, 4] = 1.1, 1.1
+    x[:5, 1], x[:5, 4] = np.nextafter(1.1, 2), 1.1 + 2e-14
+    run = train(x, y, model="ridge", coreset="none")
+    assert (run.parties["party1"].constant, run.parties["party3"].constant) == (["x1"], [])
+
+
 def test_separable_classes_without_a_penalty_still_give_a_model():
     x, _ = synthetic("logistic")
     y = (x[:, 0] > np.median(x[:, 0])).astype(int)

@@ -44,7 +44,7 @@ def _worst(findings: list[Finding]) -> Iterator[Finding]:
 
 def records_from_gram(seen: Recording) -> Iterator[Finding]:
     settings, server = seen.job.settings, seen.run.server
-    found: list[set[int]] = [set(), set()]
+    found: list[set[int]] = [set(), set(), set()]
     for matrix in seen.views[SERVER].opened(gram.GramRows)[-1:]:
         sizes = server.sizes
         weights = np.ldexp(sizes.quantise_weights(server.coreset.weights), -sizes.weight_bits)
@@ -53,10 +53,13 @@ def records_from_gram(seen: Recording) -> Iterator[Finding]:
         truth = np.hstack([*seen.blocks.values()])
         found[0] = records.recovered(decoder.from_single_columns(), truth)
         found[1] = records.recovered(decoder.from_differences(), truth) - found[0]
+        found[2] = {row for *pair, row in decoder.lone_pairs() if (truth[row, pair] > 0).all()}
     target = "whole records, from one column of the Gram matrix or its siblings"
     yield Finding(SERVER, target, "records_recovered", len(found[0]), 0)
     target = "further records, from the difference of two columns"
     yield Finding(SERVER, target, "records_by_differencing", len(found[1]), 0)
+    target = "two cells of a known row, from its weight in the Gram matrix"
+    yield Finding(SERVER, target, "rows_identified", len(found[2]), 0)
 
 
 def labels_from_weights(seen: Recording) -> Iterator[Finding]:

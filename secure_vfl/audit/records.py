@@ -22,6 +22,8 @@ class Decoder:
     ) -> None:
         self._gram, self._weights, self._rows = gram, np.unique(weights), rows
         self._step, self._logistic = 2.0**-feature_bits, logistic
+        self._levels: dict[int, tuple[float, float]] = {}
+        self._all_weights = weights
         self._indicators = {
             j: x for j in range(len(gram) - 2) if (x := self._indicator(j)) is not None
         }
@@ -45,6 +47,7 @@ class Decoder:
         if not len(k) or misfit.min() > 1e-11 * (second + total):
             return None
         best = misfit.argmin()
+        self._levels[j] = lows[best], highs[best]
         return np.asarray((gram[j] - lows[best] * gram[ONE]) / (highs[best] - lows[best]))
 
     def _single(self, sums: Floats) -> Iterator[Floats]:
@@ -92,6 +95,14 @@ class Decoder:
         for a, b in combinations(self._indicators.values(), 2):
             yield from self._single(a - b)
             yield from self._single(self._gram[ONE] - a - b)
+
+    def lone_pairs(self) -> Iterator[tuple[int, int, int]]:
+        """Two indicators whose rows in common weigh exactly what one row does, and that row."""
+        for a, b in combinations(self._indicators, 2):
+            (low, high), sums = self._levels[b], self._indicators[a]
+            shared = (sums[b] - low * sums[ONE]) / (high - low)
+            rows = np.flatnonzero(np.abs(self._all_weights - shared) < 2.0**-20)
+            yield from [(a, b, int(rows[0]))] if len(rows) == 1 else []
 
 
 def recovered(candidates: Iterator[Floats], truth: Floats) -> set[int]:

@@ -16,7 +16,7 @@ from secure_vfl.workers import alone
 T = TypeVar("T")
 
 BITS, MULTIPLIER_BITS = 80, 32
-KEYS, LONG_ENOUGH = 5, 1.0
+KEYS, FEW, LONG_ENOUGH = 5, 16, 1.0
 
 
 def cpu_time(action: Callable[[], T]) -> tuple[float, T]:
@@ -26,7 +26,7 @@ def cpu_time(action: Callable[[], T]) -> tuple[float, T]:
         start = time.process_time()
         result = alone(action)
         times.append(time.process_time() - start)
-    return min(times), result
+    return max(min(times), 1e-9), result
 
 
 class PrimitivesCell(Cell, frozen=True, kw_only=True):
@@ -54,17 +54,25 @@ class PrimitivesCell(Cell, frozen=True, kw_only=True):
         for _ in range(KEYS):
             scheme.generate()
         row = {"keygen_ms": 1e3 * (time.process_time() - start) / KEYS}
-        trial, layout = Rehearsal(scheme, parties=2), Layout(self.rows, 1, BITS)
-        values, key = rng.integers(-(2**31), 2**31, (self.rows, 1)), trial.server
+        trial = Rehearsal(scheme, parties=2)
+        few, key = np.zeros((FEW, 1), np.int64), trial.server
+        # A slow scheme encrypts and decrypts fewer values. Its product is of the full size.
+        rows = min(
+            self.rows, max(FEW, int(4 * FEW / cpu_time(lambda: trial.sent([few] * 2, BITS))[0]))
+        )
+        layout, values = Layout(rows, 1, BITS), rng.integers(-(2**31), 2**31, (rows, 1))
         seconds, sent = cpu_time(lambda: trial.sent([values, 0 * values], BITS))
-        row["encrypt_us"] = 1e6 * seconds / (2 * self.rows)
-        left, right = (key.load(data, layout) for data in sent)
-        seconds, total = cpu_time(lambda: key.add(left, right))
-        row["add_us"] = 1e6 * seconds / self.rows
+        row["encrypt_us"] = 1e6 * seconds / (2 * rows)
+        first, second = (key.load(data, layout) for data in sent)
+        seconds, total = cpu_time(lambda: key.add(first, second))
+        row["add_us"] = 1e6 * seconds / rows
         delivered = trial.delivered(total, layout)
         seconds, opened = cpu_time(lambda: trial.secret.decrypt(delivered))
-        row["decrypt_us"], right = 1e6 * seconds / self.rows, np.array_equal(opened, values)
+        row["decrypt_us"], right = 1e6 * seconds / rows, np.array_equal(opened, values)
         if scheme.tier == "linear":
+            if rows < self.rows:
+                copies = np.eye(rows, dtype=np.int64)[:, np.arange(self.rows) % rows]
+                values, total = copies.T @ values, trial.linear.tdot(copies, total)
             top = 1 << MULTIPLIER_BITS - 1
             matrix = rng.integers(-top, top, (self.rows, self.columns))
             seconds, product = cpu_time(lambda: trial.linear.tdot(matrix, total))

@@ -103,7 +103,9 @@ class Problem:
             }
             for party, table in tables.items()
         }
-        schema[next(iter(tables))][self.target.name] = listed(self.target.name, self.labels)
+        schema[next(iter(tables))][self.target.name] = listed(
+            self.target.name, self.labels, self.target.classes
+        )
         return schema
 
     def reference(self, kind: str, strength: float) -> Reference:

@@ -13,8 +13,9 @@ from secure_vfl.federation.party_files import common_rows, joined, read_for_trai
 from secure_vfl.parties.columns import Column
 from secure_vfl.parties.dealing import numbered
 from secure_vfl.parties.examples import ROW
+from secure_vfl.parties.readers import read_sheet
 from secure_vfl.parties.schema import read_schema
-from secure_vfl.parties.sheets import TEXT, Sheet, Text, fold, read_sheet
+from secure_vfl.parties.sheets import TEXT, Sheet, Text, fold
 from secure_vfl.parties.table import Reading, Table, training_table
 from secure_vfl.settings import Record, Settings, require
 

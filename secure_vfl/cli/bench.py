@@ -20,7 +20,7 @@ from secure_vfl.parties.storage import check_writable, json_bytes, read_record, 
 from secure_vfl.report import page
 from secure_vfl.settings import MODELS, require
 
-ABOUT, MOST_PRINTED_COLUMNS = "run.json", 8
+ABOUT = "run.json"
 
 
 def _own_data(files: dict[str, Path], fields: dict[str, Any]) -> Source | None:
@@ -87,11 +87,10 @@ def command(
             _save(out, suite, rows, time.perf_counter() - start)
     for line in (*suite.notes, *page.failures(rows)):
         complain("warning", line)
-    for section in page.sections(rows, plotted=False):
-        if len(section.header) <= MOST_PRINTED_COLUMNS:
-            heading(section.title)
-            show_table(section.header, section.rows)
-            say(section.caption)
+    for section in page.sections([row for row in rows if row["kind"] == "primitives"]):
+        heading(section.title)
+        show_table(section.header, section.rows)
+        say(section.caption)
     for line in page.answers(rows):
         say(line)
     if all(row["status"] != "ok" for row in rows):

@@ -14,7 +14,7 @@ from secure_vfl.federation.one_process import Observers
 from secure_vfl.federation.summary import Summary
 from secure_vfl.parties.dealing import numbered
 from secure_vfl.parties.examples import ROW, examples_in
-from secure_vfl.parties.sheets import read_sheet
+from secure_vfl.parties.readers import read_sheet
 from secure_vfl.settings import HorizontalSettings, require
 
 

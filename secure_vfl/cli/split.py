@@ -8,7 +8,8 @@ import click
 from secure_vfl.cli import options
 from secure_vfl.cli.terminal import say
 from secure_vfl.parties.dealing import deal
-from secure_vfl.parties.sheets import as_text, read_sheet
+from secure_vfl.parties.readers import read_sheet
+from secure_vfl.parties.sheets import as_text
 from secure_vfl.parties.storage import check_output_file, csv_bytes, write_files
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from secure_vfl.datasets import BUNDLED
 from secure_vfl.errors import DataError
 from secure_vfl.parties.dealing import numbered
-from secure_vfl.parties.sheets import TEXT, Sheet, read_sheet
+from secure_vfl.parties.readers import read_sheet
+from secure_vfl.parties.sheets import TEXT, Sheet
 
 
 class Known(NamedTuple):

@@ -15,6 +15,7 @@ from secure_vfl.crypto.signatures import Credentials
 from secure_vfl.errors import DataError
 from secure_vfl.net import certificates
 from secure_vfl.net.certificates import Certificate
+from secure_vfl.parties.sheets import fold
 from secure_vfl.parties.storage import read_record, write_files
 from secure_vfl.parties.table import Reading
 from secure_vfl.settings import SERVER, Job, Record, Roster, Settings, check_role_name, require
@@ -65,6 +66,12 @@ class Federation(Record, frozen=True, kw_only=True, dict=True):
                 listed and self.members[role].role == role,
                 f"the roles and the certificates disagree about {role}",
                 "give each role the certificate made for its name",
+            )
+        for role, own in self.members.items():
+            require(
+                self.roster.operator(role) == fold(own.operator),
+                f"the operator of {role} is not the one in its certificate",
+                "make the federation file again with `federate`",
             )
         keys = {own.key.public_bytes_raw() for own in self.members.values()}
         require(len(keys) == len(self.members), "two roles share a key", "make one for each")

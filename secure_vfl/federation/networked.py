@@ -21,7 +21,8 @@ from secure_vfl.parties.predictions import save_predictions
 from secure_vfl.parties.storage import check_output_file, check_writable
 from secure_vfl.parties.table import Reading
 from secure_vfl.protocols import scoring, training
-from secure_vfl.protocols.roles import Seat
+from secure_vfl.protocols.roles import Party, Seat
+from secure_vfl.protocols.training import Share
 from secure_vfl.protocols.views import Declaration
 from secure_vfl.settings import KEY_HOLDER, SERVER, require
 
@@ -103,13 +104,21 @@ class Member:
             self._run("train", declarations, training.key_holder)
             return self._reported(declarations)
         path, reading = self._own_file()
-        role = partial(
-            training.party, table=read_own(path, reading, job, self.name), id_column=reading.id
+        table, saved = (
+            read_own(path, reading, job, self.name),
+            self.folder.path / f"{self.name}{SUFFIX}",
         )
-        share, _ = self._run("train", declarations, role)
-        save_parts(self.folder.path, [share.part])
+
+        async def party(me: Party) -> Share:
+            # The job ends only once every part is on disk, and no old part is replaced before.
+            share = await training.party(me, table, reading.id)
+            save_parts(self.folder.path, [share.part], f"{SUFFIX}.new")
+            return share
+
+        share, _ = self._run("train", declarations, party)
+        Path(f"{saved}.new").replace(saved)
         result = summary.with_shares(self._reported(declarations), {self.name: share})
-        result["notes"].append(f"This party's part is {self.folder.path / self.name}{SUFFIX}.")
+        result["notes"].append(f"This party's part is {saved}.")
         result["notes"].append("The intercept is its share; the parties' shares add up.")
         if job.settings.model == "ridge" and not share.part.target:
             result["notes"].append("Its figures are in standard deviations of the label.")

@@ -9,8 +9,9 @@ from secure_vfl.arrays import Rows
 from secure_vfl.errors import DataError
 from secure_vfl.parties.ids import join
 from secure_vfl.parties.model_part import ModelPart, load_part
-from secure_vfl.parties.schema import with_categories
-from secure_vfl.parties.sheets import Sheet, fold, read_sheet, suggestion
+from secure_vfl.parties.readers import read_sheet
+from secure_vfl.parties.schema import under_schema
+from secure_vfl.parties.sheets import Sheet, fold, suggestion
 from secure_vfl.parties.table import Reading, Table, prediction_table, training_table
 from secure_vfl.settings import Job, Roster, Settings, require
 
@@ -29,7 +30,7 @@ def readings_for(
 ) -> tuple[dict[str, Reading], dict[str, Sheet]]:
     """Gives each party the options that name its own columns. Each must name somebody's."""
     wanted = {
-        name: with_categories(reading, settings, name) if settings else reading for name in files
+        name: under_schema(reading, settings, name) if settings else reading for name in files
     }
     sheets = {name: read_sheet(files[name], own.id, own.in_memory) for name, own in wanted.items()}
     for option, columns in [("--drop", reading.drop), ("--categorical", reading.categorical)]:

@@ -128,6 +128,7 @@ class ColumnReader:
     date_order: str = ""
     skipped: frozenset[int] = frozenset()
     """Columns, such as IDs, whose look says nothing of how numbers are written."""
+    strict: bool = False
 
     @cached_property
     def _sample(self) -> list[str]:
@@ -145,7 +146,7 @@ class ColumnReader:
 
     def _convention(self, kind: Kind, readings: list[Readings]) -> str:
         own = Counter(next(iter(each)) for each in readings if len(each) == 1)
-        if own:
+        if own and not (self.strict and kind == "number"):
             return own.most_common(1)[0][0]
         if given := self.decimal_mark if kind == "number" else self.date_order:
             return given

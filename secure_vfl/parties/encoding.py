@@ -15,6 +15,7 @@ from secure_vfl.parties.table import Table
 from secure_vfl.settings import Record
 
 Positive: TypeAlias = Annotated[float, Meta(gt=0)]
+ROUNDING = 2.0**-48  # A column that varies by less than this share of its size is constant.
 
 
 class Feature(NamedTuple):
@@ -37,12 +38,13 @@ class Quantity(Record, frozen=True, kw_only=True, tag="quantity"):
     @classmethod
     def fit(cls, name: str, column: Column) -> "Quantity | None":
         known = column.values[~np.isnan(column.values)]
-        if not len(known) or known.min() == known.max():
+        if not len(known) or np.ptp(known) <= ROUNDING * np.abs(known).max():
             return None
         fill = float(np.median(known))
         values = np.nan_to_num(column.values, nan=fill)
-        peak = np.abs(values).max()  # Squares of tiny numbers would vanish.
-        mean, scale = float(values.mean()), float((values / peak).std() * peak)
+        values -= (mean := float(values.mean()))
+        values /= (peak := np.abs(values).max())  # Squares of tiny numbers would vanish.
+        scale = float(peak * np.sqrt(values @ values / len(values)))  # So that Σz² = n.
         kind: Literal["number", "date"] = "date" if column.kind == "date" else "number"
         return cls(column=name, kind=kind, fill=fill, mean=mean, scale=scale)
 

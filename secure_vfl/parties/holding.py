@@ -1,7 +1,9 @@
 """What a party derives from its training rows before anything is sent."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -34,7 +36,8 @@ def _scored_block(encoding: Encoding, target: Target | None, table: Table) -> Fl
 def _read_and_apply(
     function: Callable[[Floats], Floats], encoding: Encoding, target: Target | None, table: Table
 ) -> Floats:
-    return function(_scored_block(encoding, target, table))
+    columns = cast(StoredColumns, table.columns).in_memory()
+    return function(_scored_block(encoding, target, replace(table, columns=columns)))
 
 
 class Holding:

@@ -46,8 +46,10 @@ class ModelPart(Record, frozen=True, kw_only=True):
         return values | merged, self.intercept - shift
 
 
-def save_parts(folder: Path, parts: Iterable[ModelPart]) -> None:
-    write_files({folder / f"{part.party}{SUFFIX}": json_bytes(part) for part in parts})
+def save_parts(folder: Path, parts: Iterable[ModelPart], suffix: str = SUFFIX) -> None:
+    """They hold medians and category levels, so only their owner may read them."""
+    contents = {folder / f"{part.party}{suffix}": json_bytes(part) for part in parts}
+    write_files(contents, private=contents)
 
 
 def load_part(folder: Path, party: str) -> ModelPart:

@@ -57,12 +57,15 @@ def squared_norm(settings: Settings) -> int:
     return listed + (1 if settings.model == "ridge" else int(LOGISTIC_TARGET**2))
 
 
-def with_categories(reading: Reading, settings: Settings, party: str) -> Reading:
-    """Codes that the schema lists as texts are categories, though they look like numbers."""
-    columns = (settings.schema or {}).get(party, {})
+def under_schema(reading: Reading, settings: Settings, party: str) -> Reading:
+    """No row may sway how another is read, and codes that are listed as texts are categories."""
+    if settings.schema is None:
+        return reading
+    columns = settings.schema.get(party, {})
     listed = [name for name, spec in columns.items() if isinstance(spec[0], str)]
     listed = [name for name in listed if fold(name) != fold(reading.label)]
-    return structs.replace(reading, categorical=(*reading.categorical, *listed))
+    categorical, mark = (*reading.categorical, *listed), reading.decimal_mark or "."
+    return structs.replace(reading, categorical=categorical, decimal_mark=mark, strict=True)
 
 
 def public_encoding(schema: Schema, party: str, table: Table) -> tuple[Encoding, Target | None]:
@@ -86,7 +89,12 @@ def public_encoding(schema: Schema, party: str, table: Table) -> tuple[Encoding,
     target = None
     if table.labels:
         listed, target = encoders.pop(table.labels.name), Target.fit(table.labels)
-        if not target.classes:
+        if target.classes:  # Which of the two is positive then follows from the schema alone.
+            public = {level_key(str(value)) for value in own[fold(target.name)]}
+            if public != {*map(level_key, target.classes)}:
+                cause = f"{table.source}: the classes of {target.name!r} are not the schema's two"
+                raise DataError(cause, "correct the label or the schema")
+        else:
             require(listed.kind == "number", "ridge's label needs a range", "correct the schema")
             _, mean, scale = listed.features[0]
             target = structs.replace(target, mean=mean, scale=scale, clipped=True)

@@ -5,12 +5,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import duckdb
-import numpy as np
 
 from secure_vfl.arrays import Rows
 from secure_vfl.errors import DataError
 from secure_vfl.parties.columns import LARGEST_NUMBER, Column
-from secure_vfl.parties.sheets import parquet_cells
+from secure_vfl.parties.readers import parquet_cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,25 +28,30 @@ class StoredColumns(Mapping[str, Column]):
         return len(self.places)
 
     def __getitem__(self, name: str) -> Column:
-        if name in self.held:
-            return self.held[name]
-        index = self.places[name]
-        if not len(self.lines):
-            return Column("number", np.empty(0))
-        first, last = int(self.lines.min()), int(self.lines.max())
+        return self.held[name] if name in self.held else self._read([name])[name]
+
+    def in_memory(self) -> dict[str, Column]:
+        """Reads them all at once, which is quicker."""
+        return self.held | self._read([name for name in self.places if name not in self.held])
+
+    def _read(self, names: list[str]) -> dict[str, Column]:
+        first = int(self.lines.min()) if len(self.lines) else 1
+        stretch = slice(first - 1, int(self.lines.max(initial=0)))
         try:
-            values = parquet_cells(self.path, index, slice(first - 1, last), numeric=True)
+            read = parquet_cells(self.path, [self.places[x] for x in names], stretch, numeric=True)
         except (duckdb.Error, ValueError):
             cause = f"{self.path}: it is damaged, or changed while in use"
             raise DataError(cause, "save it again, and start over") from None
-        values = values[self.lines - first]
-        if (huge := (values > LARGEST_NUMBER) | (values < -LARGEST_NUMBER)).any():
-            raise DataError(
-                f"{self.path}: row {self.lines[huge.argmax()]}, column {name!r}: "
-                f"this number is infinite or beyond {LARGEST_NUMBER}",
-                "correct or empty it",
-            )
-        return Column("number", values)
+        columns, rows = {}, self.lines - first
+        for name in names:
+            columns[name] = Column("number", values := read.pop(0)[rows])
+            if (huge := (values > LARGEST_NUMBER) | (values < -LARGEST_NUMBER)).any():
+                raise DataError(
+                    f"{self.path}: row {self.lines[huge.argmax()]}, column {name!r}: "
+                    f"this number is infinite or beyond {LARGEST_NUMBER}",
+                    "correct or empty it",
+                )
+        return columns
 
 
 def take(columns: Mapping[str, Column], rows: Rows) -> Mapping[str, Column]:

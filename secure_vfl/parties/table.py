@@ -29,6 +29,8 @@ class Reading(Record, frozen=True, kw_only=True):
     drop: tuple[str, ...] = ()
     decimal_mark: str = ""
     date_order: str = ""
+    strict: bool = False
+    """Whether `decimal_mark` holds even for a column whose cells suggest the other."""
 
     @property
     def in_memory(self) -> tuple[str, ...]:
@@ -147,7 +149,8 @@ def training_table(sheet: Sheet, reading: Reading, model: str) -> Table:
     places, notes = _features(sheet, {id_index, label_index})
     dropped, categorical = ({*map(fold, names)} for names in (reading.drop, reading.categorical))
     skipped = {id_index, *(k for name, k in places.items() if fold(name) in dropped | categorical)}
-    reader = ColumnReader(sheet, reading.decimal_mark, reading.date_order, frozenset(skipped))
+    conventions = reading.decimal_mark, reading.date_order
+    reader = ColumnReader(sheet, *conventions, frozenset(skipped), reading.strict)
     places = {name: index for name, index in places.items() if fold(name) not in dropped}
     columns = {}
     for name, index in places.items():

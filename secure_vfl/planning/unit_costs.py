@@ -17,9 +17,10 @@ from secure_vfl.crypto.rehearsal import Rehearsal
 from secure_vfl.crypto.scheme import Layout
 from secure_vfl.protocols.bill import Operation, Work
 from secure_vfl.protocols.cipher import Cipher
+from secure_vfl.workers import side_by_side
 
-VALUE_BITS, MOST_COLUMNS = 64, 16
-LONG_ENOUGH = 0.08  # seconds
+VALUE_BITS, MOST_COLUMNS, BUSY_ROWS = 64, 16, 256
+LONG_ENOUGH = 0.06  # seconds
 
 
 def timed(action: Callable[[], object]) -> float:
@@ -98,7 +99,9 @@ class TimedCipher(Cipher):
                 continue
             case = work.operation, rows, work.bits, columns
             if case not in self._times:
-                self._times[case] = _best_time(self._action(*case))
+                # Roles work at the same time, and so keep the cores busier than one batch does.
+                actions = [self._action(*case)] * (1 + (rows >= BUSY_ROWS))
+                self._times[case] = _best_time(partial(side_by_side, *actions)) / len(actions)
             if 1.4 * size >= work.exported_bytes or self._times[case] > enough:
                 return self._times[case] * work.exported_bytes / size * work.columns / columns
             rows *= 2

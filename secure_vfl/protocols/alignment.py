@@ -47,13 +47,13 @@ DECLARATION = Declaration(
     (
         Leak(Who.PARTY, "which of its own IDs every party has, and nothing of any other ID"),
         Leak(Who.SERVER | Who.PARTY, "whether leading zeros tell some party's IDs apart"),
-        Leak(Who.FEATURE_PARTY, "how many IDs the label party has"),
+        Leak(Who.FEATURE_PARTY, "how many IDs the label party has, and whether all sets are equal"),
         Leak(Who.LABEL_PARTY | Who.SERVER, "how many IDs each party has"),
         Leak(Who.SERVER, "how many of the label party's IDs each group of parties shares"),
         Leak(
             Who.HOST,
-            "which of its own IDs the label party has or, if it is the label party, which each "
-            "other party has",
+            "which of its own IDs the label party has and, for each of those, which other "
+            "parties have it",
         ),
     ),
 )

@@ -77,8 +77,9 @@ DECLARATION = Declaration(
         ),
         Leak(
             Who.SERVER,
-            "each coreset row's summed score, how often it was drawn, and its weight; also the "
-            "draw's surplus rows and, in collided slots, sums of row numbers",
+            "each coreset row's summed score and weight, which can give away the labels of a rare "
+            "class; also how often it was drawn, the draw's surplus rows and, in collided slots, "
+            "sums of row numbers",
         ),
         Leak(Who.PARTY, "the other party's total score, and the rows it nominated", two_parties),
         Leak(

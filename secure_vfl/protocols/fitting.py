@@ -36,7 +36,7 @@ class Fit(NamedTuple):
 DECLARATION = Declaration(
     {Who.PARTY: (Coefficients,)},
     (
-        Leak(Who.SERVER, "the model's coefficients on standardised columns, without their names"),
+        Leak(Who.SERVER, "the model's coefficients on standardised columns"),
         Leak(
             Who.PARTY,
             "its own coefficients; they show how its columns relate to the label, and so let it "

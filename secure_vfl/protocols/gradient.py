@@ -32,7 +32,8 @@ DECLARATION = Declaration(
         Leak(
             Who.SERVER,
             "the gradient in every round; the first shows how each column correlates with the "
-            "label, and together they give the columns' weighted Gram matrix",
+            "label, and together they give the columns' weighted Gram matrix, with any record "
+            "that stands alone in it",
         ),
     ),
 )

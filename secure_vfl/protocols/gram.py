@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from secure_vfl.arrays import Floats, blocks, span
+from secure_vfl.coresets.samplers import UNIFORM
 from secure_vfl.crypto.fixed_point import bits_for, dequantise, quantise
 from secure_vfl.crypto.scheme import Integers, Layout
 from secure_vfl.models.objective import SquaredLoss
@@ -54,9 +55,16 @@ DECLARATION = Declaration(
         ),
         Leak(
             Who.SERVER,
-            "from that matrix, any whole record that one column, or the difference of a few, "
-            "singles out; --min-support prevents only the first",
+            "from that matrix, any whole record that stands alone: in one column, which "
+            "--min-support prevents; or in the difference of two, in its class, or roughly by "
+            "an extreme value, which it does not",
             _exact,
+        ),
+        Leak(
+            Who.SERVER,
+            "from that matrix and the weights, which sampled row it is wherever only one has "
+            "two given levels",
+            lambda job: job.settings.sampler != UNIFORM and job.settings.coreset != "none",
         ),
         Leak(
             Who.HOST,

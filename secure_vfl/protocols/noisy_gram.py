@@ -8,6 +8,7 @@ import numpy as np
 from secure_vfl.arrays import Floats
 from secure_vfl.crypto.privacy import discrete_gaussian, gram_variance
 from secure_vfl.crypto.scheme import Integers
+from secure_vfl.models.objective import LOGISTIC_TARGET
 from secure_vfl.parties.schema import squared_norm
 from secure_vfl.protocols import gram
 from secure_vfl.protocols.bill import Bill
@@ -23,6 +24,7 @@ TAIL = 40  # A sample is beyond this many deviations once in e^800 times.
 DECLARATION = Declaration(
     {},
     (
+        Leak(Who.EVERYONE, "the schema: every column's name, and its range or categories"),
         Leak(
             Who.SERVER,
             "the Gram matrix with discrete Gaussian noise; it and the model are differentially "
@@ -60,17 +62,25 @@ def symmetric_noise(size: int, variance: int) -> Integers:
     return noise
 
 
-def repaired(noisy: Floats, deviation: float) -> Floats:
-    """Raises the features' eigenvalues to the noise's own size, below which they mean nothing."""
-    values, vectors = np.linalg.eigh(noisy[:-1, :-1])
-    floor, matrix = deviation * math.sqrt(len(values)), noisy.copy()
-    matrix[:-1, :-1] = vectors * np.maximum(values, floor) @ vectors.T
-    return matrix
+def repaired(noisy: Floats, rows: int, deviation: float) -> Floats:
+    """Raises the covariance's eigenvalues to the noise's size, below which they mean nothing.
+
+    The intercept's own entry is public. Centring on it keeps the labels' mean unshrunk.
+    """
+    means = noisy[-2] / rows
+    means[-2] = 1
+    scatter = noisy - rows * np.outer(means, means)
+    scatter[-2] = scatter[:, -2] = 0
+    values, vectors = np.linalg.eigh(scatter[:-2, :-2])
+    floor = 2 * deviation * math.sqrt(len(values)) * (1 + np.abs(means[:-2]).max(initial=0))
+    scatter[:-2, :-2] = vectors * np.maximum(values, floor) @ vectors.T
+    means = means.clip(-LOGISTIC_TARGET, LOGISTIC_TARGET)  # No cell is larger.
+    return np.asarray(scatter + rows * np.outer(means, means))
 
 
 async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
     noisy = await gram.open_gram(me, _pass(me.settings, sizes), np.ones_like(weights))
-    matrix = repaired(noisy, deviation(me.settings))
+    matrix = repaired(noisy, sizes.sampled, deviation(me.settings))
     return await gram.solve(me, sizes, matrix * sizes.rows / sizes.sampled)
 
 

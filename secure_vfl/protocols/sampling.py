@@ -56,7 +56,6 @@ async def server(me: Server, rows: int) -> Sampled:
     else:
         drawn = await coreset.server_draw(me, rows, draws, await coreset.server_total(me, rows))
     saved.rows, saved.weights = drawn.rows.tolist(), drawn.weights.tolist()
-    await to_thread(checkpoint.save)
     return Sampled(offered, drawn, pilot)
 
 

@@ -53,7 +53,8 @@ DECLARATION = Declaration(
         Leak(
             Who.KEY_HOLDER,
             "in every round, the size of each row's margin, with no sign and in a fresh order; "
-            "sizes link rows between rounds in which the model moves little",
+            "sizes link rows between rounds in which the model moves little, and equal sizes show "
+            "how many rows are alike",
         ),
     ),
 )

@@ -57,6 +57,12 @@ class Sizes(Message, frozen=True):
         """A bound on Σ w·|a·b| for any columns a and b. Unweighted, Cauchy–Schwarz gives it."""
         return self.rows * (WEIGHT_SLACK * self.peak**2 if self.weight_bits else 5)
 
+    def check_columns(self, block: Floats) -> None:
+        """What `peak` and `product_bound` rely on."""
+        squares = np.einsum("ij,ij->j", block, block)
+        if not (np.abs(block).max(initial=0) <= self.peak and (squares < 5 * self.rows).all()):
+            raise CapacityError("a standardised column is beyond its bound", "rescale or drop it")
+
     def quantise_weights(self, weights: Floats) -> Integers:
         whole: Integers = np.maximum(quantise(weights, self.weight_bits), 1)
         if whole.sum(dtype=float) > WEIGHT_SLACK * self.rows << self.weight_bits:

@@ -78,6 +78,7 @@ async def server(
         for channel, width in zip(me.parties, sizes.widths, strict=True):
             own = await fitting.receive_coefficients(channel, width, COEFFICIENT_CAP)
             me.seat.checkpoint.state.start += own.tolist()
+    await to_thread(me.seat.checkpoint.save)  # The sample and its starting point, together.
     fit = await _chosen(me.settings)[0].server(me, sizes, sizes.quantise_weights(coreset.weights))
     await fitting.send_coefficients(me, sizes, fit.coefficients)
     return sizes, fit
@@ -96,6 +97,7 @@ async def party(me: Party, holding: Holding, sample: Rows, pilot: Fitted | None 
         start = [known.get(feature.name, 0.0) for feature in encoding.features]
         await me.server.send(Coefficients(start + [pilot.intercept] * me.has_label))
     block = await to_thread(holding.block, encoding, sampled)
+    sizes.check_columns(block)
     await _chosen(me.settings)[0].party(me, sizes, block)
     q = await fitting.receive_coefficients(me.server, sizes.widths[me.place])
     return Fitted(encoding, q[:features].tolist(), float(q[features:].sum()))

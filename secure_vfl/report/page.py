@@ -85,7 +85,7 @@ def _caption(groups: list[Group]) -> str:
     first, basis = groups[0], " and ".join(sorted({own["basis"] for own in groups}))
     if first["kind"] == "primitives":
         return (
-            "Measured CPU time on one thread, for each value in a batch of "
+            "Measured CPU time on one thread, for each value in a batch of up to "
             f"{first['rows']:,}. The product is by a {first['rows']:,} × {first['columns']} matrix."
         )
     repeats = max(len(own.runs) for own in groups)
@@ -112,7 +112,7 @@ def _caption(groups: list[Group]) -> str:
     return text
 
 
-def _section(groups: list[Group], plotted: bool) -> Section:
+def _section(groups: list[Group]) -> Section:
     first, layout = groups[0], groups[0]["kind"]
     methods = [ALL_ROWS, *dict.fromkeys(own["method"] for own in groups)]
     groups = sorted(groups, key=lambda own: methods.index(own["method"]))
@@ -120,12 +120,12 @@ def _section(groups: list[Group], plotted: bool) -> Section:
     plots, names = [], varying(groups) or ["method" if first["method"] else "scheme"]
     labels = [label(own, names) for own in groups]
     if layout == "training":
-        plots = [*_training_plots(groups, first["data"])] if plotted else []
+        plots = [*_training_plots(groups, first["data"])]
         layout = "measured" if first["basis"] == "measured" else layout
         if first[LEAKS[0]] is not None:
             marks = enumerate(zip(labels, unbeaten(groups), strict=True), 1)
             layout, labels = "audited", [f"{k}. {x}{' ★' * best}" for k, (x, best) in marks]
-    elif layout == "horizontal" and "pf" in names and plotted:
+    elif layout == "horizontal" and "pf" in names:
         panels = [("pf", "accuracy"), ("pf", "class_skew_after")]
         plots = [figures.curves(groups, "pf", panels, f"{first['data']}: against the share pruned")]
     columns = [name for name in _COLUMNS[layout] if any(own.values(name) for own in groups)]
@@ -144,9 +144,9 @@ def _split(groups: Sequence[Group], *names: str) -> list[list[Group]]:
     return list(parts.values())
 
 
-def sections(rows: list[Row], plotted: bool = True) -> list[Section]:
+def sections(rows: list[Row]) -> list[Section]:
     with figures.styled():
-        return [_section(x, plotted) for x in _split(grouped(rows), "kind", "experiment", "data")]
+        return [_section(x) for x in _split(grouped(rows), "kind", "experiment", "data")]
 
 
 def answers(rows: list[Row]) -> list[str]:

@@ -126,13 +126,17 @@ def _loss(own: Group) -> float:
 
 
 def answer(groups: Sequence[Group]) -> str:
-    """For one data set: the largest saving within the allowance, or else the smallest loss."""
+    """For one data set: the cheapest coreset within the allowance, or else the smallest loss."""
     baselines = ALL_ROWS, MINI_BATCH, UNWEIGHTED
     coresets = [x for x in groups if x["traffic_saving"] and x["method"] not in baselines]
     if not (coresets := [x for x in coresets if x["coreset_rows"] < x["train_rows"]]):
         return ""
     close = [own for own in coresets if _loss(own) <= 1]
-    best = max(close, key=lambda x: x["traffic_saving"]) if close else min(coresets, key=_loss)
+    best = (
+        min(close, key=lambda x: (-x["train_rows"], x["bytes"]))
+        if close
+        else min(coresets, key=_loss)
+    )
     if best["auc_lost"] is not None:
         price = f"test AUC {best['auc']:.4f} against {best['auc'] + best['auc_lost']:.4f}"
     else:
