@@ -180,6 +180,4 @@ def test_the_demo_shows_quality_cost_and_the_ledger(cli, monkeypatch):
     monkeypatch.setattr("secure_vfl.cli.demo.CORESET", 100)
     monkeypatch.setattr("secure_vfl.cli.demo.BUNDLED", {"randhie": BUNDLED["randhie"]})
     text = cli.ok("demo")
-    assert all(
-        x in text for x in ("scikit-learn", "uniform sample", "(computed", "Ledger", "RAND")
-    )
+    assert all(x in text for x in ("scikit-learn", "uniform sample", "(computed", "Ledger", "RAND"))

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 from secure_vfl.parties import readers
+from secure_vfl.parties.columns import level_key
 from secure_vfl.parties.dates import parse_date
 from secure_vfl.parties.numbers import parse_number
 
@@ -256,3 +257,8 @@ def test_not_numbers(text):
 )
 def test_dates(text, days):
     assert set(parse_date(text).values()) == {days}
+
+
+def test_unicode_forms_and_a_final_stop_make_no_new_level_or_bad_number():
+    assert len({level_key(x) for x in ("Köln", "Ko\u0308ln", "Ｋöｌｎ", "Köln.")}) == 1
+    assert parse_number("１２．５").readings["."] == 12.5

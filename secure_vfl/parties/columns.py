@@ -36,6 +36,7 @@ class Column:
 
 def level_key(level: str) -> str:
     """Spellings of one category: `Yes` and `yes`, or `3` and `3.0`, but not `A` and `a`."""
+    level = level.removesuffix(".") or level
     return fold(level).removesuffix(".0") if len(level) > 1 else level
 
 

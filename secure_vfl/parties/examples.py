@@ -60,7 +60,7 @@ def examples_in(
     classes, labels = _codes([own.pop(fold(reading.label)) for own in by_name])
     parts: list[list[Floats]] = [[np.empty((len(table), 0))] for table in tables]
     width = 0
-    for name in by_name[0]:
+    for name in sorted(by_name[0], key=lambda name: (len(name), name)):  # x2 before x10
         columns = [own[name] for own in by_name]
         levels, codes = _codes(columns) if columns[0].kind == "category" else ([], [])
         width += len(levels) or 1

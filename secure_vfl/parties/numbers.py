@@ -17,6 +17,7 @@ _SHAPE = re.compile(
 )
 _TYPOGRAPHY = str.maketrans(
     {"−": "-", "–": "-", "’": "'", "\xa0": " ", "\u202f": " ", "\u2009": " "}
+    | dict(zip("０１２３４５６７８９．，－", "0123456789.,-", strict=True))
 )
 
 

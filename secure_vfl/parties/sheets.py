@@ -1,6 +1,7 @@
 """A file as named columns of cells, before any of them has a type."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
@@ -20,8 +21,8 @@ MAX_CELLS = 250_000_000
 
 
 def fold(name: str) -> str:
-    """Names match whatever their letter case and spacing."""
-    return " ".join(name.split()).casefold()
+    """Names match whatever their letter case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 def as_text(cells: Cells) -> Text:
