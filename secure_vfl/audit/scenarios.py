@@ -14,7 +14,8 @@ from secure_vfl.settings import Job, Roster, Settings
 
 CAVEAT = (
     "These are lower bounds from simple attacks, not proofs. A figure at its baseline means that "
-    "this attack failed, and a better one may not."
+    "this attack failed, and a better one may not. Of several parties, the one that gains most "
+    "is shown."
 )
 Progress = Callable[[str], None] | None
 
@@ -42,22 +43,26 @@ def _regrouped(job: Job, tables: Mapping[str, Table]) -> tuple[Roster, dict[str,
     if not all(hands):
         return None
     regrouped = {
-        f"partner{k}": replace(tables[others[0]], columns=dict(hand))
+        f"partner {k}": replace(tables[others[0]], columns=dict(hand))
         for k, hand in enumerate(hands, 1)
     }
-    regrouped["labeller"] = tables[label_party]
-    return Roster(parties=tuple(regrouped), label_party="labeller"), regrouped
+    regrouped["label party"] = tables[label_party]
+    return Roster(parties=tuple(regrouped), label_party="label party"), regrouped
 
 
 def comparisons(seen: Recording, progress: Progress = None) -> Iterator[Finding]:
     job, settings, parties = seen.job, seen.job.settings, len(seen.tables)
-    yield from _labelled(attacks.as_host(seen), f"if a party ran the server, T = {parties}")
+    yield from _labelled(
+        attacks.as_host(seen), f"if one of the T = {parties} parties ran the server"
+    )
     if not settings.private and (other := _regrouped(job, seen.tables)):
         roster, tables = other
         contrast = record(Job(settings=_unencrypted(settings), roster=roster), tables, progress)
-        yield from _labelled(attacks.features_from_scores(contrast), f"with T = {len(tables)}")
         yield from _labelled(
-            attacks.as_host(contrast), f"if a party ran the server, T = {len(tables)}"
+            attacks.features_from_scores(contrast), f"regrouped into T = {len(tables)} parties"
+        )
+        yield from _labelled(
+            attacks.as_host(contrast), f"if one of those T = {len(tables)} ran the server"
         )
 
     sampler = settings.sampler if settings.sampler in SCORERS else PAPERS_SAMPLERS[settings.model]
@@ -75,5 +80,5 @@ def comparisons(seen: Recording, progress: Progress = None) -> Iterator[Finding]
         (attacks.scores_in_the_clear, "the paper's Algorithm 3 in the clear"),
         (attacks.residuals_in_the_clear, "training with residuals in the clear"),
     ]:
-        yield from attack(seen)
+        yield from _labelled(attack(seen), f"as run, unlike {scenario}")
         yield from _labelled(attack(exposed), scenario)

@@ -25,9 +25,9 @@ def _show(findings: list[Finding]) -> None:
             for x in findings
             if x.scenario == scenario
         ]
-        show_table(["role", "infers", "metric", "value", "unaided"], rows, left=3)
+        show_table(["role", "infers", "metric", "value", "baseline"], rows, left=3)
     say()
-    say(scenarios.CAVEAT)
+    say(f"The baseline is a guess made without the protocol. {scenarios.CAVEAT}")
 
 
 @click.command("audit")
@@ -42,8 +42,12 @@ def command(files: dict[str, Path], operators: dict[str, str], as_json: bool, **
     job, tables = read_for_training(files, reading, settings, operators)
     with progress() as report:
         seen = record(job, tables, report)
+
+        def comparing(doing: str) -> None:
+            report(f"comparison without a cipher: {doing}")
+
         report("audit: running the attacks")
-        findings = [*scenarios.as_run(seen), *scenarios.comparisons(seen, report)]
+        findings = [*scenarios.as_run(seen), *scenarios.comparisons(seen, comparing)]
     result = summary.with_shares(
         summary.of_server(job, seen.run.server, seen.run.meter), seen.run.parties
     )

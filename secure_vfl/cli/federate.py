@@ -8,7 +8,7 @@ import click
 from secure_vfl.cli import options
 from secure_vfl.cli.init import address
 from secure_vfl.cli.summaries import show_ledger
-from secure_vfl.cli.terminal import heading, say
+from secure_vfl.cli.terminal import heading, say, show_table
 from secure_vfl.errors import DataError
 from secure_vfl.federation import folders, summary
 from secure_vfl.federation.folders import Federation
@@ -24,7 +24,8 @@ def show_federation(federation: Federation) -> None:
         say(f"  {federation.members[role].fingerprint}")
     planned = summary.of_job(federation.job, training.declarations(federation.job))
     heading("Settings")
-    say(", ".join(f"{name} {x}" for name, x in planned["settings"].items() if x is not None))
+    shown = {name: x for name, x in planned["settings"].items() if x is not None and x is not False}
+    show_table(["", ""], [(name, str(x)) for name, x in shown.items()], left=2)
     show_ledger(planned, "will learn")
 
 

@@ -69,7 +69,7 @@ def run(arguments: list[str]) -> int:
         error.show()
         return error.exit_code
     except click.ClickException as error:
-        complain("error", f"{error.format_message()} See --help.")
+        complain("error", f"{error.format_message().rstrip('.')} (see --help)")
         return error.exit_code
     except SecureVflError as error:
         complain("error", str(error))

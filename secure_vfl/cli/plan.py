@@ -111,7 +111,7 @@ def command(
             ("coreset", settings),
             ("all_rows", structs.replace(settings, coreset="none")),
         ]:
-            report("measuring unit costs")
+            report(f"measuring unit costs for {name.replace('_', ' ')}")
             job = Job(settings=own, roster=Roster(parties=names, label_party=names[0]))
             extent = forecast.expected_extent(job, rows, columns, rounds, coreset_rows)
             result[name] = _forecast(job, extent, network)

@@ -81,8 +81,8 @@ def show_ledger(summary: Summary, tense: str = "learned") -> None:
             roles = [*others, "every party"]
         groups.setdefault("every role" if everyone else ", ".join(roles), []).append(fact)
     heading(f"Ledger: what each role {tense}")
-    for who, facts in groups.items():
-        show_list(f"{who}:", facts)
+    for who in sorted(groups, key=lambda who: ("every" not in who, -who.count(","))):
+        show_list(f"{who}:", groups[who])
     for party, columns in summary.get("left_out", {}).items():
         if columns:
             least = summary["settings"]["min_support"]

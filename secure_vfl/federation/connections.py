@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from secure_vfl.errors import ConnectionLostError, ProtocolError, SecureVflError, SettingsError
 from secure_vfl.federation.folders import Folder, parse_address
 from secure_vfl.federation.handshake import greet, hello_for
-from secure_vfl.net.wire import Wire
+from secure_vfl.net.wire import RESTART, Wire
 from secure_vfl.settings import SERVER
 
 T = TypeVar("T")
@@ -131,7 +131,9 @@ async def connected(
         # The server has no data, so its reasons are safe to pass on. Another role's may not be.
         told = serving and isinstance(failure, SecureVflError)
         for wire in wires.values():
-            wire.abort(str(failure) if told else "it failed or was interrupted; see its own log")
+            wire.abort(
+                str(failure) if told else f"it had to stop, and its own log says why; {RESTART}"
+            )
         if not (serving or greeted) and isinstance(failure, ConnectionLostError):
             cause = "the server hung up in the handshake, as it does on an unknown certificate"
             raise ProtocolError(cause, "compare your federation files") from None

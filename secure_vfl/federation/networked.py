@@ -82,7 +82,8 @@ class Member:
         return self.data or self.folder.path / role.data, role.reading
 
     def _reported(self, declarations: list[Declaration]) -> Summary:
-        return {"role": self.name, **summary.of_job(self.folder.federation.job, declarations)}
+        result = summary.of_job(self.folder.federation.job, declarations)
+        return {"role": self.name, **result, "notes": ["Every role has finished."]}
 
     def train(self) -> Summary:
         job = self.folder.federation.job
@@ -134,7 +135,10 @@ class Member:
         if self.name == KEY_HOLDER:
             self._run("predict", declarations, scoring.key_holder)
             return self._reported(declarations)
-        (path, reading), part = self._own_file(), load_part(self.folder.path, self.name)
+        (path, reading), part = (
+            self._own_file(),
+            load_part(self.folder.path, self.name, "train first"),
+        )
         if (part.job.roster.order, part.job.roster.label_party) != (
             job.roster.order,
             job.roster.label_party,
@@ -151,4 +155,5 @@ class Member:
             order = scored.rows.argsort()
             save_predictions(out, part, table.ids[scored.rows[order]], scored.scores[order])
             scored.notes.append(f"Wrote {len(order):,} predictions to {out}.")
-        return {"rows": len(scored.rows), **self._reported(declarations), "notes": scored.notes}
+        result = self._reported(declarations)
+        return {"rows": len(scored.rows), **result, "notes": result["notes"] + scored.notes}

@@ -89,7 +89,8 @@ def read_for_prediction(
     folder: Path, files: Mapping[str, Path], reading: Mapping[str, str]
 ) -> tuple[dict[str, ModelPart], dict[str, Table]]:
     """`reading` overrides fields of each party's `Reading`."""
-    parts = {name: load_part(folder, name) for name in files}
+    remedy = "use the folder and party names of `train --out`"
+    parts = {name: load_part(folder, name, remedy) for name in files}
     needed = next(iter(parts.values())).job.roster.parties
     if missing := [name for name in needed if name not in files]:
         raise DataError(f"{folder}: the model needs {missing[0]}", f"add --party {missing[0]}=FILE")

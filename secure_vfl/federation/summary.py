@@ -59,7 +59,9 @@ def of_server(job: Job, trained: Trained, meter: Meter) -> Summary:
         epsilon, delta, sigma = job.settings.epsilon, job.settings.delta, deviation(job.settings)
         summary["privacy"] = {"epsilon": epsilon, "delta": delta, "sigma": sigma}
     for unit in meter.cost():
-        summary[unit]["by_phase"] = {"setup": 0, "coreset": 0} | summary[unit]["by_phase"]
+        spent = summary[unit]["by_phase"]
+        early = [phase for phase in ("setup", "align") if phase in spent]
+        summary[unit]["by_phase"] = dict.fromkeys([*early, "coreset"], 0) | spent
     if not fit.converged:
         warning = f"training stopped at --max-rounds {fit.rounds} before it converged; raise that"
         summary["warnings"].append(warning)

@@ -35,8 +35,11 @@ class Meter:
         self.report(doing)
 
     def report(self, doing: str) -> None:
+        self.note(f"{self._phase}: {doing}")
+
+    def note(self, text: str) -> None:
         if self._progress:
-            self._progress(f"{self._phase}: {doing}")
+            self._progress(text)
 
     def count(self, delivery: Delivery) -> None:
         tally = self._tallies[Route(self._phase, f"{delivery.sender} -> {delivery.receiver}")]

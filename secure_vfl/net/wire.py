@@ -77,7 +77,7 @@ class Wire:
                 self._unanswered -= 1
                 self._room.release()
             elif kind == Kind.ABORT:
-                raise ProtocolError(f"{self.peer} stopped: {body.decode(errors='replace')}")
+                raise ProtocolError(f"{self.peer} says: {body.decode(errors='replace')}")
             elif kind == Kind.DONE:
                 self._inbox.put_nowait(None)
                 self.done.set()

@@ -52,8 +52,8 @@ def save_parts(folder: Path, parts: Iterable[ModelPart], suffix: str = SUFFIX) -
     write_files(contents, private=contents)
 
 
-def load_part(folder: Path, party: str) -> ModelPart:
-    path, remedy = folder / f"{party}{SUFFIX}", "use the folder and party names of `train --out`"
+def load_part(folder: Path, party: str, remedy: str) -> ModelPart:
+    path = folder / f"{party}{SUFFIX}"
     part = read_record(path, ModelPart, VERSION, remedy)
     if part.party != party:
         raise DataError(f"{path}: it is the part of {part.party}", remedy)

@@ -18,4 +18,4 @@ def save_predictions(path: Path, part: ModelPart, ids: Text, scores: Floats) -> 
         classes = np.array(part.target.classes)[(scores > 0).astype(int)]
         columns = {"probability": sigmoid(scores), "prediction": classes}
     rows = zip(ids.tolist(), *(column.tolist() for column in columns.values()), strict=True)
-    write_files({path: csv_bytes([part.id_column, *columns], rows)})
+    write_files({path: csv_bytes([part.id_column, *columns], rows)}, private=[path])

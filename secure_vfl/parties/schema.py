@@ -27,7 +27,7 @@ class SchemaFile(Record, frozen=True, kw_only=True):
 
 
 def read_schema(path: Path) -> Schema:
-    remedy = 'write [parties.NAME], then lines like age = [18, 90] and sex = ["f", "m"]'
+    remedy = "check --schema against the example in docs/security.md"
     schema = read_record(path, SchemaFile, VERSION, remedy).parties
     for party, columns in schema.items():
         for name, spec in columns.items():

@@ -20,7 +20,8 @@ from secure_vfl.parties.sheets import TEXT, Text
 from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.roles import Party, Server
 from secure_vfl.protocols.sizes import RowCount
-from secure_vfl.protocols.views import Declaration, Leak, Who
+from secure_vfl.protocols.views import Declaration, Leak, Who, two_parties
+from secure_vfl.settings import SERVER, AnyJob
 
 BLOCK_IDS = 1 << 15
 
@@ -42,18 +43,27 @@ class CommonIds(Message, frozen=True):
     flags: bytes
 
 
+def _label_party_hosts(job: AnyJob) -> bool:
+    return job.roster.label_party in job.roster.allies(SERVER)
+
+
 DECLARATION = Declaration(
     {Who.SERVER | Who.PARTY: (Spelling, IdCounts, BlindedIds), Who.PARTY: (CommonIds,)},
     (
-        Leak(Who.PARTY, "which of its own IDs every party has, and nothing of any other ID"),
-        Leak(Who.SERVER | Who.PARTY, "whether leading zeros tell some party's IDs apart"),
+        Leak(Who.PARTY, "which of its own IDs every party has"),
+        Leak(Who.SERVER | Who.PARTY, "whether some party has IDs like 007 and 7 for two people"),
         Leak(Who.FEATURE_PARTY, "how many IDs the label party has, and whether all sets are equal"),
         Leak(Who.LABEL_PARTY | Who.SERVER, "how many IDs each party has"),
         Leak(Who.SERVER, "how many of the label party's IDs each group of parties shares"),
         Leak(
             Who.HOST,
-            "which of its own IDs the label party has and, for each of those, which other "
-            "parties have it",
+            "for each of its own IDs, which other parties have it",
+            lambda job: _label_party_hosts(job) and not two_parties(job),
+        ),
+        Leak(
+            Who.HOST,
+            "which of its own IDs the label party has and, for each of those, who else has it",
+            lambda job: not _label_party_hosts(job) and not two_parties(job),
         ),
     ),
 )

@@ -89,7 +89,7 @@ async def optimise(
     for loss, gradient in reports:  # The same reports lead the optimiser to the same point.
         await to_thread(optimiser.tell, loss, np.array(gradient))
     while len(reports) < me.settings.max_rounds and not optimiser.converged:
-        me.meter.report(f"round {len(reports) + 1} on {sizes.sampled:,} rows")
+        me.meter.report(f"starting round {len(reports) + 1} on {sizes.sampled:,} rows")
         await me.tell_everyone(Round(another=True))
         await send_coefficients(me, sizes, optimiser.point)
         loss, slope = await evaluate()

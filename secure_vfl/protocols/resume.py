@@ -31,6 +31,8 @@ async def server(me: Server) -> None:
     digests = [(await channel.receive(Fingerprint)).digest for channel in me.parties]
     inputs = msgspec.msgpack.encode([me.seat.job, digests], order="deterministic")
     me.seat.checkpoint.open(hashlib.sha256(inputs).digest())
+    if note := me.seat.checkpoint.note:
+        me.meter.note(f"checkpoint: {note}")
 
 
 async def party(me: Party, table: Table) -> None:

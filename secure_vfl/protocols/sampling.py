@@ -43,7 +43,9 @@ async def server(me: Server, rows: int) -> Sampled:
     offered, checkpoint = await announce.server(me, rows, rows), me.seat.checkpoint
     draws, saved, pilot = draws_for(me.settings, offered), checkpoint.state, None
     if draws is not None:
-        me.meter.enter("coreset", f"drawing {draws:,} of {rows:,} rows")
+        me.meter.enter(
+            "coreset", f"{'reusing' if saved.rows else 'drawing'} {draws:,} of {rows:,} rows"
+        )
     if not await resume.announce_step(me, needed=draws is not None and not saved.rows) and draws:
         await me.tell_parties(Sample.of(sample := np.array(saved.rows)))
         return Sampled(offered, Coreset(sample, np.array(saved.weights)))
