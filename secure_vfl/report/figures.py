@@ -185,6 +185,18 @@ def costs(groups: Sequence[Group], title: str) -> bytes:
     return _svg(figure)
 
 
+def _number(axes: Axes, points: Sequence[tuple[float, float]]) -> None:
+    """Points that nearly coincide share one label."""
+    axes.autoscale_view()
+    pixels, left = axes.transData.transform(points), list(range(len(points)))
+    while left:
+        near = [j for j in left if (np.abs(pixels[j] - pixels[left[0]]) < (30, 12)).all()]
+        at = max(points[j][0] for j in near), points[left[0]][1]
+        text = ", ".join(str(j + 1) for j in near)
+        axes.annotate(text, at, (6, -2), textcoords="offset points", fontsize=7)
+        left = [j for j in left if j not in near]
+
+
 def trade_off(groups: Sequence[Group], quality: str, title: str) -> bytes:
     """Points are numbered as in the table below it."""
     figure = Figure((10, 6.5), layout="constrained")
@@ -193,18 +205,23 @@ def trade_off(groups: Sequence[Group], quality: str, title: str) -> bytes:
     leak = [max(own[name] for name in LEAKS[1:]) for own in groups]
     upper, lower = figure.subplots(2, 1, sharex=True)
     kinds = [("private" if own["epsilon"] else own["protocol"]) for own in groups]
-    for axes, ys in [(upper, [own[quality] for own in groups]), (lower, leak)]:
+    errors = np.array([-own[quality] if quality == "auc" else own[quality] for own in groups])
+    shortfall = (errors - errors.min()) / (1 if quality == "auc" else errors.min() or 1)
+    upper.set_yscale("symlog", linthresh=1e-3)
+    lower.set_xscale("log")
+    for axes, ys in [(upper, shortfall.tolist()), (lower, leak)]:
         for k, kind in enumerate(dict.fromkeys(kinds)):
             members = [j for j, own in enumerate(kinds) if own == kind]
             fills = [COLOURS[k] if best[j] else "none" for j in members]
             points = [xs[j] for j in members], [ys[j] for j in members]
             axes.scatter(*points, 45, marker=MARKERS[k], edgecolors=COLOURS[k], facecolors=fills)
             upper.plot([], [], MARKERS[k], color=COLOURS[k], label=kind if axes is upper else None)
-        for j, point in enumerate(zip(xs, ys, strict=True)):
-            axes.annotate(
-                str(j + 1), point, (4, 4 - 12 * (j % 2)), textcoords="offset points", fontsize=7
-            )
-    _axis(upper, "y", quality)
+        _number(axes, [*zip(xs, ys, strict=True)])
+    behind = (
+        "test AUC below the best" if quality == "auc" else "test RMSE over the best, as a share"
+    )
+    upper.set(ylabel=behind, ylim=(2 * shortfall.max() + 1e-3, -2e-4))
+    upper.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     _axis(lower, "x", "bytes", _basis(groups))
     lower.set(ylabel="largest measured leak (0 to 1)", ylim=(-0.05, 1.05))
     figure.legend(loc="outside lower center", ncols=4, title="Filled: no other setting beats it")
