@@ -35,6 +35,10 @@ DECLARATION = Declaration(
             "label, and together they give the columns' weighted Gram matrix, with any record "
             "that stands alone in it",
         ),
+        Leak(
+            Who.SERVER | Who.HOST,
+            "through those gradients, all that the Gram matrix shows under --protocol gram",
+        ),
     ),
 )
 

@@ -48,7 +48,11 @@ def _logistic(job: AnyJob) -> bool:
 DECLARATION = Declaration(
     {Who.SERVER: (PilotMargins, Leverages, Hazards, Sample)},
     (
-        Leak(Who.SERVER, "TWO-STAGE: the pilot rows' labels, from their weights", _logistic),
+        Leak(
+            Who.SERVER,
+            "TWO-STAGE: from the pilot's weights, its labels and roughly each class's size",
+            _logistic,
+        ),
         Leak(
             Who.SERVER,
             "TWO-STAGE: how badly the pilot model fits each coreset row, from its weight",
