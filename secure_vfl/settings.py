@@ -14,6 +14,9 @@ from secure_vfl.coresets.samplers import PAPERS_SAMPLERS, SAMPLER_NAMES, TWO_STA
 from secure_vfl.crypto.registry import find_scheme
 from secure_vfl.crypto.scheme import Scheme
 from secure_vfl.errors import SettingsError
+from secure_vfl.names import fold
+
+T = TypeVar("T")
 
 MODELS, PENALTIES = ("logistic", "ridge"), ("l1", "l2")
 PROTOCOLS, ALIGNMENTS = ("gram", "gradient", "shuffled"), ("local", "private")
@@ -45,6 +48,13 @@ def require_range(option: str, holds: bool, wanted: str) -> None:
     require(holds, f"--{option} is out of range", f"give a number {wanted}")
 
 
+def convert(fields: Any, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(fields, kind)
+    except msgspec.ValidationError as error:
+        raise SettingsError(str(error).replace("`$.", "`")) from None
+
+
 class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Typed fields that can be written to a file or a message, and checked when read back."""
 
@@ -66,10 +76,7 @@ class CommonSettings(Record, frozen=True, kw_only=True):
             for name, value in options.items()
             if value is not None
         }
-        try:
-            return msgspec.convert(given, cls)
-        except msgspec.ValidationError as error:
-            raise SettingsError(str(error).replace("`$.", "`")) from None
+        return convert(given, cls)
 
     def __post_init__(self) -> None:
         require_range("test-fraction", 0 <= self.test_fraction < 1, "from 0 to below 1")
@@ -219,7 +226,7 @@ class Roster(Record, frozen=True, kw_only=True):
         return sorted(self.parties, key=lambda name: (name == self.label_party, name))
 
     def operator(self, role: str) -> str:
-        return " ".join(self.operators.get(role, role).split()).casefold()
+        return fold(self.operators.get(role, role))
 
     def allies(self, role: str) -> list[str]:
         """The other roles of the same operator."""

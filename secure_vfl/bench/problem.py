@@ -15,12 +15,12 @@ from secure_vfl.errors import DataError
 from secure_vfl.models import metrics
 from secure_vfl.models.objective import Penalty
 from secure_vfl.models.pooled import Pooled
+from secure_vfl.names import fold
 from secure_vfl.parties.dealing import even_hands, party_name
 from secure_vfl.parties.encoding import Encoding
 from secure_vfl.parties.holding import Holding
 from secure_vfl.parties.labels import Target
 from secure_vfl.parties.model_part import ModelPart
-from secure_vfl.parties.sheets import fold
 from secure_vfl.parties.table import Table
 from secure_vfl.protocols.coreset import Coreset
 from secure_vfl.protocols.split import split_rows

@@ -10,12 +10,13 @@ import numpy as np
 from secure_vfl.datasets.catalogue import CATALOGUE, locate, read_known
 from secure_vfl.errors import DataError
 from secure_vfl.federation.party_files import common_rows, joined, read_for_training
+from secure_vfl.names import fold
 from secure_vfl.parties.columns import Column
 from secure_vfl.parties.dealing import numbered
 from secure_vfl.parties.examples import ROW
 from secure_vfl.parties.readers import read_sheet
 from secure_vfl.parties.schema import read_schema
-from secure_vfl.parties.sheets import TEXT, Sheet, Text, fold
+from secure_vfl.parties.sheets import TEXT, Sheet, Text
 from secure_vfl.parties.table import Reading, Table, training_table
 from secure_vfl.settings import Record, Settings, require
 

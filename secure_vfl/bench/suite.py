@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -19,9 +19,7 @@ from secure_vfl.errors import SettingsError
 from secure_vfl.parties.examples import ROW
 from secure_vfl.parties.storage import read_record
 from secure_vfl.parties.table import Reading
-from secure_vfl.settings import MAX_PARTIES, Record, require, require_choice
-
-T = TypeVar("T")
+from secure_vfl.settings import MAX_PARTIES, Record, convert, require, require_choice
 
 VERSION, MAX_CELLS = 1, 100_000
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("suites").glob("*.toml"))}
@@ -48,13 +46,6 @@ class Suite(NamedTuple):
     notes: list[str]
 
 
-def _convert(fields: Any, kind: type[T]) -> T:
-    try:
-        return msgspec.convert(fields, kind)
-    except msgspec.ValidationError as error:
-        raise SettingsError(str(error).replace("`$.", "`")) from None
-
-
 def _take(fields: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: fields.pop(name) for name in names if name in fields}
 
@@ -62,7 +53,7 @@ def _take(fields: dict[str, Any], *names: str) -> dict[str, Any]:
 def source_from(fields: Mapping[str, Any], folder: Path) -> Source:
     own = {"id": ROW, **fields}
     reading = _take(own, *Reading.__struct_fields__)
-    source = _convert({**own, "reading": reading}, Source)
+    source = convert({**own, "reading": reading}, Source)
     require(bool(source.reading.label), f"the data set {source.name} has no `label`", "add it")
     paths = {name: str(folder / path) for name in ("file", "schema") if (path := own.get(name))}
     parties = {name: str(folder / path) for name, path in source.parties.items()}
@@ -98,7 +89,7 @@ def _training_cells(sweep: dict[str, Any], source: Source, repeats: int) -> Iter
             _take(options, "rows", "parties", "encrypt", "audit"),
             options.pop("sampler", PAPERS),
         )
-        cell = _convert(
+        cell = convert(
             {**own, "source": msgspec.to_builtins(source), "options": options, "method": method},
             TrainingCell,
         )
@@ -132,7 +123,7 @@ def _horizontal_cells(sweep: dict[str, Any], source: Source, repeats: int) -> It
             "options": options,
             "repeat": repeat,
         }
-        yield _convert(fields, HorizontalCell)
+        yield convert(fields, HorizontalCell)
 
 
 def _available(sweep: dict[str, Any], notes: list[str]) -> None:
@@ -160,12 +151,12 @@ def _expand(file: SuiteFile, folder: Path, data: Path | None, own: Source | None
     kinds = [("sweep", _training_cells), ("horizontal", _horizontal_cells), ("primitives", None)]
     for kind, expand in kinds:
         for sweep in map(dict, getattr(file, kind)):
-            title = _convert(sweep.pop("name", kind), str)
-            repeats = _convert(sweep.pop("repeats", file.repeats), int)
+            title = convert(sweep.pop("name", kind), str)
+            repeats = convert(sweep.pop("repeats", file.repeats), int)
             require(1 <= repeats <= 1000, "`repeats` is out of range", "give 1 to 1,000")
             if not expand:
                 _available(sweep, suite.notes)
-                suite.cells.extend((title, _convert(x, PrimitivesCell)) for x in _grid(sweep))
+                suite.cells.extend((title, convert(x, PrimitivesCell)) for x in _grid(sweep))
                 continue
             sweep.setdefault("data", list(declared))
             _available(sweep, suite.notes)

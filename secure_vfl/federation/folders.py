@@ -13,9 +13,9 @@ import msgspec
 
 from secure_vfl.crypto.signatures import Credentials
 from secure_vfl.errors import DataError
+from secure_vfl.names import fold
 from secure_vfl.net import certificates
 from secure_vfl.net.certificates import Certificate
-from secure_vfl.parties.sheets import fold
 from secure_vfl.parties.storage import read_record, write_files
 from secure_vfl.parties.table import Reading
 from secure_vfl.settings import SERVER, Job, Record, Roster, Settings, check_role_name, require

@@ -7,11 +7,12 @@ from msgspec import structs
 
 from secure_vfl.arrays import Rows
 from secure_vfl.errors import DataError
+from secure_vfl.names import fold
 from secure_vfl.parties.ids import join
 from secure_vfl.parties.model_part import ModelPart, load_part
 from secure_vfl.parties.readers import read_sheet
 from secure_vfl.parties.schema import under_schema
-from secure_vfl.parties.sheets import Sheet, fold, suggestion
+from secure_vfl.parties.sheets import Sheet, suggestion
 from secure_vfl.parties.table import Reading, Table, prediction_table, training_table
 from secure_vfl.settings import Job, Roster, Settings, require
 

@@ -10,9 +10,10 @@ import numpy as np
 
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.errors import DataError
+from secure_vfl.names import fold
 from secure_vfl.parties.dates import parse_date
 from secure_vfl.parties.numbers import INFINITE, MISSING, parse_number
-from secure_vfl.parties.sheets import TEXT, Cells, Sheet, as_text, fold
+from secure_vfl.parties.sheets import TEXT, Cells, Sheet, as_text
 
 MAX_LEVELS = 500
 LARGEST_NUMBER = 1e150  # Its square is still a float.

@@ -8,8 +8,9 @@ from msgspec import structs
 
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.errors import DataError
+from secure_vfl.names import fold
 from secure_vfl.parties.columns import Column, level_key
-from secure_vfl.parties.sheets import MAX_CELLS, Sheet, fold, suggestion
+from secure_vfl.parties.sheets import MAX_CELLS, Sheet, suggestion
 from secure_vfl.parties.table import Reading, Table, training_table, without_empty_labels
 
 ROW = "(row)"

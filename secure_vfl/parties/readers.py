@@ -17,16 +17,8 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from secure_vfl.arrays import blocks, span
 from secure_vfl.errors import DataError
-from secure_vfl.parties.sheets import (
-    MAX_CELLS,
-    TEXT,
-    Cells,
-    Sheet,
-    fold,
-    is_header,
-    spell,
-    suggestion,
-)
+from secure_vfl.names import fold
+from secure_vfl.parties.sheets import MAX_CELLS, TEXT, Cells, Sheet, is_header, spell, suggestion
 
 MAX_COLUMNS, MAX_TEXT_BYTES, MAX_LINE = 2_000, 1 << 30, 1 << 20
 HEADER_SEARCH_LINES, SEPARATORS, BLOCK_CELLS = 50, ",;\t|", 200_000

@@ -10,10 +10,10 @@ from msgspec import structs
 
 from secure_vfl.errors import DataError
 from secure_vfl.models.objective import LOGISTIC_TARGET
+from secure_vfl.names import fold
 from secure_vfl.parties.columns import LARGEST_NUMBER, MAX_LEVELS, level_key
 from secure_vfl.parties.encoding import Category, Encoding, Quantity
 from secure_vfl.parties.labels import Target
-from secure_vfl.parties.sheets import fold
 from secure_vfl.parties.storage import read_record
 from secure_vfl.parties.table import Reading, Table
 from secure_vfl.settings import Record, Schema, Settings, require

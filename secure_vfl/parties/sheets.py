@@ -1,7 +1,6 @@
 """A file as named columns of cells, before any of them has a type."""
 
 import difflib
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from secure_vfl.arrays import Rows
 from secure_vfl.errors import DataError
+from secure_vfl.names import fold
 
 TEXT = np.dtypes.StringDType()
 Text: TypeAlias = NDArray[Any]
@@ -18,11 +18,6 @@ Cells: TypeAlias = NDArray[Any]
 """Text or, where the file stores numbers as such, floats with NaN for an empty cell."""
 
 MAX_CELLS = 250_000_000
-
-
-def fold(name: str) -> str:
-    """Names match whatever their letter case, spacing and Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
 
 
 def as_text(cells: Cells) -> Text:

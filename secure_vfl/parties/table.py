@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from secure_vfl.arrays import Rows
+from secure_vfl.names import fold
 from secure_vfl.parties.columns import MAX_LEVELS, Column, ColumnReader, Kind
 from secure_vfl.parties.ids import first_repeat
 from secure_vfl.parties.labels import Labels, two_classes
 from secure_vfl.parties.numbers import MISSING
-from secure_vfl.parties.sheets import TEXT, Sheet, Text, as_text, fold, suggestion
+from secure_vfl.parties.sheets import TEXT, Sheet, Text, as_text, suggestion
 from secure_vfl.parties.stored import StoredColumns, take
 from secure_vfl.settings import Record, require
 

@@ -40,17 +40,17 @@ def draws_for(settings: Settings, sizes: Sizes) -> int | None:
 
 
 async def server(me: Server, rows: int) -> Sampled:
-    offered, checkpoint = await announce.server(me, rows, rows), me.seat.checkpoint
-    draws, saved, pilot = draws_for(me.settings, offered), checkpoint.state, None
-    if draws is not None:
-        me.meter.enter(
-            "coreset", f"{'reusing' if saved.rows else 'drawing'} {draws:,} of {rows:,} rows"
-        )
-    if not await resume.announce_step(me, needed=draws is not None and not saved.rows) and draws:
+    offered, saved = await announce.server(me, rows, rows), me.seat.checkpoint.state
+    draws, pilot = draws_for(me.settings, offered), None
+    if draws is None:
+        await resume.announce_step(me, needed=False)
+        return Sampled(offered, Coreset(np.arange(rows), np.ones(rows)))
+    me.meter.enter(
+        "coreset", f"{'reusing' if saved.rows else 'drawing'} {draws:,} of {rows:,} rows"
+    )
+    if not await resume.announce_step(me, needed=not saved.rows):
         await me.tell_parties(Sample.of(sample := np.array(saved.rows)))
         return Sampled(offered, Coreset(sample, np.array(saved.weights)))
-    if draws is None:
-        return Sampled(offered, Coreset(np.arange(rows), np.ones(rows)))
     if me.settings.sampler == UNIFORM:
         drawn = await coreset.server_uniform(me, rows, draws)
     elif me.settings.sampler == TWO_STAGE:

@@ -1,0 +1,8 @@
+"""When two names that people typed are the same name."""
+
+import unicodedata
+
+
+def fold(name: str) -> str:
+    """Names match whatever their letter case, spacing and Unicode form."""
+    return " ".join(unicodedata.normalize("NFKC", name).split()).casefold()
