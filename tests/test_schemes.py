@@ -2,6 +2,7 @@ import os
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,12 +14,12 @@ from secure_vfl.crypto import conformance
 from secure_vfl.crypto.bigint.ring import flatten
 from secure_vfl.crypto.okamoto_uchiyama import OkamotoUchiyama
 from secure_vfl.crypto.packing import pack
-from secure_vfl.crypto.paillier import Paillier, PaillierKey
+from secure_vfl.crypto.paillier import Paillier, PaillierKey, PaillierSecret
 from secure_vfl.crypto.registry import find_scheme, scheme_names
 from secure_vfl.crypto.rehearsal import Rehearsal
 from secure_vfl.crypto.residues import Residues, Trace
 from secure_vfl.errors import ProtocolError
-from secure_vfl.schemes import Layout, check_scheme
+from secure_vfl.schemes import Layout, SecretKey, check_scheme
 
 NAMES = [name for name in scheme_names() if name != "bfv" or find_spec("tenseal")]
 LINEAR = [name for name in NAMES if find_scheme(name).tier == "linear" and "plain" not in name]
@@ -66,6 +67,70 @@ def test_the_kit_catches_schemes_that_wrap_around():
 
     assert failures(Unchecked) == {"values beyond capacity are refused"}
     assert "sums are exact" in failures(Boastful)
+
+
+def test_the_kit_catches_a_narrow_mask():
+    class Narrow(PaillierKey):
+        def random_mask(self):
+            return super().random_mask() % 2**500
+
+    assert failures(Narrow) == {"masks hide every slot"}
+
+
+def test_the_kit_catches_copies_in_the_spare_slots_of_a_plug_in():
+    """It has only the released methods, and its `open` returns just the slots in use."""
+
+    class Repeating(PaillierKey):
+        def encrypt(self, values, bits):
+            copies = np.tile(values, 2 if 2 * values.shape[1] <= self.slots(bits) else 1)
+            return replace(super().encrypt(copies, bits), layout=Layout(*values.shape, bits))
+
+        def mask(self, encrypted):
+            used = encrypted.layout.columns * encrypted.layout.bits
+            self.random_mask = lambda: PaillierKey.random_mask(self) % 2**used
+            return super().mask(encrypted)
+
+    class Terse(PaillierSecret):
+        every_slot = SecretKey.every_slot
+
+        def open(self, masked):
+            used = masked.layout.columns * masked.layout.bits
+            return flatten([x % 2**used for x in self.plaintexts(masked.flat)], 64).tobytes()
+
+    scheme = type("Broken", (Paillier,), {"public_type": Repeating, "secret_type": Terse})(512)
+    with pytest.raises(AssertionError, match="a party's mask leaves bits"):
+        conformance.masks_hide_every_slot(Rehearsal(scheme))
+
+
+def test_the_kit_catches_a_sum_that_shows_its_parts():
+    class Telling(PaillierKey):
+        def encrypt(self, values, bits):
+            told = super().encrypt(np.hstack([values, np.abs(values[:, :1])]), bits)
+            return replace(told, layout=Layout(*values.shape, bits))
+
+    scheme = type("Broken", (Paillier,), {"public_type": Telling})(512)
+    with pytest.raises(AssertionError, match="one total apart"):
+        conformance.a_sum_shows_only_its_total(Rehearsal(scheme))
+
+
+def test_bfv_leaves_no_copy_of_a_value_in_its_spare_slots(monkeypatch):
+    bfv = pytest.importorskip("secure_vfl.crypto.bfv")
+    values, layout = np.arange(1, 2001)[None] << 20, Layout(1, 2000, 75)
+
+    def slots_at_the_key_holder():
+        trial = Rehearsal(bfv.Bfv(2048))
+        masked = trial.masked_by_a_party([values, 0 * values, 0 * values], 75)[0]
+        return set(trial.secret.every_slot(trial.delivered(masked, layout)))
+
+    seen = slots_at_the_key_holder()
+    assert len(seen - {*values[0]}) == bfv.DEGREE
+
+    random_slots = bfv._random_slots  # TenSEAL's own habits, planted:
+    monkeypatch.setattr(bfv, "_filled", lambda x, p: np.resize(bfv._centred(x, p), 4096).tolist())
+    monkeypatch.setattr(bfv, "_random_slots", lambda p: random_slots(p) * (np.arange(4096) < 2000))
+    assert slots_at_the_key_holder() > {*values[0]}
+    with pytest.raises(AssertionError, match="copies in spare slots"):
+        conformance.masks_hide_every_slot(Rehearsal(bfv.Bfv(2048)))
 
 
 @pytest.mark.parametrize("name", LINEAR)

@@ -3,6 +3,9 @@
 A plaintext modulus cannot exceed 60 bits, so a wide value travels as its residues modulo up to
 three primes, each under a key of its own. Unlike digits, whose carries would show, the sums of
 residues say nothing beyond the total.
+
+TenSEAL repeats a short vector through all of a ciphertext's slots, where the key's owner could read
+the copies. So every vector has full length here, and a mask covers every slot.
 """
 
 import math
@@ -14,7 +17,7 @@ from typing import Any
 import msgspec
 import numpy as np
 import tenseal
-import tenseal.sealapi  # Registers the types through which a context shows its parameters.
+from tenseal import sealapi
 
 from secure_vfl.arrays import blocks, span
 from secure_vfl.crypto.scheme import (
@@ -58,16 +61,30 @@ def _centred(values: Integers, modulus: int) -> Integers:
     return centred
 
 
+def _filled(values: Integers, prime: int) -> list[int]:
+    """A whole ciphertext's slots."""
+    return [*_centred(values, prime).tolist(), *[0] * (DEGREE - len(values))]
+
+
+def _random_slots(prime: int) -> Integers:
+    return np.array([secrets.randbelow(prime) for _ in range(DEGREE)])
+
+
 def _residues_shape(layout: Layout) -> tuple[int, int]:
     return len(_primes(layout.bits)), layout.rows * layout.columns
 
 
-def _from_residues(residues: Integers, layout: Layout) -> Integers:
-    product = math.prod(_primes(layout.bits))
+def _joined(residues: Integers) -> Integers:
+    """By Chinese remainders, from a row for each prime."""
+    product = math.prod(primes := PRIMES[: len(residues)])
     values: Integers = np.zeros(residues.shape[1], object)
-    for prime, row in zip(_primes(layout.bits), residues, strict=True):
+    for prime, row in zip(primes, residues, strict=True):
         values += row.astype(object) * (product // prime * pow(product // prime, -1, prime))
-    values = _centred(values, product).reshape(layout.rows, layout.columns)
+    return _centred(values, product)
+
+
+def _from_residues(residues: Integers, layout: Layout) -> Integers:
+    values = _joined(residues).reshape(layout.rows, layout.columns)
     if (np.abs(values) >> layout.bits - 1).any():
         raise ProtocolError("a decrypted value is out of range", "a peer used another key")
     return values.astype(np.int64) if layout.bits <= 64 else values
@@ -85,7 +102,9 @@ class BfvKey(PublicKey[Vectors]):
             found = level.parms().poly_modulus_degree(), level.total_coeff_modulus_bit_count()
             expected = found == (DEGREE, COEFFICIENT_BITS) and context.has_public_key()
             if not expected or level.parms().plain_modulus().value() != prime:
-                raise ValueError
+                raise ValueError("other parameters than the agreed ones")
+            if context.has_secret_key():
+                raise ProtocolError("the public key holds the secret key", "make a new one")
 
     def to_bytes(self) -> bytes:
         return self._data
@@ -99,7 +118,7 @@ class BfvKey(PublicKey[Vectors]):
         check_range(values, bits)
         layout, flat = Layout(values.shape[0], values.shape[1], bits), values.astype(object).ravel()
         parts = [
-            tenseal.bfv_vector(self._contexts[place], _centred(flat[block], PRIMES[place]).tolist())
+            tenseal.bfv_vector(self._contexts[place], _filled(flat[block], PRIMES[place]))
             for place, block in _parts(layout)
         ]
         return Vectors(parts, layout, fresh=True)
@@ -111,8 +130,9 @@ class BfvKey(PublicKey[Vectors]):
         layout, parts = encrypted.layout, []
         masks = np.zeros(_residues_shape(layout), np.int64)
         for part, (place, block) in zip(encrypted.parts, _parts(layout), strict=True):
-            masks[place, block] = [secrets.randbelow(PRIMES[place]) for _ in range(span(block))]
-            parts.append(part + _centred(masks[place, block], PRIMES[place]).tolist())
+            slots = _random_slots(PRIMES[place])
+            masks[place, block] = slots[: span(block)]
+            parts.append(part + _filled(slots, PRIMES[place]))
 
         def unmask(opened: bytes) -> Integers:
             if len(opened) != self.size(layout).opened_bytes:
@@ -130,23 +150,20 @@ class BfvKey(PublicKey[Vectors]):
         return b"".join(part.ljust(CIPHERTEXT_BYTES, b"\0") for part in framed)
 
     def load(self, data: bytes, layout: Layout) -> Vectors:
-        return Vectors(self.parse(data, layout, self._contexts), layout)
-
-    def parse(self, data: bytes, layout: Layout, contexts: list[Any]) -> list[Any]:
         if len(data) != self.size(layout).exported_bytes:
             raise ProtocolError("a message holds the wrong number of ciphertexts")
         parts = []
-        for k, (place, block) in enumerate(_parts(layout)):
+        for k, (place, _) in enumerate(_parts(layout)):
             framed = data[k * CIPHERTEXT_BYTES : (k + 1) * CIPHERTEXT_BYTES]
-            length = int.from_bytes(framed[:LENGTH_BYTES], "little")
+            body = framed[LENGTH_BYTES:][: int.from_bytes(framed[:LENGTH_BYTES], "little")]
             try:
-                part = tenseal.bfv_vector_from(contexts[place], framed[LENGTH_BYTES:][:length])
+                part = tenseal.bfv_vector_from(self._contexts[place], body)
             except _SEAL_ERRORS:
                 part = None
-            if part is None or part.size() != span(block) or len(part.ciphertext()) != 1:
+            if part is None or part.size() != DEGREE or len(part.ciphertext()) != 1:
                 raise ProtocolError("a message holds something that is no BFV ciphertext")
             parts.append(part)
-        return parts
+        return Vectors(parts, layout)
 
 
 class BfvSecret(SecretKey[Vectors]):
@@ -161,14 +178,26 @@ class BfvSecret(SecretKey[Vectors]):
         public = [context.serialize(**only_public) for context in self._contexts]
         self.public = BfvKey(msgspec.msgpack.encode(public))
 
+    def _slots(self, part: Any, place: int) -> list[int]:
+        """Through SEAL itself, which returns every slot whatever the vector's stated length."""
+        context, plain = self._contexts[place], sealapi.Plaintext()
+        seal = context.seal_context().data
+        sealapi.Decryptor(seal, context.secret_key().data).decrypt(part.ciphertext()[0], plain)
+        return list(sealapi.BatchEncoder(seal).decode_int64(plain))
+
     def _residues(self, encrypted: Vectors) -> Integers:
         residues = np.zeros(_residues_shape(encrypted.layout), "<i8")
         for part, (place, block) in zip(encrypted.parts, _parts(encrypted.layout), strict=True):
-            residues[place, block] = part.decrypt(self._contexts[place].secret_key())
+            residues[place, block] = self._slots(part, place)[: span(block)]
         return residues
 
     def decrypt(self, encrypted: Vectors) -> Integers:
         return _from_residues(self._residues(encrypted), encrypted.layout)
+
+    def every_slot(self, encrypted: Vectors) -> Integers:
+        pairs = zip(encrypted.parts, _parts(encrypted.layout), strict=True)
+        slots = [self._slots(part, place) for part, (place, _) in pairs]
+        return _joined(np.reshape(slots, (len(_primes(encrypted.layout.bits)), -1)))
 
     def open(self, masked: Vectors) -> bytes:
         return self._residues(masked).tobytes()

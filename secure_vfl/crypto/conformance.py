@@ -1,19 +1,24 @@
 """The conformance kit: what the protocols rely on in a scheme. It proves no security."""
 
+import bisect
 import contextlib
 import copy
 import pickle
 import random
 import re
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
+from secure_vfl.crypto import wide
 from secure_vfl.crypto.rehearsal import Rehearsal, layout_of
 from secure_vfl.crypto.scheme import Integers, Layout, LinearKey, Scheme
 from secure_vfl.errors import CapacityError, ProtocolError
 
 WIDTHS = 8, 40, 63, 64, 65, 83
+DRAWS = 24  # A hidden bit looks fixed in two sets of this many draws once in 2^47 times.
+MOST_SLOTS = 1 << 16
 
 
 class NonconformanceError(AssertionError):
@@ -72,14 +77,9 @@ def long_vectors_are_exact(trial: Rehearsal) -> None:
 
 
 def a_partys_mask_survives_the_sum(trial: Rehearsal) -> None:
-    values, messages = _edges(40), []
-    for key, share in zip(trial.parties, _shares(values, 40), strict=True):
-        encrypted = key.encrypt(share, 40)
-        if key is trial.parties[-1]:
-            encrypted, unmask = key.mask(encrypted)
-        messages.append(key.export(encrypted))
-    layout = layout_of(values, 40)
-    opened = trial.secret.open(trial.delivered(trial.added(messages, layout), layout))
+    values = _edges(40)
+    total, unmask = trial.masked_by_a_party(_shares(values, 40), 40)
+    opened = trial.secret.open(trial.delivered(total, layout_of(values, 40)))
     _expect(np.array_equal(unmask(opened), values), "a sum with one masked part is wrong")
 
 
@@ -118,6 +118,73 @@ def masks_are_fresh(trial: Rehearsal) -> None:
     total, layout = trial.total([np.full((3, 8), 7)] * 3, 64), Layout(3, 8, 64)
     opened = [trial.secret.open(trial.delivered(trial.server.mask(total)[0], layout)) for _ in "12"]
     _expect(opened[0] != opened[1], "the key holder opens the same bytes twice")
+
+
+def _widest(trial: Rehearsal, layout: Layout) -> Layout:
+    """The layout with the most columns that takes the same bytes, and so has no spare slots."""
+
+    def length(columns: int) -> int:
+        return trial.server.size(layout._replace(columns=columns)).exported_bytes
+
+    columns = bisect.bisect_right(range(1, MOST_SLOTS + 1), length(layout.columns), key=length)
+    return layout._replace(columns=columns)
+
+
+def _all_it_can_decrypt(trial: Rehearsal, encrypted: Any, layout: Layout) -> list[Integers]:
+    """Bytes from each way in which the key holder can read one message."""
+    data, secret, readings = trial.server.export(encrypted), trial.secret, []
+    for shape in (layout, _widest(trial, layout)):
+        opened = slots = b""
+        with contextlib.suppress(ProtocolError):
+            loaded = secret.public.load(data, shape)
+            slots = wide.to_words(secret.every_slot(loaded), wide.word_count(shape.bits)).tobytes()
+            opened = secret.open(loaded)
+        readings += [np.frombuffer(own, np.uint8) for own in (slots, opened)]
+    return readings
+
+
+def _told_apart(trial: Rehearsal, layout: Layout, make: Callable[[int], Any]) -> bool:
+    """Whether some bit that the key holder can read always says if `make` was given 0 or 1."""
+    first, second = (
+        zip(*(_all_it_can_decrypt(trial, make(k), layout) for _ in range(DRAWS)), strict=True)
+        for k in (0, 1)
+    )
+    for a, b in zip(first, second, strict=True):
+        length = min(map(len, a + b))
+        alike = [own[:length] for own in a] + [~own[:length] for own in b]
+        if (np.bitwise_and.reduce(alike) | ~np.bitwise_or.reduce(alike)).any():
+            return True
+    return False
+
+
+def _opposites(bits: int) -> list[Integers]:
+    """Two short vectors that differ in every bit of every value."""
+    values = np.array([[(1 << bits - 2) - 1, 5, -3]], object)
+    return [values, ~values]
+
+
+def masks_hide_every_slot(trial: Rehearsal) -> None:
+    def hides(bits: int, masked: Callable[[list[Integers], int], Any]) -> bool:
+        shares = [_shares(values, bits) for values in _opposites(bits)]
+        return not _told_apart(trial, Layout(1, 3, bits), lambda k: masked(shares[k], bits))
+
+    def by_the_server(shares: list[Integers], bits: int) -> Any:
+        return trial.server.mask(trial.total(shares, bits))[0]
+
+    def by_a_party(shares: list[Integers], bits: int) -> Any:
+        return trial.masked_by_a_party(shares, bits)[0]
+
+    shown = "mask leaves bits of the values, or of copies in spare slots, for the key holder"
+    _expect(hides(trial.server.capacity_bits, by_the_server), f"the server's {shown}")
+    _expect(hides(min(40, trial.server.capacity_bits), by_a_party), f"a party's {shown}")
+
+
+def a_sum_shows_only_its_total(trial: Rehearsal) -> None:
+    values = _opposites(bits := min(40, trial.server.capacity_bits))[0]
+    parts = [[0 * values, 0 * values, values], [values, ~values, values + 1]]
+    shares = [[_narrowed(part, bits) for part in own] for own in parts]
+    told = _told_apart(trial, Layout(1, 3, bits), lambda k: trial.total(shares[k], bits))
+    _expect(not told, "the key holder can tell two sums with one total apart")
 
 
 def sizes_are_as_stated(trial: Rehearsal) -> None:
@@ -172,13 +239,15 @@ def products_are_exact(trial: Rehearsal) -> None:
 
 
 def checks_for(scheme: Scheme) -> list[Callable[[Rehearsal], None]]:
+    hiding = [encryption_is_fresh, export_is_fresh, masks_are_fresh]
+    hiding += [masks_hide_every_slot, a_sum_shows_only_its_total]
     return [
         sums_are_exact,
         long_vectors_are_exact,
         a_partys_mask_survives_the_sum,
         *([products_are_exact] if scheme.tier == "linear" else []),
         values_beyond_capacity_are_refused,
-        *([encryption_is_fresh, export_is_fresh, masks_are_fresh] if scheme.assumption else []),
+        *(hiding if scheme.assumption else []),
         sizes_are_as_stated,
         malformed_bytes_are_refused,
         the_secret_key_stays_put,

@@ -23,20 +23,23 @@ def pack(values: Integers, bits: int, slots: int) -> list[int]:
     return list(packed.flat)
 
 
+def split(plaintexts: list[int], bits: int, slots: int, modulus: int) -> tuple[Integers, Integers]:
+    """Each plaintext's lowest slots, a row each, and what is left of it above them."""
+    # Adding half a slot to every value makes each a plain digit, with no borrows.
+    half = 1 << bits - 1
+    offset = sum(half << slot * bits for slot in range(slots))
+    digits = np.array([int((plaintext + offset) % modulus) for plaintext in plaintexts], object)
+    values = [(digits >> slot * bits & (1 << bits) - 1) - half for slot in range(slots)]
+    return np.stack(values, axis=1), digits >> slots * bits
+
+
 def unpack(plaintexts: list[int], layout: Layout, slots: int, modulus: int) -> Integers:
     """Undoes `pack`, given the plaintexts modulo `modulus` ≥ 2^(slots·bits)."""
     rows, columns, bits = layout
-    used, half = min(slots, columns), 1 << bits - 1
-    # Adding half a slot to every value makes each a plain digit, with no borrows.
-    offset = sum(half << slot * bits for slot in range(used))
-    digits = np.array([int((plaintext + offset) % modulus) for plaintext in plaintexts], object)
-    if (digits >> used * bits).any():
+    values, above = split(plaintexts, bits, used := min(slots, columns), modulus)
+    if above.any():
         raise ProtocolError(
             "a decrypted value is out of range", "a peer used another key or layout"
         )
-    digits = digits.reshape(rows, plaintexts_per_row(layout, slots))
-    values = np.empty((rows, columns), object)
-    for slot in range(used):
-        part = values[:, slot::slots]
-        part[:] = (digits[:, : part.shape[1]] >> slot * bits & (1 << bits) - 1) - half
+    values = values.reshape(rows, plaintexts_per_row(layout, slots) * used)[:, :columns]
     return values.astype(np.int64) if bits <= 64 else values

@@ -1,5 +1,6 @@
 """Every role's key in one hand, to check or time a scheme on made-up values."""
 
+from collections.abc import Callable
 from functools import reduce
 from typing import Any, cast
 
@@ -29,6 +30,15 @@ class Rehearsal:
     def total(self, shares: list[Integers], bits: int) -> Any:
         """The encrypted sum, as the server holds it."""
         return self.added(self.sent(shares, bits), layout_of(shares[0], bits))
+
+    def masked_by_a_party(
+        self, shares: list[Integers], bits: int
+    ) -> tuple[Any, Callable[[bytes], Integers]]:
+        """The same under the last party's mask, and that party's way to take it off."""
+        parts = [key.encrypt(x, bits) for key, x in zip(self.parties, shares, strict=True)]
+        parts[-1], unmask = self.parties[-1].mask(parts[-1])
+        messages = [key.export(part) for key, part in zip(self.parties, parts, strict=True)]
+        return self.added(messages, layout_of(shares[0], bits)), unmask
 
     def delivered(self, encrypted: Any, layout: Layout) -> Any:
         """The same matrix, as the key holder holds it."""

@@ -15,7 +15,7 @@ import numpy as np
 
 from secure_vfl.crypto.bigint import batch
 from secure_vfl.crypto.bigint.ring import Flat, Modulus, byte_length, flatten, unflatten
-from secure_vfl.crypto.packing import pack, plaintexts_per_row, unpack
+from secure_vfl.crypto.packing import pack, plaintexts_per_row, split, unpack
 from secure_vfl.crypto.scheme import Integers, Layout, LinearKey, SecretKey, Size, check_range
 from secure_vfl.errors import ProtocolError
 from secure_vfl.workers import side_by_side
@@ -159,6 +159,11 @@ class ResidueSecret(SecretKey[Residues]):
 
     def decrypt(self, encrypted: Residues) -> Integers:
         return self.public.decode(self.plaintexts(encrypted.flat), encrypted.layout)
+
+    def every_slot(self, encrypted: Residues) -> Integers:
+        public, bits = self.public, encrypted.layout.bits
+        slots, modulus = public.capacity_bits // bits, public.plaintext_modulus
+        return split(self.plaintexts(encrypted.flat), bits, slots, modulus)[0].ravel()
 
     def open(self, masked: Residues) -> bytes:
         return flatten(self.plaintexts(masked.flat), self.public.plaintext_width).tobytes()

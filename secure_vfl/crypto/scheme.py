@@ -8,9 +8,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, NoReturn, TypeAlias, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
-from secure_vfl.errors import CapacityError
+from secure_vfl.errors import CapacityError, ProtocolError
 
 Integers: TypeAlias = NDArray[Any]
 """Signed integers: dtype int64, or dtype object holding Python integers of any size."""
@@ -128,6 +129,17 @@ class SecretKey(ABC, Generic[C]):
     def encrypt(self, values: Integers, bits: int) -> C:
         """As `PublicKey.encrypt`. A scheme may use the secret to be quicker."""
         return self.public.encrypt(values, bits)
+
+    def every_slot(self, encrypted: C) -> Integers:
+        """All the values that the ciphertexts hold, in one row, read as if none were masked.
+
+        Only the conformance kit and the audit call it. Override it if a ciphertext has slots
+        that `decrypt` does not return, or if `decrypt` refuses values that are out of range.
+        """
+        try:
+            return self.decrypt(encrypted).ravel()
+        except ProtocolError:
+            return np.empty(0, object)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: redacted>"

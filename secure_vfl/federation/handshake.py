@@ -8,7 +8,7 @@ from secure_vfl.errors import ProtocolError
 from secure_vfl.federation.folders import Federation
 from secure_vfl.net.wire import Wire
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 
 
 class Hello(msgspec.Struct, frozen=True):

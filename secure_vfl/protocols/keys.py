@@ -1,7 +1,13 @@
-"""The key holder makes fresh keys for each job and signs them. The server passes them on."""
+"""The key holder makes fresh keys for each job and signs them. The server passes them on.
 
+Every role that checks a signature has put a nonce into the run's name, and every signature covers
+that name. So nothing that was signed in an earlier run passes in this one.
+"""
+
+import hashlib
 import secrets
 from asyncio import to_thread
+from typing import Annotated
 
 import msgspec
 
@@ -14,11 +20,21 @@ from secure_vfl.protocols.roles import KeyHolder, Party, Seat, Server
 from secure_vfl.protocols.views import Declaration, Who
 from secure_vfl.settings import KEY_HOLDER, SERVER
 
-RUN_BYTES = 16
+NONCE_BYTES, RUN_BYTES = 16, 16
+NonceBytes = Annotated[bytes, msgspec.Meta(min_length=NONCE_BYTES, max_length=NONCE_BYTES)]
+
+
+class Nonce(Message, frozen=True):
+    value: NonceBytes
+
+
+class Nonces(Message, frozen=True):
+    parties: list[NonceBytes]
 
 
 class PublicKeys(Message, frozen=True):
-    run: str
+    nonces: list[NonceBytes]
+    """The parties', then the key holder's."""
     keys: list[bytes]
     signature: bytes
 
@@ -35,10 +51,15 @@ class Introductions(Message, frozen=True):
 DECLARATION = Declaration(
     {
         Who.SERVER | Who.PARTY: (PublicKeys,),
-        Who.SERVER: (Introduction,),
+        Who.SERVER: (Nonce, Introduction),
+        Who.KEY_HOLDER: (Nonces,),
         Who.PARTY | Who.KEY_HOLDER: (Introductions,),
     }
 )
+
+
+def _run_name(nonces: list[bytes]) -> str:
+    return hashlib.sha256(b"".join(nonces)).digest()[:RUN_BYTES].hex()
 
 
 def _statement(seat: Seat, run: str, keys: list[bytes]) -> bytes:
@@ -51,7 +72,7 @@ def _verify(seat: Seat, signer: str, run: str, signed: PublicKeys | Introduction
 
 async def _receive_keys(seat: Seat, channel: Channel) -> tuple[PublicKeys, list[Cipher]]:
     public = await channel.receive(PublicKeys)
-    _verify(seat, KEY_HOLDER, public.run, public)
+    _verify(seat, KEY_HOLDER, _run_name(public.nonces), public)
     if len(public.keys) != len(seat.schemes):
         raise channel.breach("the keys of another kind of job")
     pairs = zip(seat.schemes, public.keys, strict=True)
@@ -70,37 +91,49 @@ def _meet(seat: Seat, run: str, ciphers: list[Cipher], introductions: Introducti
 
 async def key_holder(seat: Seat) -> KeyHolder:
     private = [await to_thread(scheme.generate) for scheme in seat.schemes]
-    run, keys = secrets.token_hex(RUN_BYTES), [secret.public.to_bytes() for secret in private]
-    me = KeyHolder(seat, [Cipher(secret.public) for secret in private], private)
-    await me.server.send(PublicKeys(run, keys, seat.credentials.sign(_statement(seat, run, keys))))
-    _meet(seat, run, me.ciphers, await me.server.receive(Introductions))
+    theirs = (await seat.channels[SERVER].receive(Nonces)).parties  # 1.
+    nonces = [*theirs, secrets.token_bytes(NONCE_BYTES)]
+    me = KeyHolder(seat, [Cipher(secret.public) for secret in private], _run_name(nonces), private)
+    keys = [secret.public.to_bytes() for secret in private]
+    signature = seat.credentials.sign(_statement(seat, me.run, keys))
+    await me.server.send(PublicKeys(nonces, keys, signature))  # 2.
+    _meet(seat, me.run, me.ciphers, await me.server.receive(Introductions))  # 3.
     return me
 
 
 async def server(seat: Seat) -> Server:
     seat.meter.enter("setup", "making keys")
+    nonces = [(await seat.channels[name].receive(Nonce)).value for name in seat.job.roster.order]
+    await seat.channels[KEY_HOLDER].send(Nonces(nonces))  # 1.
     public, ciphers = await _receive_keys(seat, seat.channels[KEY_HOLDER])
-    me = Server(seat, ciphers)
-    await me.tell_parties(public)
+    me = Server(seat, ciphers, _run_name(public.nonces))
+    await me.tell_parties(public)  # 2.
     introductions = Introductions([await channel.receive(Introduction) for channel in me.parties])
-    _meet(seat, public.run, ciphers, introductions)
-    await me.tell_everyone(introductions)
+    _meet(seat, me.run, ciphers, introductions)
+    await me.tell_everyone(introductions)  # 3.
     return me
 
 
 async def party(seat: Seat) -> Party:
-    public, ciphers = await _receive_keys(seat, seat.channels[SERVER])
-    me, keys = Party(seat, ciphers, public.run), [cipher.key.introduce() for cipher in ciphers]
+    await seat.channels[SERVER].send(nonce := Nonce(secrets.token_bytes(NONCE_BYTES)))  # 1.
+    public, ciphers = await _receive_keys(seat, seat.channels[SERVER])  # 2.
+    me = Party(seat, ciphers, _run_name(public.nonces))
+    if nonce.value not in public.nonces:
+        raise me.server.breach("keys that were signed for another run")
+    keys = [cipher.key.introduce() for cipher in ciphers]
     await me.server.send(Introduction(keys, seat.credentials.sign(_statement(seat, me.run, keys))))
-    _meet(seat, me.run, ciphers, await me.server.receive(Introductions))
+    _meet(seat, me.run, ciphers, await me.server.receive(Introductions))  # 3.
     return me
 
 
 def cost(bill: Bill) -> None:
     keys, signature = [cipher.key for cipher in bill.ciphers], bytes(SIGNATURE_BYTES)
-    public = PublicKeys("00" * RUN_BYTES, [key.to_bytes() for key in keys], signature)
+    nonces = [bytes(NONCE_BYTES)] * (bill.parties + 1)
+    bill.note(Nonce(nonces[0]), bill.parties)
+    bill.note(Nonces(nonces[1:]))
+    public = PublicKeys(nonces, [key.to_bytes() for key in keys], signature)
     own = Introduction([key.introduce() for key in keys], signature)
     bill.note(public, bill.parties + 1)
     bill.note(own, bill.parties)
     bill.note(Introductions([own] * bill.parties), bill.parties + 1)
-    bill.wait(4)
+    bill.wait(6)

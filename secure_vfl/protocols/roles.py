@@ -43,6 +43,8 @@ class Seat:
 class Role:
     seat: Seat
     ciphers: list[Cipher]
+    run: str
+    """A name for this run, which marks its records and the parts of its model."""
 
     @property
     def sums(self) -> Cipher:
@@ -107,9 +109,6 @@ class Client(Role):
 
 @dataclass(frozen=True)
 class Party(Client):
-    run: str
-    """A name for this run, which marks the parts of one model."""
-
     @property
     def place(self) -> int:
         return self.seat.job.roster.order.index(self.seat.name)
