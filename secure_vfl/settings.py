@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, Self, TypeAlias, TypeVar
 
 import msgspec
 import numpy as np
+from msgspec import UNSET, UnsetType
 from msgspec.structs import force_setattr
 
 from secure_vfl.coresets.pruning import CENTRES, PRUNERS
@@ -116,6 +117,10 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
     epsilon: float | None = None
     delta: float | None = None
     schema: Schema | None = None
+    # Settings that version 1 of the formats lacks are left out of every file and digest until
+    # they are set. So a stored checkpoint still matches its job.
+    score_step: float | UnsetType = UNSET
+    margin_step: float | UnsetType = UNSET
 
     @property
     def private(self) -> bool:
@@ -156,6 +161,13 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
         require_range("min-support", self.min_support >= 0, "of 0 or more")
         require_range("tol", 0 < self.tol < math.inf, "above 0")
         require_range("max-rounds", self.max_rounds >= 1, "of 1 or more")
+        for option, step in [("score-step", self.score_step), ("margin-step", self.margin_step)]:
+            require_range(option, not step or 1e-6 <= step <= 16, "from 1e-6 to 16, or 0 for exact")
+        require(
+            not self.margin_step or self.protocol == "shuffled",
+            f"the protocol {self.protocol} shows the key holder no margins to round",
+            "leave out --margin-step",
+        )
         if self.private or self.delta is not None or self.schema is not None:
             self._check_privacy()
 

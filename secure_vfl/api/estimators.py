@@ -20,6 +20,9 @@ _MATRIX = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
 class _Vertical(BaseEstimator):  # type: ignore[misc]
     _model: ClassVar[str]
+    # An estimator that was pickled before these parameters existed finds its values here.
+    score_step: float | None = None
+    margin_step: float | None = None
 
     def __init__(
         self,
@@ -39,6 +42,8 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         tol: float | None = None,
         max_rounds: int = 200,
         random_state: int | None = None,
+        score_step: float | None = None,
+        margin_step: float | None = None,
     ) -> None:
         self.parties, self.label_party = parties, label_party
         self.alpha, self.penalty = alpha, penalty
@@ -46,6 +51,7 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         self.scheme, self.key_bits, self.insecure_short_key = scheme, key_bits, insecure_short_key
         self.min_support, self.tol, self.max_rounds = min_support, tol, max_rounds
         self.sum_scheme, self.random_state = sum_scheme, random_state
+        self.score_step, self.margin_step = score_step, margin_step
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -67,21 +73,25 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         labels, classes = labels_of(labels, self._model)
         job = Job(settings=settings, roster=groups.roster)
         run = one_process.train(job, groups.tables(x, labels), "row")
-        result = summary.with_shares(summary.of_server(job, run.server, run.meter), run.parties)
+        result = summary.of_server(job, run.server, run.meter, predicts=True)
+        result = summary.with_shares(result, run.parties)
 
         self._groups, self._parts = groups, {name: own.part for name, own in run.parties.items()}
         self.coreset_, (_, self.n_iter_, self.converged_) = run.server.coreset, run.server.fit
         self.cost_, self.ledger_ = run.meter.cost(), result["ledger"]
-        self.left_out_ = result["left_out"]
+        self.disclosures_, self.left_out_ = result["disclosures"], result["left_out"]
         for warning in result["warnings"]:
-            warnings.warn(warning, UserWarning if self.converged_ else ConvergenceWarning, 3)
+            stopped = warning.startswith(summary.STOPPED)
+            warnings.warn(warning, ConvergenceWarning if stopped else UserWarning, 3)
         values = {name: q for own in result["coefficients"].values() for name, q in own.items()}
         return np.array([values[name] for name in names]), result["intercept"], classes
 
     def _scores(self, X: ArrayLike) -> Floats:
         check_is_fitted(self, "coef_")
         tables = self._groups.tables(validate_data(self, X, reset=False, **_MATRIX))
-        return one_process.scores(one_process.predict(self._parts, tables))
+        return one_process.scores(
+            one_process.predict(self._parts, tables, score_step=self.score_step)
+        )
 
 
 class VerticalLogisticRegression(ClassifierMixin, _Vertical):  # type: ignore[misc]
@@ -89,7 +99,8 @@ class VerticalLogisticRegression(ClassifierMixin, _Vertical):  # type: ignore[mi
 
     `parties` maps each party to its columns; the first holds the label unless `label_party`
     says otherwise. `alpha` is λ, beside a sum of losses. The other parameters are those of
-    `secure-vfl train`. After `fit`, see `cost_`, `ledger_`, `coreset_` and `left_out_`.
+    `secure-vfl train`. After `fit`, see `cost_`, `coreset_` and `left_out_`, and `ledger_` and
+    `disclosures_`, which cover `predict` too.
     """
 
     _model = "logistic"

@@ -124,13 +124,27 @@ protocol_options = together(
     click.option("--protocol", type=click.Choice(PROTOCOLS), help="[shuffled; gram for ridge]"),
     key_options,
     click.option("--sum-scheme", metavar="NAME", help="For the secure sums. [as --scheme]"),
+    click.option(
+        "--margin-step",
+        type=float,
+        metavar="X",
+        help="Round the margins that shuffled shows the key holder, as to 0.0625. [0: exact]",
+    ),
 )
+
+
+def score_step(default: str = "0: exact") -> Callable[[F], F]:
+    rounding = "Round each party's part of a score to a multiple of X, such as 0.0625."
+    return click.option("--score-step", type=float, metavar="X", help=f"{rounding} [{default}]")
+
+
 settings_options = together(
     click.option("--model", required=True, type=click.Choice(MODELS)),
     click.option("--lambda", "lambda", type=float, help="The penalty, beside a sum of losses. [1]"),
     click.option("--penalty", type=click.Choice(PENALTIES), help="[l1; l2 for ridge]"),
     protocol_options,
     test_fraction,
+    score_step(),
     click.option(
         "--min-support", type=int, help="Leave out columns that vary in fewer coreset rows. [5]"
     ),

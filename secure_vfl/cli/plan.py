@@ -76,6 +76,7 @@ def _show(coreset: dict[str, Any], everything: dict[str, Any], network: Network)
 @click.option("--parties", type=click.IntRange(2, MAX_PARTIES), default=3, help="[3]")
 @click.option("--model", type=click.Choice(MODELS), default=MODELS[0], help="[logistic]")
 @options.protocol_options
+@options.score_step()
 @options.align
 @click.option("--test-fraction", type=float, default=0.0, help="Held out beside --rows. [0]")
 @click.option("--rounds", type=click.IntRange(1, 100_000), help="[15; gradient: columns + 3]")

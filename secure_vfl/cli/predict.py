@@ -21,15 +21,23 @@ from secure_vfl.protocols import scoring
 @click.option("--out", required=True, type=options.PATH, metavar="FILE", help="A CSV to write.")
 @click.option("--id", metavar="COLUMN", help="The ID column. [as in training]")
 @options.conventions
+@options.score_step("as in training")
 @options.as_json
-def command(folder: Path, files: dict[str, Path], out: Path, as_json: bool, **rest: Any) -> None:
+def command(
+    folder: Path,
+    files: dict[str, Path],
+    out: Path,
+    score_step: float | None,
+    as_json: bool,
+    **rest: Any,
+) -> None:
     """Score new rows with the model in DIR. Only the label party learns the scores."""
     check_output_file(out, inputs=files.values())
     parts, tables = read_for_prediction(folder, files, options.given(rest))
     rows = common_rows(tables)
     tables = joined(tables, rows)
     with progress() as report:
-        run = one_process.predict(parts, tables, one_process.Observers(report))
+        run = one_process.predict(parts, tables, one_process.Observers(report), score_step)
     owner = run.job.roster.label_party
     order = rows[owner].argsort()  # That of the label party's own file.
     save_predictions(out, parts[owner], tables[owner].ids[order], one_process.scores(run)[order])
@@ -39,4 +47,5 @@ def command(folder: Path, files: dict[str, Path], out: Path, as_json: bool, **re
         f"Wrote {run.server:,} predictions to {out}.",
         *(f"{name}: {note}" for name, own in run.parties.items() for note in own.notes),
     ]
+    result["warnings"] += [warning for own in run.parties.values() for warning in own.warnings]
     show_summary({"rows": run.server, **result}, as_json)

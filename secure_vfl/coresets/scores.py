@@ -23,7 +23,7 @@ def whole(x: Floats) -> Blocks:
     return lambda function: [function(x)]
 
 
-def _whitener(gram: Floats) -> Floats:
+def whitening(gram: Floats) -> Floats:
     """M with ‖xM‖² = x·gram⁺·x. A pseudo-inverse, since real columns are often collinear."""
     # Equal diagonals first, or a huge λ would pass every other direction off as rounding.
     scale = 1 / np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
@@ -51,7 +51,7 @@ def _reweighted_gram(whitener: Floats, x: Floats) -> Floats:
 
 def leverage(x: Blocks, ridge: Floats) -> Floats:
     """Algorithm 2: the leverage of x's rows in x stacked on diag(√ridge)."""
-    whitener = _whitener(reduce(np.add, x(_gram), np.diag(ridge)))
+    whitener = whitening(reduce(np.add, x(_gram), np.diag(ridge)))
     return np.concatenate([*x(partial(_squared_norms, whitener))])
 
 
@@ -61,13 +61,13 @@ def lewis(x: Blocks, lasso: Floats) -> Floats:
     They ignore a row's sign, so no label is needed. Each step at least halves the
     logarithmic error, so the last change bounds the error that remains.
     """
-    whitener = _whitener(reduce(np.add, x(_gram), np.diag(lasso**2)))
+    whitener = whitening(reduce(np.add, x(_gram), np.diag(lasso**2)))
     for _ in range(LEWIS_ITERATIONS if whitener.size else 0):
         step = partial(_reweighted_gram, whitener)
         gram = reduce(np.add, x(step), step(np.diag(lasso)))
         change = np.linalg.eigvalsh(whitener.T @ gram @ whitener)
         # The true weights sum to the rank. Rescaling to that saves several passes.
-        whitener = _whitener(gram * change.mean())
+        whitener = whitening(gram * change.mean())
         if np.abs(change - 1).max() < LEWIS_TOLERANCE:
             break
     weights: Floats = np.concatenate([*x(partial(_squared_norms, whitener))])

@@ -19,7 +19,8 @@ class Hello(msgspec.Struct, frozen=True):
 
 
 def hello_for(federation: Federation, task: str) -> Hello:
-    agreed = msgspec.to_builtins(federation.settings) | msgspec.to_builtins(federation.roster)
+    agreed = dict.fromkeys(federation.settings.__struct_encode_fields__)  # The unset ones too.
+    agreed |= msgspec.to_builtins(federation.settings) | msgspec.to_builtins(federation.roster)
     agreed["certificates"] = {role: own.der for role, own in federation.members.items()}
     agreed["the task (training, or --predict)"] = task
     encoded = {name: msgspec.msgpack.encode(x, order="deterministic") for name, x in agreed.items()}

@@ -156,4 +156,5 @@ class Member:
             save_predictions(out, part, table.ids[scored.rows[order]], scored.scores[order])
             scored.notes.append(f"Wrote {len(order):,} predictions to {out}.")
         result = self._reported(declarations)
+        result["warnings"] += scored.warnings
         return {"rows": len(scored.rows), **result, "notes": result["notes"] + scored.notes}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from msgspec import structs
+from msgspec import to_builtins
 
 from secure_vfl.arrays import Floats
 from secure_vfl.crypto.signatures import trial_credentials
@@ -22,7 +22,7 @@ from secure_vfl.protocols.roles import KeyHolder, Party, Seat, Server, Sight
 from secure_vfl.protocols.scoring import Scored
 from secure_vfl.protocols.training import Share, Trained
 from secure_vfl.protocols.views import Declaration
-from secure_vfl.settings import KEY_HOLDER, SERVER, AnyJob, Job
+from secure_vfl.settings import KEY_HOLDER, SERVER, AnyJob, Job, Settings
 
 S = TypeVar("S")
 P = TypeVar("P")
@@ -119,11 +119,17 @@ def train(
 
 
 def predict(
-    parts: Mapping[str, ModelPart], tables: Mapping[str, Table], observers: Observers = UNOBSERVED
+    parts: Mapping[str, ModelPart],
+    tables: Mapping[str, Table],
+    observers: Observers = UNOBSERVED,
+    score_step: float | None = None,
 ) -> Outcome[int, Scored]:
-    """The tables hold the same people in the same order."""
+    """The tables hold the same people in the same order. The step is the model's, unless given."""
     trained = next(iter(parts.values())).job
-    job = Job(settings=structs.replace(trained.settings, align="local"), roster=trained.roster)
+    changes = {"align": "local"} | ({} if score_step is None else {"score_step": score_step})
+    job = Job(
+        settings=Settings.parse(to_builtins(trained.settings) | changes), roster=trained.roster
+    )
     parties = {name: partial(scoring.party, part=parts[name], table=tables[name]) for name in parts}
     declarations = scoring.declarations(job)
     return run_roles(job, declarations, scoring.server, scoring.key_holder, parties, observers)

@@ -7,7 +7,7 @@ import msgspec
 
 from secure_vfl.net.meter import Meter
 from secure_vfl.protocols import training
-from secure_vfl.protocols.ledger import assumptions, ledger
+from secure_vfl.protocols.ledger import assumptions, disclosures, ledger
 from secure_vfl.protocols.noisy_gram import deviation
 from secure_vfl.protocols.training import Share, Trained
 from secure_vfl.protocols.views import Declaration
@@ -16,6 +16,7 @@ from secure_vfl.settings import AnyJob, Job
 Summary: TypeAlias = dict[str, Any]
 
 VERSION = 1
+STOPPED = "training stopped at --max-rounds"
 
 
 def one_process_note(job: Job) -> str:
@@ -24,12 +25,14 @@ def one_process_note(job: Job) -> str:
 
 
 def of_job(job: AnyJob, declarations: Sequence[Declaration]) -> Summary:
+    disclosed = disclosures(job, declarations)
     return {
         "version": VERSION,
         "settings": msgspec.to_builtins(job.settings),
         "parties": list(job.roster.parties),
         "label_party": job.roster.label_party,
-        "ledger": ledger(job, declarations),
+        "ledger": ledger(job, disclosed),
+        "disclosures": disclosed,
         "assumptions": assumptions(job, declarations),
         "notes": [],
         "warnings": [],
@@ -40,10 +43,10 @@ def of_run(job: AnyJob, declarations: Sequence[Declaration], meter: Meter) -> Su
     return of_job(job, declarations) | meter.cost()
 
 
-def of_server(job: Job, trained: Trained, meter: Meter) -> Summary:
-    """What the server knows of a training run."""
+def of_server(job: Job, trained: Trained, meter: Meter, predicts: bool = False) -> Summary:
+    """What the server knows of a training run. If the model `predicts`, the ledger covers that."""
     sizes, fit, test_rows = trained.sizes, trained.fit, trained.extent.test_rows
-    ran = training.declarations(job, sizes.sampled < sizes.rows, test_rows > 0)
+    ran = training.declarations(job, sizes.sampled < sizes.rows, predicts or test_rows > 0)
     summary = {
         "rows": sizes.rows,
         "test_rows": test_rows,
@@ -63,7 +66,7 @@ def of_server(job: Job, trained: Trained, meter: Meter) -> Summary:
         early = [phase for phase in ("setup", "align") if phase in spent]
         summary[unit]["by_phase"] = dict.fromkeys([*early, "coreset"], 0) | spent
     if not fit.converged:
-        warning = f"training stopped at --max-rounds {fit.rounds} before it converged; raise that"
+        warning = f"{STOPPED} {fit.rounds} before it converged; raise that"
         summary["warnings"].append(warning)
     return summary
 
@@ -87,7 +90,7 @@ def of_shares(shares: Mapping[str, Share]) -> Summary:
         "test": label_share.test if label_share else {},
         "left_out": {name: share.left_out for name, share in shares.items()},
         "notes": [f"{name}: {note}" for name, share in shares.items() for note in share.notes],
-        "warnings": label_share.warnings if label_share else [],
+        "warnings": [warning for share in shares.values() for warning in share.warnings],
     }
 
 

@@ -42,6 +42,14 @@ class Checkpoint:
         else:
             self.note = "Started afresh: the settings or a party's data differ from the checkpoint."
 
+    def fit_to(self, columns: int) -> None:
+        """Forgets a fit on other columns, as when an earlier release kept one more."""
+        state = self.state
+        widths = {len(state.start), *(len(gradient) for _, gradient in state.reports)}
+        if widths - {0, columns} or len(state.gram) not in (0, 8 * (columns + 1) ** 2):
+            state.start, state.gram, state.reports = [], b"", []
+            self.note = "Kept the checkpoint's sample, but fitted afresh: other columns are in use."
+
     def save(self) -> None:
         if self.path:
             write_files({self.path: msgspec.json.encode(self.state)}, private=[self.path])

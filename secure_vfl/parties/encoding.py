@@ -6,16 +6,19 @@ from typing import Annotated, Literal, NamedTuple, TypeAlias
 import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.errors import DataError
 from secure_vfl.parties.columns import Column, Kind, level_key
+from secure_vfl.parties.flags import to_leave_out
 from secure_vfl.parties.sheets import MAX_CELLS
 from secure_vfl.parties.table import Table
 from secure_vfl.settings import Record
 
 Positive: TypeAlias = Annotated[float, Meta(gt=0)]
 ROUNDING = 2.0**-48  # A column that varies by less than this share of its size is constant.
+FEW_VALUES, JUDGED_ROWS = 20, 2_000  # Numbers with so few values in so many rows are codes.
 
 
 class Feature(NamedTuple):
@@ -180,12 +183,36 @@ class Encoding(Record, frozen=True, kw_only=True):
     def supported(self, sample: Table, least: int) -> "Encoding":
         """Keeps features that differ from their mode in at least `least` rows of the sample.
 
-        A feature that differs in one row shows that whole row in the Gram matrix.
+        A feature that differs in one row shows that whole row in the Gram matrix. So does a
+        combination of two-valued columns, and then one of them goes too.
         """
         if not least:
             return self
-        kept = [e.supported(sample.columns[e.column], least) for e in self.encoders]
-        return Encoding(encoders=[encoder for encoder in kept if encoder])
+        kept = [own for e in self.encoders if (own := e.supported(sample.columns[e.column], least))]
+        if flags := Encoding(encoders=kept)._flags(sample):
+            names = list(flags)
+            gone = {names[k] for k in to_leave_out(np.column_stack([*flags.values()]), least)}
+            kept = [encoder for encoder in kept if encoder.column not in gone]
+        return Encoding(encoders=kept)
+
+    def _flags(self, table: Table) -> dict[str, NDArray[np.bool_]]:
+        """For each column with two values, however they are written, where it has the higher."""
+        flags: dict[str, NDArray[np.bool_]] = {}
+        for encoder in (own for own in self.encoders if len(own.features) == 1):
+            values = next(encoder.raw(table.columns[encoder.column]))
+            high, low = values == values.max(), values == values.min()
+            flags |= {encoder.column: high} if (high ^ low).all() else {}
+        return flags
+
+    def categorical(self, table: Table) -> list[str]:
+        """The columns of text or of two values or, if every column has few values, all of them."""
+        table = table.take(np.arange(min(len(table), JUDGED_ROWS)))
+        few = min(FEW_VALUES, len(table) // 5)  # A short table has few values in any column.
+        texts = [column for column, kind in self.kinds.items() if kind == "category"]
+        numbers = [column for column in self.kinds if column not in texts]
+        counts = [len(np.unique(table.columns[column].values)) for column in numbers]
+        most = few if max(counts, default=0) <= few else min(few, 2)
+        return texts + [column for column, n in zip(numbers, counts, strict=True) if 1 < n <= most]
 
     @property
     def merged(self) -> dict[str, str]:

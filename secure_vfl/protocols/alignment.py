@@ -20,8 +20,16 @@ from secure_vfl.parties.sheets import TEXT, Text
 from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.roles import Party, Server
 from secure_vfl.protocols.sizes import RowCount
-from secure_vfl.protocols.views import Declaration, Leak, Who, two_parties
-from secure_vfl.settings import SERVER, AnyJob
+from secure_vfl.protocols.views import (
+    INDEPENDENT_SERVER,
+    LABEL_PARTY_HOSTS,
+    MORE_PARTIES,
+    PARTNER_HOSTS,
+    Declaration,
+    Leak,
+    Stake,
+    Who,
+)
 
 BLOCK_IDS = 1 << 15
 
@@ -43,27 +51,63 @@ class CommonIds(Message, frozen=True):
     flags: bytes
 
 
-def _label_party_hosts(job: AnyJob) -> bool:
-    return job.roster.label_party in job.roster.allies(SERVER)
-
-
 DECLARATION = Declaration(
     {Who.SERVER | Who.PARTY: (Spelling, IdCounts, BlindedIds), Who.PARTY: (CommonIds,)},
     (
-        Leak(Who.PARTY, "which of its own IDs every party has"),
-        Leak(Who.SERVER | Who.PARTY, "whether some party has IDs like 007 and 7 for two people"),
-        Leak(Who.FEATURE_PARTY, "how many IDs the label party has, and whether all sets are equal"),
-        Leak(Who.LABEL_PARTY | Who.SERVER, "how many IDs each party has"),
-        Leak(Who.SERVER, "how many of the label party's IDs each group of parties shares"),
         Leak(
-            Who.HOST,
-            "for each of its own IDs, which other parties have it",
-            lambda job: _label_party_hosts(job) and not two_parties(job),
+            "common-ids",
+            Who.PARTY,
+            Stake.ROWS,
+            "which of its own IDs every party has",
+            worst="By listing an ID that it does not hold, it can test whether the others know "
+            "that person.",
+            remedy="No option removes it. Agree beforehand whose IDs may be listed.",
         ),
         Leak(
+            "id-spelling",
+            Who.SERVER | Who.PARTY,
+            Stake.SIZES,
+            "whether some party has IDs like 007 and 7 for two people",
+            worst="One yes or no about how the IDs are written.",
+        ),
+        Leak(
+            "label-party-id-count",
+            Who.FEATURE_PARTY,
+            Stake.SIZES,
+            "how many IDs the label party has, and whether all sets are equal",
+            worst="The size of the label party's file.",
+        ),
+        Leak(
+            "id-counts",
+            Who.LABEL_PARTY | Who.SERVER,
+            Stake.SIZES,
+            "how many IDs each party has",
+            worst="The size of each party's file.",
+        ),
+        Leak(
+            "id-overlaps",
+            Who.SERVER,
+            Stake.SIZES,
+            "how many of the label party's IDs each group of parties shares",
+            worst="How many people two organisations have in common, but not who.",
+        ),
+        Leak(
+            "id-holders",
             Who.HOST,
+            Stake.ROWS,
+            "for each of its own IDs, which other parties have it",
+            worst="Which organisations know a named person, even one who is not trained on.",
+            remedy=INDEPENDENT_SERVER,
+            when=LABEL_PARTY_HOSTS & MORE_PARTIES,
+        ),
+        Leak(
+            "shared-id-holders",
+            Who.HOST,
+            Stake.ROWS,
             "which of its own IDs the label party has and, for each of those, who else has it",
-            lambda job: not _label_party_hosts(job) and not two_parties(job),
+            worst="Which organisations know a named person, even one who is not trained on.",
+            remedy=INDEPENDENT_SERVER,
+            when=PARTNER_HOSTS & MORE_PARTIES,
         ),
     ),
 )

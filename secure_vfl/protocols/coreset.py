@@ -6,7 +6,7 @@ import numpy as np
 
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.coresets import draw
-from secure_vfl.coresets.samplers import LARGEST_SCORE
+from secure_vfl.coresets.samplers import LARGEST_SCORE, UNIFORM
 from secure_vfl.crypto.randomness import Stream, key_from_seed
 from secure_vfl.errors import ProtocolError
 from secure_vfl.net.channel import Channel
@@ -15,8 +15,16 @@ from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.roles import KeyHolder, Party, Role, Server
 from secure_vfl.protocols.secure_sum import SecureSum
 from secure_vfl.protocols.sizes import RowCount
-from secure_vfl.protocols.views import Declaration, Leak, Who, two_parties
-from secure_vfl.settings import AnyJob
+from secure_vfl.protocols.views import (
+    PARTNER_HOSTS,
+    RIDGE,
+    TWO_PARTIES,
+    Declaration,
+    Leak,
+    Stake,
+    When,
+    Who,
+)
 
 SCORE_BITS = 48
 
@@ -55,13 +63,23 @@ class Coreset(NamedTuple):
     weights: Floats
 
 
-def _seeded(job: AnyJob) -> bool:
-    return job.draw_seed is not None
-
-
+UNIFORM_REMEDY = "Use --sampler uniform, or --coreset none."
 UNIFORM_DECLARATION = Declaration(
     {Who.PARTY: (Sample,)},
-    (Leak(Who.SERVER | Who.PARTY, "which rows are in the sample; the data has no say in that"),),
+    (
+        Leak(
+            "uniform-sample",
+            Who.SERVER | Who.PARTY,
+            Stake.SIZES,
+            "which rows are in the sample; the data has no say in that",
+            worst="Nothing about any row's values.",
+            when=When("--sampler uniform"),
+        ),
+    ),
+)
+SCORED = When(
+    "a scored coreset",
+    lambda job: job.settings.sampler != UNIFORM and job.settings.coreset != "none",
 )
 DECLARATION = Declaration(
     {
@@ -71,27 +89,79 @@ DECLARATION = Declaration(
     },
     (
         Leak(
+            "sample",
             Who.SERVER | Who.PARTY,
-            "the total of all scores, and which rows are in the coreset; unusual rows, and so "
-            "often those of a rare class, are the likeliest to be there",
+            Stake.LABELS,
+            "which rows are in the coreset, and the total of the scores by which they were drawn",
+            worst="Unusual rows are the likeliest to be drawn. So a person in the coreset is more "
+            "likely to be in a rare class or, for ridge, to have an extreme label.",
+            remedy=UNIFORM_REMEDY,
+            when=SCORED,
+            metrics=("precision",),
         ),
         Leak(
+            "weights",
             Who.SERVER,
-            "each coreset row's summed score and weight, which can give away the labels of a rare "
-            "class; also how often it was drawn, the draw's surplus rows and, in collided slots, "
-            "sums of row numbers",
+            Stake.LABELS,
+            "each coreset row's summed score and weight, and how often it was drawn; also the "
+            "draw's surplus rows, and sums of the row numbers that collided in it",
+            worst="Where the rare class is unusual, the weights give away most of its labels. "
+            "Equal scores show which rows are alike.",
+            remedy=UNIFORM_REMEDY,
+            when=SCORED,
+            metrics=("auc",),
         ),
-        Leak(Who.PARTY, "the other party's total score, and the rows it nominated", two_parties),
         Leak(
+            "ridge-weights",
+            Who.SERVER,
+            Stake.LABELS,
+            "from those weights, how far each coreset row's label is from the mean, because the "
+            "label party's score includes the label",
+            worst="It ranks the sampled rows by that distance, and best where the label party has "
+            "few other columns.",
+            remedy=UNIFORM_REMEDY,
+            when=SCORED & RIDGE,
+            metrics=("label_rank",),
+        ),
+        Leak(
+            "nominations",
+            Who.PARTY,
+            Stake.ROWS,
+            "the other party's total score, and the rows it nominated",
+            worst="Which people are likely to be unusual in the other party's columns.",
+            remedy=UNIFORM_REMEDY,
+            when=SCORED & TWO_PARTIES,
+        ),
+        Leak(
+            "partner-scores",
             Who.HOST,
-            "the other parties' summed score for each coreset row; with one other party that "
-            "is its exact score, which fingerprints the record",
+            Stake.ROWS,
+            "the other parties' summed score for each coreset row",
+            worst="With one other party that is its exact score, a fingerprint against which a "
+            "guess at a person's record can be checked.",
+            remedy="Use --sampler uniform, or an independent server.",
+            when=SCORED,
+            metrics=("share_exact",),
         ),
         Leak(
+            "ridge-labels",
+            Who.HOST,
+            Stake.LABELS,
+            "from that score, each coreset row's label, but not on which side of the mean it lies",
+            worst="If the only other party holds nothing but the label, its score is the label's "
+            "square, and every sampled person's label follows up to its sign.",
+            remedy="Use --sampler uniform, or an independent server.",
+            when=SCORED & RIDGE & PARTNER_HOSTS,
+            metrics=("labels_up_to_sign", "label_rank"),
+        ),
+        Leak(
+            "seeded-draw",
             Who.SERVER | Who.PARTY,
-            "with --seed, every party's random numbers for the draw, and through the drawn rows "
-            "more about its scores: use a seed for trials only",
-            _seeded,
+            Stake.ROWS,
+            "with --seed, every party's random numbers for the draw",
+            worst="Each drawn row then shows how its party's scores add up as far as that row.",
+            remedy="Leave out --seed. It is for trials.",
+            when=SCORED & When("--seed in one process", lambda job: job.draw_seed is not None),
         ),
     ),
 )

@@ -15,8 +15,8 @@ from secure_vfl.net.messages import Message
 from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.roles import Client, Party, Server
 from secure_vfl.protocols.sizes import Sizes
-from secure_vfl.protocols.views import Declaration, Leak, Who
-from secure_vfl.settings import Settings
+from secure_vfl.protocols.views import INDEPENDENT_SERVER, Declaration, Leak, Stake, When, Who
+from secure_vfl.settings import AnyJob, Settings
 
 
 class Round(Message, frozen=True):
@@ -33,24 +33,64 @@ class Fit(NamedTuple):
     converged: bool
 
 
+def _may_stop(job: AnyJob) -> bool:
+    return job.settings.model == "logistic" and not job.settings.private
+
+
 DECLARATION = Declaration(
     {Who.PARTY: (Coefficients,)},
     (
-        Leak(Who.SERVER, "the model's coefficients on standardised columns"),
         Leak(
+            "coefficients",
+            Who.SERVER,
+            Stake.TOTALS,
+            "the model's coefficients on standardised columns",
+            worst="The whole model, though without the columns' names and units.",
+        ),
+        Leak(
+            "own-coefficients",
             Who.PARTY,
-            "its own coefficients; they show how its columns relate to the label, and so let it "
-            "guess each row's label as well as those columns allow",
+            Stake.LABELS,
+            "its own coefficients, which show how its columns relate to the label",
+            worst="It can guess each person's label as well as its own columns allow. A level "
+            "that few people have points to their labels.",
+            remedy="No option removes it. A higher --min-support protects small groups.",
+            metrics=("auc",),
+        ),
+        Leak(
+            "one-class-stop",
+            Who.SERVER | Who.FEATURE_PARTY,
+            Stake.LABELS,
+            "if the label party stops the job after the draw, that the drawn rows are of one class",
+            worst="The label of every drawn row.",
+            remedy="Raise --coreset, so that the draw holds both classes.",
+            when=When("logistic without --epsilon", _may_stop),
         ),
     ),
 )
+IN_ROUNDS = When("gradient or shuffled")
 ROUNDS_DECLARATION = Declaration(
     {Who.PARTY | Who.KEY_HOLDER: (Round,)},
     (
-        Leak(Who.PARTY, "its own coefficients in every round, not only the last"),
         Leak(
+            "round-coefficients",
+            Who.PARTY,
+            Stake.LABELS,
+            "its own coefficients in every round, not only the last",
+            worst="The early ones can predict the label better than its final ones do.",
+            remedy="Use --protocol gram, which has one round.",
+            when=IN_ROUNDS,
+            metrics=("auc",),
+        ),
+        Leak(
+            "residual-equations",
             Who.HOST,
+            Stake.LABELS,
             "in every round, one linear equation in the rows' residuals for each of its columns",
+            worst="With about as many columns as rows trained on, it can solve for each row's "
+            "residual, and so for its label.",
+            remedy=INDEPENDENT_SERVER,
+            when=IN_ROUNDS,
         ),
     ),
     linear=True,

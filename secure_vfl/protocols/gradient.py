@@ -10,14 +10,14 @@ from secure_vfl.crypto.scheme import Integers, Layout
 from secure_vfl.models.objective import LOGISTIC_TARGET
 from secure_vfl.models.optimisers import COEFFICIENT_CAP, QuadraticBfgs
 from secure_vfl.net.messages import Encrypted
-from secure_vfl.protocols import fitting, products
+from secure_vfl.protocols import fitting, gram, products
 from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.fitting import Fit
 from secure_vfl.protocols.gram import FEATURE_BITS
 from secure_vfl.protocols.products import GradientPart, WeightedResiduals
 from secure_vfl.protocols.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.sizes import BLOCK_ROWS, Sizes
-from secure_vfl.protocols.views import Declaration, Leak, Who
+from secure_vfl.protocols.views import Declaration, Leak, Stake, When, Who
 
 RESIDUAL_BITS = 44
 
@@ -30,15 +30,17 @@ DECLARATION = Declaration(
     {Who.SERVER: (ResidualParts,)},
     (
         Leak(
+            "gradients",
             Who.SERVER,
+            Stake.TOTALS,
             "the gradient in every round; the first shows how each column correlates with the "
-            "label, and together they give the columns' weighted Gram matrix, with any record "
-            "that stands alone in it",
+            "label, and together they give the columns' weighted Gram matrix",
+            worst="All that the entries on the Gram matrix allow.",
+            remedy=gram.NOISE_REMEDY,
+            when=When("gradient"),
+            metrics=("gram_recovered",),
         ),
-        Leak(
-            Who.SERVER | Who.HOST,
-            "through those gradients, all that the Gram matrix shows under --protocol gram",
-        ),
+        *gram.INFERENCES,
     ),
 )
 

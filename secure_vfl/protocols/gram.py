@@ -9,21 +9,19 @@ from typing import NamedTuple
 import numpy as np
 
 from secure_vfl.arrays import Floats, blocks, span
-from secure_vfl.coresets.samplers import UNIFORM
 from secure_vfl.crypto.fixed_point import bits_for, dequantise, quantise
 from secure_vfl.crypto.scheme import Integers, Layout
 from secure_vfl.models.objective import SquaredLoss
 from secure_vfl.models.quadratic import minimise_quadratic
 from secure_vfl.net.messages import Encrypted
-from secure_vfl.protocols import resume
+from secure_vfl.protocols import coreset, resume
 from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.cipher import Cipher
 from secure_vfl.protocols.fitting import Fit, penalty_for, squared_loss
 from secure_vfl.protocols.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.secure_sum import open_masked, reveal, reveal_cost
 from secure_vfl.protocols.sizes import BLOCK_ROWS, Sizes
-from secure_vfl.protocols.views import Declaration, Leak, Who
-from secure_vfl.settings import AnyJob
+from secure_vfl.protocols.views import INDEPENDENT_SERVER, Declaration, Leak, Stake, When, Who
 
 FEATURE_BITS = 26  # Collinear columns need this many at a small λ.
 
@@ -40,37 +38,83 @@ class GramRows(Encrypted, frozen=True):
     pass
 
 
-def _exact(job: AnyJob) -> bool:
-    return not job.settings.private
-
-
+EXACT = When("no --epsilon", lambda job: not job.settings.private)
+NOISE_REMEDY = "Use --epsilon, which adds noise to the matrix."
+# What follows from the matrix, whichever protocol gave it to the server.
+INFERENCES = (
+    Leak(
+        "lone-records",
+        Who.SERVER,
+        Stake.RECORDS,
+        "from the Gram matrix, any record that alone differs from the rest in one column, or in "
+        "one party's 0/1 columns taken together",
+        worst="That person's whole record at every party, with the label, in standardised units.",
+        remedy="Set --min-support to 2 or more. The default is 5.",
+        when=EXACT & When("--min-support below 2", lambda job: job.settings.min_support < 2),
+        metrics=("records_recovered",),
+    ),
+    Leak(
+        "records-that-stand-out",
+        Who.SERVER,
+        Stake.RECORDS,
+        "from the Gram matrix, a record that stands out in a way that --min-support cannot see",
+        worst="The whole record, with the label, of the one person in whom two columns differ, "
+        "whom a category's 0/1 columns at several parties leave over, or who is alone in a class. "
+        "Roughly, that of a person with an extreme value.",
+        remedy="Use --epsilon. Otherwise drop near-copies of a column, keep each category at one "
+        "party, and clip extreme values.",
+        when=EXACT,
+        metrics=("records_by_differencing", "records_recovered"),
+    ),
+    Leak(
+        "retraining",
+        Who.SERVER,
+        Stake.RECORDS,
+        "if the job is run again, the difference between the two Gram matrices",
+        worst="If the rows trained on differ by one person, that person's whole record and label. "
+        "If they differ by a few, statistics of just those few.",
+        remedy="Use --epsilon, whose budget adds up over the runs. Otherwise retrain on a fresh "
+        "draw (a coreset, and no --seed), or only once many rows have changed.",
+        when=EXACT,
+        metrics=("records_from_retraining",),
+    ),
+    Leak(
+        "rows-identified",
+        Who.SERVER,
+        Stake.ROWS,
+        "from the Gram matrix and the weights, which sampled row has two given levels, wherever "
+        "only one has both",
+        worst="Two cells of a row whose place in the sample it knows.",
+        remedy="Use --sampler uniform, whose weights are all equal.",
+        when=coreset.SCORED,
+        metrics=("rows_identified",),
+    ),
+    Leak(
+        "regressions",
+        Who.HOST,
+        Stake.LABELS,
+        "the regression of the label, and of every other column, on its own columns",
+        worst="An estimate of each named person's label, and of each of the others' columns.",
+        remedy=INDEPENDENT_SERVER,
+        metrics=("auc", "correlation"),
+    ),
+)
 DECLARATION = Declaration(
     {Who.SERVER: (RowParts, GramRows), Who.PARTY: (WeightedRows,)},
     (
         Leak(
+            "gram",
             Who.SERVER,
+            Stake.TOTALS,
             "the weighted Gram matrix: how every column, the label too, correlates with every "
             "other on the rows trained on",
-            _exact,
+            worst="It can fit any linear model among the columns. Other entries say when single "
+            "records follow.",
+            remedy=NOISE_REMEDY,
+            when=EXACT,
+            metrics=("gram_recovered",),
         ),
-        Leak(
-            Who.SERVER,
-            "from that matrix, any whole record that stands alone: in one column, which "
-            "--min-support prevents; or in the difference of two, in its class, or roughly by "
-            "an extreme value, which it does not",
-            _exact,
-        ),
-        Leak(
-            Who.SERVER,
-            "from that matrix and the weights, which sampled row it is wherever only one has "
-            "two given levels",
-            lambda job: job.settings.sampler != UNIFORM and job.settings.coreset != "none",
-        ),
-        Leak(
-            Who.HOST,
-            "the regression of the label, and of every other column, on its own columns, and so "
-            "an estimate of each for every row",
-        ),
+        *INFERENCES,
     ),
     linear=True,
 )

@@ -20,7 +20,7 @@ from secure_vfl.protocols.coreset import draw_stream
 from secure_vfl.protocols.roles import KeyHolder, Party, Role, Server
 from secure_vfl.protocols.secure_sum import SecureSum
 from secure_vfl.protocols.sizes import MAX_ROWS
-from secure_vfl.protocols.views import Declaration, Leak, Who, two_parties
+from secure_vfl.protocols.views import TWO_PARTIES, Declaration, Leak, Stake, When, Who
 from secure_vfl.settings import AnyJob, HorizontalSettings
 
 UPDATE_BOUND, UPDATE_BITS = 100.0, 24
@@ -57,36 +57,79 @@ def _centres(job: AnyJob) -> str:
     return str(job.settings.centres) if job.settings.prune == "fedcs" else ""
 
 
+NO_CENTRES = "Use another --prune."
 DECLARATIONS = [
     keys.DECLARATION,
     secure_sum.DECLARATION,
     Declaration(
         {Who.SERVER: (Moments, RowTotal, Update, ClassSums, OwnCentres), Who.PARTY: (Numbers,)},
         (
-            Leak(Who.EVERYONE, "the columns, the classes, the model's size and the rounds"),
-            Leak(Who.SERVER, "how many cells of each column are filled, over all clients"),
             Leak(
+                "horizontal-sizes",
+                Who.EVERYONE,
+                Stake.SIZES,
+                "the columns, the classes, the model's size and the rounds",
+                worst="What kinds of data the clients hold.",
+            ),
+            Leak(
+                "filled-cells",
+                Who.SERVER,
+                Stake.SIZES,
+                "how many cells of each column are filled, over all clients",
+                worst="How complete the data is.",
+            ),
+            Leak(
+                "moments",
                 Who.SERVER | Who.PARTY,
+                Stake.TOTALS,
                 "each column's mean and spread, and the rows before and after pruning, over all "
                 "clients",
+                worst="If a column has only one or two filled cells, their values.",
             ),
             Leak(
+                "averaged-models",
                 Who.SERVER | Who.PARTY,
-                "the averaged model after every round, which can show much about the rows, most "
-                "of all about a class that only one client holds",
-            ),
-            Leak(Who.PARTY, "the other client's own part of every one of these", two_parties),
-            Leak(Who.SERVER, "each class's size", lambda job: _centres(job) == "mean"),
-            Leak(
-                Who.SERVER | Who.PARTY,
-                "each class's centre over all clients; if one client holds the class, it is that "
-                "client's own",
-                lambda job: bool(_centres(job)),
+                Stake.RECORDS,
+                "the averaged model after every round",
+                worst="A model's changes can show much about the rows, most of all about a class "
+                "that has few rows or that only one client holds.",
             ),
             Leak(
+                "other-client",
+                Who.PARTY,
+                Stake.RECORDS,
+                "the other client's own part of every one of these",
+                worst="The same, known to be about that client's rows.",
+                remedy="No option removes it. It takes a third client.",
+                when=TWO_PARTIES,
+            ),
+            Leak(
+                "class-sizes",
                 Who.SERVER,
+                Stake.SIZES,
+                "each class's size",
+                worst="How rare each class is.",
+                remedy=NO_CENTRES,
+                when=When("--prune fedcs --centres mean", lambda job: _centres(job) == "mean"),
+            ),
+            Leak(
+                "class-centres",
+                Who.SERVER | Who.PARTY,
+                Stake.RECORDS,
+                "each class's centre over all clients",
+                worst="If one client holds the class, the centre is that client's own. If one row "
+                "does, it is that row's features.",
+                remedy=NO_CENTRES,
+                when=When("--prune fedcs", _centres),
+            ),
+            Leak(
+                "client-centres",
+                Who.SERVER,
+                Stake.RECORDS,
                 "EACH CLIENT'S CLASS CENTRES, and so which classes it holds",
-                lambda job: _centres(job) == "median",
+                worst="Where a client has one row of a class, that row's features.",
+                remedy="Use --centres mean.",
+                when=When("--prune fedcs --centres median", lambda job: _centres(job) == "median"),
             ),
         ),
     ),

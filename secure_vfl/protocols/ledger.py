@@ -1,24 +1,81 @@
 """Says in plain words what each role learned, from the declarations of the protocols that ran."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import TypedDict
 
-from secure_vfl.protocols.views import Declaration, Who, schemes_for
+from secure_vfl.protocols.views import Declaration, Leak, Stake, When, Who, schemes_for
 from secure_vfl.settings import AnyJob
 
 
-def ledger(job: AnyJob, declarations: Sequence[Declaration]) -> dict[str, list[str]]:
-    leaks = [leak for declared in declarations for leak in declared.leaks if leak.when(job)]
+class Disclosure(TypedDict):
+    """A declared leak, as it applies to one job."""
+
+    name: str
+    who: list[str]
+    learns: str
+    worst: str
+    remedy: str
+    stake: str
+    metrics: list[str]
+
+
+UNENCRYPTED = Leak(
+    "unencrypted",
+    Who.EVERYONE,
+    Stake.RECORDS,
+    "all that is in the clear in the messages it received",
+    worst="The server reads the parties' columns and labels, and the others much of them.",
+    remedy="Use a cipher, such as the default --scheme paillier.",
+    when=When("a scheme that is no cipher"),
+    metrics=("share_exact", "auc", "share_unmasked"),
+)
+
+
+def _disclosure(leak: Leak, who: list[str], learns: str = "") -> Disclosure:
+    return Disclosure(
+        name=leak.name,
+        who=who,
+        learns=learns or leak.what,
+        worst=leak.worst,
+        remedy=leak.remedy,
+        stake=leak.stake.name.lower(),
+        metrics=list(leak.metrics),
+    )
+
+
+def _pooled(job: AnyJob, own: list[Disclosure]) -> Iterator[Disclosure]:
+    for role in job.roster.roles:
+        if allies := job.roster.allies(role):
+            stakes = {entry["stake"] for entry in own if role in entry["who"]}
+            yield Disclosure(
+                name=f"one-operator/{role}",
+                who=allies,
+                learns=f"all that {role} learned: one operator runs both",
+                worst=f"All that the entries for {role} allow.",
+                remedy="Give each role an operator of its own.",
+                stake=next(
+                    (x for x in Stake if x.name.lower() in stakes), Stake.SIZES
+                ).name.lower(),
+                metrics=[],
+            )
+
+
+def disclosures(job: AnyJob, declarations: Sequence[Declaration]) -> list[Disclosure]:
+    roster, found = job.roster, []
+    for leak in (leak for declared in declarations for leak in declared.leaks):
+        who = [name for name in roster.roles if Who.of(name, roster) & leak.who]
+        found += [_disclosure(leak, who)] if who and leak.when.holds(job) else []
+    found += [*_pooled(job, found)]
     protected = [bool(scheme.assumption) for scheme in schemes_for(job, declarations).values()]
-    extent = "PART OF THE JOB IS NOT" if any(protected) else "NOTHING IS"
-    exposed = f"{extent} ENCRYPTED: also all that is in the clear in the messages it received"
-    facts = {}
-    for name in job.roster.roles:
-        facts[name] = [leak.what for leak in leaks if Who.of(name, job.roster) & leak.who]
-        facts[name] += [
-            f"all that {ally} learned: one operator runs both" for ally in job.roster.allies(name)
-        ]
-        facts[name] += [] if all(protected) else [exposed]
-    return facts
+    if not all(protected):
+        extent = "PART OF THE JOB IS NOT" if any(protected) else "NOTHING IS"
+        exposed = f"{extent} ENCRYPTED: also {UNENCRYPTED.what}"
+        found.append(_disclosure(UNENCRYPTED, list(roster.roles), exposed))
+    return found
+
+
+def ledger(job: AnyJob, disclosed: Sequence[Disclosure]) -> dict[str, list[str]]:
+    return {name: [x["learns"] for x in disclosed if name in x["who"]] for name in job.roster.roles}
 
 
 def assumptions(job: AnyJob, declarations: Sequence[Declaration]) -> list[str]:

@@ -15,20 +15,35 @@ from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.fitting import Fit
 from secure_vfl.protocols.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.sizes import Sizes
-from secure_vfl.protocols.views import Declaration, Leak, Who
+from secure_vfl.protocols.views import Declaration, Leak, Stake, When, Who
 from secure_vfl.settings import Settings
 
 FEATURE_BITS = 16  # Far finer than the noise.
 TAIL = 40  # A sample is beyond this many deviations once in e^800 times.
 
+PRIVATE = When("--epsilon", lambda job: job.settings.private)
 DECLARATION = Declaration(
     {},
     (
-        Leak(Who.EVERYONE, "the schema: every column's name, and its range or categories"),
         Leak(
+            "schema",
+            Who.EVERYONE,
+            Stake.SIZES,
+            "the schema: every column's name, and its range or categories",
+            worst="What kinds of data each party holds.",
+            remedy="Give the columns neutral names.",
+            when=PRIVATE,
+        ),
+        Leak(
+            "noisy-gram",
             Who.SERVER,
+            Stake.TOTALS,
             "the Gram matrix with discrete Gaussian noise; it and the model are differentially "
             "private for each training row, at the stated epsilon and delta",
+            worst="What that epsilon and delta allow. They add up over retrainings.",
+            remedy="Lower --epsilon.",
+            when=PRIVATE,
+            metrics=("gram_recovered",),
         ),
     ),
     assumptions=(

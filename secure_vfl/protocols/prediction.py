@@ -2,11 +2,23 @@
 
 from secure_vfl.arrays import Floats
 from secure_vfl.net.messages import Encrypted, Message
+from secure_vfl.parties.encoding import Encoding
+from secure_vfl.parties.table import Table
 from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.secure_sum import SecureSum
 from secure_vfl.protocols.sizes import MAX_ROWS, RowCount
-from secure_vfl.protocols.views import Declaration, Leak, Who, two_parties
+from secure_vfl.protocols.views import (
+    LABEL_PARTY_HOSTS,
+    THIRD_PARTY,
+    TWO_PARTIES,
+    Declaration,
+    Leak,
+    Stake,
+    When,
+    Who,
+)
+from secure_vfl.settings import AnyJob, Settings
 
 MARGIN_BOUND, MARGIN_BITS = 2.0**40, 32
 
@@ -19,50 +31,107 @@ class PartialMargins(Encrypted, frozen=True):
     pass
 
 
+EXACT = When("no --score-step", lambda job: not job.settings.score_step)
+STEP_REMEDY = "Use --score-step 0.0625, which rounds each party's part of a score."
 DECLARATION = Declaration(
     {Who.SERVER: (PartialMargins,), Who.KEY_HOLDER: (RowsToScore,)},
     (
-        Leak(Who.EVERYONE, "how many rows are scored"),
         Leak(
-            Who.LABEL_PARTY,
-            "one score for each test row or predicted row; less its own part, that tracks the "
-            "other parties' strongest columns",
+            "rows-scored",
+            Who.EVERYONE,
+            Stake.SIZES,
+            "how many rows are scored",
+            worst="How much the model is used.",
         ),
         Leak(
+            "scores",
             Who.LABEL_PARTY,
+            Stake.ROWS,
+            "one score for each test row or predicted row and, by taking its own part away, the "
+            "other parties' summed part",
+            worst="That part follows their strongest columns. Where they have few columns or few "
+            "distinct records, even a rounded score narrows a person's record down, and the "
+            "scores of several models narrow it further.",
+            remedy="No option removes it, since the scores are the product. A larger --score-step "
+            "blurs them.",
+            metrics=("correlation", "records_by_lookup"),
+        ),
+        Leak(
+            "partner-part",
+            Who.LABEL_PARTY,
+            Stake.ROWS,
             "the other party's own part of each score",
-            two_parties,
+            worst="If that party has one column, each scored person's value in it, up to its unit.",
+            remedy=THIRD_PARTY,
+            when=TWO_PARTIES,
+            metrics=("correlation",),
+        ),
+        Leak(
+            "exact-scores",
+            Who.LABEL_PARTY,
+            Stake.RECORDS,
+            "those scores to 32 binary places, which tell apart all combinations of categories",
+            worst="Where the others' columns are categories or codes, the whole record of nearly "
+            "every scored person, once it knows the records of a few.",
+            remedy=STEP_REMEDY,
+            when=EXACT,
+            metrics=("records_from_scores",),
+        ),
+        Leak(
+            "exact-scores-and-model",
+            Who.HOST,
+            Stake.RECORDS,
+            "exact scores together with the other parties' coefficients",
+            worst="The same whole records, with no need to know any beforehand.",
+            remedy=STEP_REMEDY,
+            when=EXACT & LABEL_PARTY_HOSTS,
+            metrics=("records_from_scores",),
         ),
     ),
 )
 
 
-def margin_sum(rows: int) -> SecureSum:
-    return SecureSum(PartialMargins, rows, MARGIN_BOUND, MARGIN_BITS)
+def margin_sum(settings: Settings, rows: int) -> SecureSum:
+    return SecureSum(PartialMargins, rows, MARGIN_BOUND, MARGIN_BITS, settings.score_step or 0)
+
+
+def decoding_warnings(job: AnyJob, party: str, encoding: Encoding, table: Table) -> list[str]:
+    """For a party whose records the label party could decode. Only it knows its columns."""
+    label_party = job.roster.label_party
+    if job.settings.score_step or party in (label_party, *job.roster.allies(label_party)):
+        return []
+    return [
+        f"{party} has categorical columns, such as {column!r}, and from exact scores {label_party} "
+        "can decode their values for the people it scores; use --score-step 0.0625"
+        for column in encoding.categorical(table)[:1]
+    ]
 
 
 async def server(me: Server, rows: int) -> None:
     if rows:
         me.meter.enter("predict", f"scoring {rows:,} rows")
     await me.key_holder.send(RowsToScore(rows))
-    await margin_sum(rows).relay(me)
+    await margin_sum(me.settings, rows).relay(me)
 
 
 async def party(me: Party, margins: Floats) -> Floats | None:
     """The whole margins at the label party, and nothing elsewhere."""
+    total = margin_sum(me.settings, len(margins))
     if me.has_label:
-        return await margin_sum(len(margins)).contribute_and_learn(me, margins)
-    await margin_sum(len(margins)).contribute(me, margins)
+        return await total.contribute_and_learn(me, margins)
+    await total.contribute(me, margins)
     return None
 
 
-async def key_holder(me: KeyHolder, most: float = MAX_ROWS) -> None:
+async def key_holder(me: KeyHolder, most: float = MAX_ROWS) -> int:
+    """The number of rows that were scored."""
     rows = (await me.server.receive(RowsToScore)).count
     if rows > most:
         raise me.server.breach("more rows to score than the job has")
-    await margin_sum(rows).open(me)
+    await margin_sum(me.settings, rows).open(me)
+    return rows
 
 
 def cost(bill: Bill, rows: int) -> None:
     bill.note(RowsToScore(rows))
-    margin_sum(rows).cost(bill, Who.LABEL_PARTY)
+    margin_sum(bill.settings, rows).cost(bill, Who.LABEL_PARTY)

@@ -9,7 +9,7 @@ from secure_vfl.net.messages import Message
 from secure_vfl.parties.table import Table
 from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.roles import Client, Party, Server
-from secure_vfl.protocols.views import Declaration, Leak, Who
+from secure_vfl.protocols.views import Declaration, Leak, Stake, When, Who
 
 
 class Fingerprint(Message, frozen=True):
@@ -22,7 +22,16 @@ class Step(Message, frozen=True):
 
 FINGERPRINTS = Declaration(
     {Who.SERVER: (Fingerprint,)},
-    (Leak(Who.SERVER, "whether each party's data is the same as in an earlier run"),),
+    (
+        Leak(
+            "fingerprints",
+            Who.SERVER,
+            Stake.SIZES,
+            "whether each party's data is the same as in an earlier run",
+            worst="That a party's data has changed, but not how.",
+            when=When("separate programs", lambda job: job.networked),
+        ),
+    ),
 )
 STEPS = Declaration({Who.PARTY | Who.KEY_HOLDER: (Step,)})
 

@@ -25,6 +25,7 @@ class Scored(NamedTuple):
     scores: Floats | None
     """At the label party, log-odds for logistic and the predicted label for ridge."""
     notes: list[str]
+    warnings: list[str]
 
 
 def declarations(job: Job) -> list[Declaration]:
@@ -59,4 +60,5 @@ async def party(me: Party, part: ModelPart, table: Table) -> Scored:
     if scores is not None and part.target:
         offset, factor = part.target.margin_units
         scores = offset + factor * scores
-    return Scored(rows, scores, [*table.notes, *part.encoding.notes(table)])
+    warnings = prediction.decoding_warnings(me.seat.job, part.party, part.encoding, table)
+    return Scored(rows, scores, [*table.notes, *part.encoding.notes(table)], warnings)

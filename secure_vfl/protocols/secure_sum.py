@@ -63,9 +63,16 @@ class SecureSum:
     bound: float
     """On the magnitude of each party's values."""
     fraction_bits: int
+    step: float = 0
+    """If given, each party rounds to a multiple of this instead, and sends the whole number."""
+
+    @property
+    def _scale(self) -> tuple[float, int]:
+        return (self.step, 0) if self.step else (1, self.fraction_bits)
 
     def blocks(self, parties: int) -> Iterator[tuple[slice, Layout]]:
-        bits = bits_for(parties * (self.bound + 1), self.fraction_bits)
+        unit, fraction_bits = self._scale
+        bits = bits_for(parties * (self.bound / unit + 1), fraction_bits)
         for block in blocks(self.length, BLOCK_VALUES):
             yield block, Layout(1, span(block), bits)
 
@@ -78,10 +85,12 @@ class SecureSum:
                 f"{me.seat.name}: a value of {self.kind.__name__} is beyond its agreed bound",
                 "look for a cell that is far outside its column's usual range",
             )
-        return await me.sums.encrypt(quantise(values[None], self.fraction_bits), layout.bits)
+        unit, fraction_bits = self._scale
+        return await me.sums.encrypt(quantise(values[None] / unit, fraction_bits), layout.bits)
 
     def _decode(self, me: Role, parts: list[Integers]) -> Floats:
-        values = [dequantise(part[0], self.fraction_bits) for part in parts]
+        unit, fraction_bits = self._scale
+        values = [unit * dequantise(part[0], fraction_bits) for part in parts]
         return me.sees(self.kind, np.concatenate([[], *values]))
 
     def cost(self, bill: Bill, learner: Who = Who.SERVER) -> None:

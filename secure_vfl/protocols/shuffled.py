@@ -23,7 +23,8 @@ from secure_vfl.protocols.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.secure_sum import SecureSum
 from secure_vfl.protocols.sizes import BLOCK_ROWS, Sizes
 from secure_vfl.protocols.split import StreamKey
-from secure_vfl.protocols.views import Declaration, Leak, Who
+from secure_vfl.protocols.views import Declaration, Leak, Stake, When, Who
+from secure_vfl.settings import Settings
 
 FEATURE_BITS, MARGIN_BITS, SLOPE_BITS = 16, 26, 26
 HIDING_BITS = 64  # Noise this much wider than a value leaves a statistical distance of 2^-64.
@@ -42,6 +43,7 @@ class SlopesAndLosses(Encrypted, frozen=True):
     pass
 
 
+SHUFFLED = When("shuffled")
 DECLARATION = Declaration(
     {
         Who.PARTY: (Shuffle,),
@@ -49,19 +51,46 @@ DECLARATION = Declaration(
         Who.KEY_HOLDER: (ShuffledMargins,),
     },
     (
-        Leak(Who.SERVER, "the loss and its gradient in every round"),
         Leak(
+            "losses",
+            Who.SERVER,
+            Stake.TOTALS,
+            "the loss and its gradient in every round",
+            worst="More sums over the rows, in which a row that the model fits badly stands out.",
+            remedy="Use --protocol gram, which has no rounds.",
+            when=SHUFFLED,
+        ),
+        Leak(
+            "margins",
             Who.KEY_HOLDER,
-            "in every round, the size of each row's margin, with no sign and in a fresh order; "
-            "sizes link rows between rounds in which the model moves little, and equal sizes show "
-            "how many rows are alike",
+            Stake.ROWS,
+            "in every round, the size of each row's margin (its score under that round's model), "
+            "with no sign and in a fresh order",
+            worst="It can follow a row from one round to the next once the model moves little, "
+            "and equal sizes show how many rows are alike. It does not learn whose rows they are.",
+            remedy="Use --protocol gram. --margin-step blurs the sizes, and a looser --tol stops "
+            "sooner.",
+            when=SHUFFLED,
+            metrics=("share_linked",),
+        ),
+        Leak(
+            "exact-margins",
+            Who.KEY_HOLDER,
+            Stake.RECORDS,
+            "those margins to 26 binary places, which tell apart all combinations of categories",
+            worst="Where all columns are categories or codes, most of the rows trained on, without "
+            "IDs or labels. It takes some knowledge of the table to name the columns and levels.",
+            remedy="Use --margin-step 0.0625, which rounds each party's part of a margin.",
+            when=SHUFFLED & When("no --margin-step", lambda job: not job.settings.margin_step),
+            metrics=("records_from_margins",),
         ),
     ),
 )
 
 
-def margin_sum(sizes: Sizes) -> SecureSum:
-    return SecureSum(ShuffledMargins, sizes.sampled, sizes.peak * COEFFICIENT_CAP, MARGIN_BITS)
+def margin_sum(settings: Settings, sizes: Sizes) -> SecureSum:
+    bound, step = sizes.peak * COEFFICIENT_CAP, settings.margin_step or 0
+    return SecureSum(ShuffledMargins, sizes.sampled, bound, MARGIN_BITS, step)
 
 
 def _fraction_bits(sizes: Sizes) -> int:
@@ -109,13 +138,16 @@ async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
         await me.tell_parties(shuffle := Shuffle(fresh_key()))  # 1.
         order, signs = _shuffle(shuffle.key, sizes.sampled)
         signed_weights = signs * weights[order]
-        await margin_sum(sizes).forward(me)  # 2.
+        await margin_sum(me.settings, sizes).forward(me)  # 2.
         for rows in blocks(sizes.sampled, BLOCK_ROWS):
             reply = await cipher.receive(me.key_holder, SlopesAndLosses, layout(sizes, span(rows)))
             weighted = await cipher.scale_rows(signed_weights[rows], reply)  # 4.
             await cipher.send(me.parties, WeightedResiduals, weighted)
         values = await products.collect(me, product_layouts(sizes), _fraction_bits(sizes))  # 6.
-        return values[-1, LOSS] + linear @ optimiser.point, values[:-1, SLOPE] + linear
+        gradient = values[:-1, SLOPE] + linear
+        # With rounded margins the key holder sent each tangent's height at zero: add its rise.
+        rise = gradient if me.settings.margin_step else linear
+        return values[-1, LOSS] + rise @ optimiser.point, gradient
 
     return await fitting.optimise(me, sizes, optimiser, evaluate)
 
@@ -126,7 +158,7 @@ async def party(me: Party, sizes: Sizes, block: Floats) -> None:
     async for q in fitting.points(me, sizes):  # 1.
         order, signs = _shuffle((await me.server.receive(Shuffle)).key, sizes.sampled)
         margins = dequantise(x, FEATURE_BITS) @ q
-        await margin_sum(sizes).contribute(me, signs * margins[order])  # 2.
+        await margin_sum(me.settings, sizes).contribute(me, signs * margins[order])  # 2.
         # The server's weights carry the signs. A column of signs takes them off the losses again.
         factors = np.column_stack([x[order], signs << FEATURE_BITS]) if me.has_label else x[order]
         noise = _hiding_noise(sizes, factors.shape[1], me.has_label)
@@ -141,8 +173,11 @@ async def key_holder(me: KeyHolder, sizes: Sizes) -> None:
     await gram.decrypt(me, gram.Pass(sizes, FEATURE_BITS))  # 0.
     encrypt = me.secret(me.cipher).encrypt
     async for _ in fitting.rounds(me):
-        v = await margin_sum(sizes).decrypt(me)  # 2.
-        reply = quantise(np.column_stack([centred_sigmoid(v), even_loss(v)]), SLOPE_BITS)
+        v = await margin_sum(me.settings, sizes).decrypt(me)  # 2.
+        slopes, losses = centred_sigmoid(v), even_loss(v)
+        if me.settings.margin_step:  # The tangent at a rounded margin is off by the error squared.
+            losses -= slopes * v
+        reply = quantise(np.column_stack([slopes, losses]), SLOPE_BITS)
         for rows in blocks(sizes.sampled, BLOCK_ROWS):
             sealed = await me.cipher.encrypt(reply[rows], layout(sizes, 0).bits, encrypt)
             await me.cipher.send([me.server], SlopesAndLosses, sealed)  # 3.
@@ -153,7 +188,7 @@ def cost(bill: Bill, sizes: Sizes, rounds: int) -> None:
     gram.pass_cost(bill, gram.Pass(sizes, FEATURE_BITS))
     with fitting.each_round(bill, sizes, rounds):
         bill.note(Shuffle(bytes(KEY_BYTES)), bill.parties)
-        margin_sum(sizes).cost(bill, Who.KEY_HOLDER)
+        margin_sum(bill.settings, sizes).cost(bill, Who.KEY_HOLDER)
         bill.wait(1)
         for rows in blocks(sizes.sampled, BLOCK_ROWS):
             block = layout(sizes, span(rows))

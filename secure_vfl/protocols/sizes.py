@@ -13,7 +13,7 @@ from secure_vfl.errors import CapacityError, DataError
 from secure_vfl.net.messages import Message
 from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.roles import Client, Party, Server
-from secure_vfl.protocols.views import Declaration, Leak, Who
+from secure_vfl.protocols.views import Declaration, Leak, Stake, Who
 
 MAX_ROWS, MAX_FEATURES = 100_000_000, 2_000
 BLOCK_ROWS = 8_192  # Vectors with a ciphertext for each row travel in blocks of this many.
@@ -74,7 +74,15 @@ class Sizes(Message, frozen=True):
 
 DECLARATION = Declaration(
     {Who.SERVER: (OwnWidth,), Who.PARTY | Who.KEY_HOLDER: (Sizes,)},
-    (Leak(Who.EVERYONE, "the number of rows, of each party's columns, and of rounds"),),
+    (
+        Leak(
+            "sizes",
+            Who.EVERYONE,
+            Stake.SIZES,
+            "the number of rows, of each party's columns, and of rounds",
+            worst="How many of each party's columns and levels are too rare to be used.",
+        ),
+    ),
 )
 
 

@@ -74,6 +74,7 @@ async def server(
     me: Server, rows: int, coreset: Coreset, piloted: bool = False
 ) -> tuple[Sizes, Fit]:
     sizes = await announce.server(me, rows, len(coreset.rows))
+    me.seat.checkpoint.fit_to(sizes.columns)
     if piloted and starts_warm(me.settings):
         for channel, width in zip(me.parties, sizes.widths, strict=True):
             own = await fitting.receive_coefficients(channel, width, COEFFICIENT_CAP)

@@ -144,6 +144,7 @@ async def party(
     notes = [*table.notes, *await to_thread(full.notes, table)]
     notes += [f"left out constant columns: {', '.join(constant)}"] if constant else []
     warnings = _thin_class(holding, sample, me.settings.min_support)
+    warnings += await to_thread(prediction.decoding_warnings, part.job, part.party, encoding, train)
     quality = _measure(part, test, margins)
     return Share(part, constant, full.left_out(encoding), notes, warnings, quality)
 

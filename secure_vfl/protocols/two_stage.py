@@ -19,8 +19,8 @@ from secure_vfl.protocols.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.secure_sum import SecureSum
 from secure_vfl.protocols.sizes import Sizes
 from secure_vfl.protocols.trainers import Course, Fitted
-from secure_vfl.protocols.views import Declaration, Leak, Who, two_parties
-from secure_vfl.settings import AnyJob, Settings
+from secure_vfl.protocols.views import LOGISTIC, TWO_PARTIES, Declaration, Leak, Stake, When, Who
+from secure_vfl.settings import Settings
 
 LEVERAGE = "ridge-leverage"
 # These only steer the draw, so clipping and coarse steps cost no correctness.
@@ -41,36 +41,82 @@ class Hazards(Encrypted, frozen=True):
     pass
 
 
-def _logistic(job: AnyJob) -> bool:
-    return bool(job.settings.model == "logistic")
-
-
+CHOSEN = When("--sampler two-stage")
+REMEDY = "Use another --sampler."
 DECLARATION = Declaration(
     {Who.SERVER: (PilotMargins, Leverages, Hazards, Sample)},
     (
         Leak(
+            "pilot-labels",
             Who.SERVER,
+            Stake.LABELS,
             "TWO-STAGE: from the pilot's weights, its labels and roughly each class's size",
-            _logistic,
+            worst="The label of nearly every row in the pilot.",
+            remedy=REMEDY,
+            when=CHOSEN & LOGISTIC,
+            metrics=("auc",),
         ),
         Leak(
+            "pilot-misfit",
             Who.SERVER,
+            Stake.LABELS,
             "TWO-STAGE: how badly the pilot model fits each coreset row, from its weight",
+            worst="Which rows have a label that their columns would not suggest.",
+            remedy=REMEDY,
+            when=CHOSEN,
         ),
         Leak(
+            "balanced-sample",
             Who.SERVER | Who.FEATURE_PARTY,
+            Stake.LABELS,
             "TWO-STAGE: labels, because the rare class makes up about half of the pilot and "
             "much of the rest",
-            _logistic,
+            worst="A list of people that holds much of the rare class, or all of it.",
+            remedy=REMEDY,
+            when=CHOSEN & LOGISTIC,
+            metrics=("precision",),
         ),
-        Leak(Who.FEATURE_PARTY, "TWO-STAGE: which rows the pilot model fits worst"),
-        Leak(Who.LABEL_PARTY, "TWO-STAGE: every training row's pilot margin and summed leverage"),
         Leak(
-            Who.LABEL_PARTY,
-            "TWO-STAGE: the other party's own margin and leverage for every training row",
-            two_parties,
+            "second-sample",
+            Who.FEATURE_PARTY,
+            Stake.LABELS,
+            "TWO-STAGE: which rows the pilot model fits worst",
+            worst="Which people have a label that their columns would not suggest.",
+            remedy=REMEDY,
+            when=CHOSEN,
+            metrics=("precision",),
         ),
-        Leak(Who.EVERYONE, "TWO-STAGE: all that training shows it, once more for the pilot"),
+        Leak(
+            "pilot-margins",
+            Who.LABEL_PARTY,
+            Stake.RECORDS,
+            "TWO-STAGE: every training row's score under the pilot model, and how unusual the "
+            "others' columns are in it (their summed leverage)",
+            worst="Where those columns are categories, the pair of numbers is a fingerprint that "
+            "matches a person to any known one with the same record. "
+            "--score-step does not round it.",
+            remedy=REMEDY,
+            when=CHOSEN,
+            metrics=("records_by_lookup",),
+        ),
+        Leak(
+            "partner-pilot-margins",
+            Who.LABEL_PARTY,
+            Stake.ROWS,
+            "TWO-STAGE: the other party's own part of both numbers, for every training row",
+            worst="If that party has one column, each person's value in it, up to its unit.",
+            remedy=REMEDY,
+            when=CHOSEN & TWO_PARTIES,
+        ),
+        Leak(
+            "pilot-training",
+            Who.EVERYONE,
+            Stake.TOTALS,
+            "TWO-STAGE: all that training shows it, once more for the pilot",
+            worst="What the entries on training allow, on a second and smaller set of rows.",
+            remedy=REMEDY,
+            when=CHOSEN,
+        ),
     ),
 )
 WARM_START = Declaration({Who.SERVER: (Coefficients,)})

@@ -1,9 +1,8 @@
 """How a protocol declares, as data, what each role receives and what it thereby learns."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from enum import Flag, auto
-from typing import NamedTuple
+from dataclasses import KW_ONLY, dataclass
+from enum import Enum, Flag, auto
 
 from secure_vfl.crypto.scheme import Scheme
 from secure_vfl.net.messages import Message
@@ -31,10 +30,65 @@ class Who(Flag):
         return who | cls.HOST if SERVER in roster.allies(name) else who
 
 
-class Leak(NamedTuple):
+class Stake(Enum):
+    """What a leak can come to at worst, the gravest first."""
+
+    RECORDS = "whole records"
+    LABELS = "people's labels"
+    ROWS = "other facts about single people"
+    TOTALS = "statistics over many people"
+    SIZES = "sizes and counts"
+
+
+@dataclass(frozen=True)
+class When:
+    """A condition on the job, in words for the docs and as a test for the ledger."""
+
+    words: str
+    holds: Callable[[AnyJob], object] = lambda job: True
+    """None is needed if the leak's declaration is in force only under this condition."""
+
+    def __and__(self, other: "When") -> "When":
+        words = f"{self.words}, and {other.words}"
+        return When(words, lambda job: self.holds(job) and other.holds(job))
+
+
+def _organisations(job: AnyJob) -> int:
+    """Parties with one operator count as one."""
+    return len({job.roster.operator(name) for name in job.roster.parties})
+
+
+def _label_party_hosts(job: AnyJob) -> bool:
+    return job.roster.label_party in job.roster.allies(SERVER)
+
+
+ALWAYS = When("always")
+TWO_PARTIES = When("two parties", lambda job: _organisations(job) == 2)
+MORE_PARTIES = When("three parties or more", lambda job: _organisations(job) > 2)
+LABEL_PARTY_HOSTS = When("the label party runs the server", _label_party_hosts)
+PARTNER_HOSTS = When("a partner runs the server", lambda job: not _label_party_hosts(job))
+LOGISTIC = When("logistic", lambda job: job.settings.model == "logistic")
+RIDGE = When("ridge", lambda job: job.settings.model == "ridge")
+
+INDEPENDENT_SERVER = "Have an independent organisation run the server."
+THIRD_PARTY = "No option removes it. It takes a third party with columns of its own."
+
+
+@dataclass(frozen=True)
+class Leak:
+    name: str
+    """It stays the same from release to release, so that programs can look for it."""
     who: Who
+    stake: Stake
     what: str
-    when: Callable[[AnyJob], bool] = lambda job: True
+    """It completes "the role learns"."""
+    _: KW_ONLY
+    worst: str
+    """The worst that it is known to allow."""
+    remedy: str = "No option removes it."
+    when: When = ALWAYS
+    metrics: tuple[str, ...] = ()
+    """The audit's measures of it."""
 
 
 @dataclass(frozen=True)
@@ -44,11 +98,6 @@ class Declaration:
     linear: bool = False
     """Whether it needs a scheme of the linear tier."""
     assumptions: tuple[str, ...] = ()
-
-
-def two_parties(job: AnyJob) -> bool:
-    """Parties with one operator count as one."""
-    return len({job.roster.operator(name) for name in job.roster.parties}) == 2
 
 
 def schemes_for(job: AnyJob, declarations: Iterable[Declaration]) -> dict[str, Scheme]:
