@@ -5,7 +5,7 @@ BUILD_INPUTS := pyproject.toml setup.py $(wildcard $(KERNEL)/*.c $(KERNEL)/*.h)
 
 SANITIZERS := -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
-.PHONY: demo test lint sanitize
+.PHONY: demo test lint docs mutants sanitize
 
 demo: .venv/installed
 	$(BIN)/secure-vfl demo
@@ -17,6 +17,14 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Writes the leak tables in docs/security.md and protocols/ from the code's declarations.
+docs: .venv/installed-dev
+	$(BIN)/python tests/leak_tables.py
+
+# Removes each protection in turn, and fails if the tests stay green. ONLY=TEXT picks some by name.
+mutants: .venv/installed-dev
+	$(BIN)/python tests/mutants.py "$(ONLY)"
 
 # Rebuilds each kernel that runs here, and the IFMA stand-in, under ASan and UBSan. Needs GCC.
 sanitize: .venv/installed-dev

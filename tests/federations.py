@@ -1,11 +1,14 @@
 """Small seeded federations for the tests."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from secure_vfl.api.groups import Groups, column_names, labels_of
 from secure_vfl.federation import one_process
+from secure_vfl.parties.sheets import TEXT
+from secure_vfl.protocols import alignment, training
 from secure_vfl.settings import Job, Settings
 
 PLAIN = {"scheme": "insecure-plain"}
@@ -45,6 +48,26 @@ def federation(x, y, parties=3, **options):
 def train(x, y, parties=3, record=None, **options):
     job, tables = federation(x, y, parties, **options)
     return one_process.train(job, tables, "id", one_process.Observers(record=record))
+
+
+async def idle(me):
+    pass
+
+
+def align(*lists, record=None):
+    job, _ = federation(*synthetic("ridge", columns=10), len(lists), model="ridge", align="private")
+    ids = {name: np.array(own, TEXT) for name, own in zip(job.roster.parties, lists, strict=True)}
+    roles = {name: partial(alignment.party, ids=own) for name, own in ids.items()}
+    declared, observers = training.declarations(job), one_process.Observers(record=record)
+    return ids, one_process.run_roles(job, declared, alignment.server, idle, roles, observers)
+
+
+def categories(rows=2500, levels=(3, 4, 3, 5, 4, 3), seed=0):
+    """Each as one 0/1 column for every level but the first, and a label that they predict."""
+    rng = np.random.default_rng(seed)
+    x = 1.0 * np.hstack([rng.integers(k, size=(rows, 1)) == np.arange(1, k) for k in levels])
+    signal = x @ rng.normal(size=x.shape[1])
+    return x, (signal - signal.mean() + rng.logistic(size=rows) > 0).astype(int)
 
 
 def standardised(x):

@@ -1,30 +1,15 @@
 import hashlib
-from functools import partial
 
 import gmpy2
 import numpy as np
 import pytest
-from federations import federation, synthetic
+from federations import align
 
 from secure_vfl.crypto.blinding import blind, blind_again, hash_to_curve, points_of
 from secure_vfl.errors import DataError, ProtocolError
-from secure_vfl.federation.one_process import Observers, run_roles
 from secure_vfl.parties.ids import join
-from secure_vfl.parties.sheets import TEXT
 from secure_vfl.planning.forecast import empty_bill
-from secure_vfl.protocols import alignment, training
-
-
-async def idle(me):
-    pass
-
-
-def align(*lists, record=None):
-    job, _ = federation(*synthetic("ridge", columns=10), len(lists), model="ridge", align="private")
-    ids = {name: np.array(own, TEXT) for name, own in zip(job.roster.parties, lists, strict=True)}
-    roles = {name: partial(alignment.party, ids=own) for name, own in ids.items()}
-    declared = training.declarations(job)
-    return ids, run_roles(job, declared, alignment.server, idle, roles, Observers(record=record))
+from secure_vfl.protocols import alignment
 
 
 @pytest.mark.parametrize("parties", [2, 3, 10])

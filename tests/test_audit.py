@@ -1,14 +1,20 @@
 """Each attack succeeds where a leak is known, and falls to its baseline where it is closed."""
 
+import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-from federations import EXAMPLE_FILES, SHORT_KEY, federation, flags, synthetic
+from federations import EXAMPLE_FILES, JOBS, SHORT_KEY, categories, federation, flags, synthetic
 
-from secure_vfl.audit import attacks
+from secure_vfl.audit import attacks, lattice
+from secure_vfl.audit.guesses import Exam
 from secure_vfl.audit.recording import record
+from secure_vfl.crypto.bigint.ring import flatten
+from secure_vfl.crypto.residues import ResidueKey
 from secure_vfl.parties.columns import Column
+from secure_vfl.protocols.cipher import Cipher
 
 
 def recorded(x, y, parties=3, readable=False, **options):
@@ -25,7 +31,7 @@ def noise(rng):
     return rng.normal(size=(3000, 6)), (rng.random(3000) < 0.05).astype(int)
 
 
-@pytest.mark.parametrize("protocol", ["gram", "shuffled"])
+@pytest.mark.parametrize("protocol", ["gram", "gradient", "shuffled"])
 @pytest.mark.parametrize("coreset", ["none", 200])
 def test_lone_values_decode_records_unless_they_are_left_out(protocol, coreset):
     x, y = synthetic("logistic", columns=8)
@@ -36,15 +42,109 @@ def test_lone_values_decode_records_unless_they_are_left_out(protocol, coreset):
     assert gains(attacks.records_from_gram, recorded(x, y, **options)) == [0, 0, 0]
 
 
+CODES = np.array([0, 1, 2] * 99 + [0, 1, 3], float)
+
+
 def test_a_rare_level_is_merged_because_a_dropped_one_survives_in_its_siblings():
-    x, y = synthetic("logistic")
-    codes = np.array([0, 1, 2] * 99 + [0, 1, 3], float)
-    dropped = np.column_stack([x, codes[:, None] == np.arange(3)])
-    assert gains(attacks.records_from_gram, recorded(dropped, y))[0] == 1
-    job, tables = federation(x, y, model="logistic")
-    columns = {**tables["party3"].columns, "kind": Column("category", codes, tuple("abcd"))}
+    job, tables = federation(*synthetic("logistic"), model="logistic")
+    columns = {**tables["party3"].columns, "kind": Column("category", CODES, tuple("abcd"))}
     tables["party3"] = replace(tables["party3"], columns=columns)
     assert gains(attacks.records_from_gram, record(job, tables)) == [0, 0, 0]
+
+
+@pytest.mark.parametrize("levels", [3, 4], ids=["rare column absent", "rare column present"])
+def test_so_is_one_that_a_party_holds_as_flags_but_not_one_split_between_parties(levels):
+    x, y = synthetic("logistic")
+    x = np.column_stack([x, CODES[:, None] == np.arange(levels)])
+    together, apart = (
+        [range(6), range(6, 6 + levels)],
+        [range(3), range(3, 7), range(7, 6 + levels)],
+    )
+    assert gains(attacks.records_from_gram, recorded(x, y, together, min_support=0))[0] == 1
+    assert gains(attacks.records_from_gram, recorded(x, y, together)) == [0, 0, 0]
+    assert gains(attacks.records_from_gram, recorded(x, y, apart))[0] == 1
+
+
+@pytest.mark.parametrize(("model", "protocol"), JOBS)
+def test_retraining_with_one_more_row_shows_it_unless_the_draw_is_fresh(model, protocol):
+    x, y = synthetic(model)
+
+    def found(**options):
+        options |= {"model": model, "protocol": protocol}
+        runs = [recorded(x[:rows], y[:rows], **options) for rows in (298, 299, 300)]
+        return gains(attacks.records_from_retraining, runs)
+
+    assert (found(), found(coreset=150, seed=None)) == ([1], [0])
+
+
+@pytest.mark.parametrize("coreset", ["none", 200])
+def test_the_gram_matrix_follows_from_enough_gradients(coreset):
+    def share(**options):
+        seen = recorded(*synthetic("logistic"), protocol="gradient", coreset=coreset, **options)
+        return gains(attacks.gram_recovered, seen)[0]
+
+    assert share() > 1 - 1e-9
+    assert share(max_rounds=1) == 0 < share(max_rounds=3) < 0.999
+
+
+def test_exact_scores_give_categorical_records_away_and_rounded_ones_do_not():
+    x, y = categories()
+    exact, coarse = (
+        recorded(x, y, [range(2), range(2, 16)], test_fraction=0.4, score_step=step)
+        for step in (0, 0.0625)
+    )
+    (decoded, guessed), (blurred, still) = (
+        gains(attacks.records_from_scores, seen) for seen in (exact, coarse)
+    )
+    assert decoded > 0.95
+    assert blurred < 0.02 < still < guessed
+    aucs = [seen.run.parties["party1"].test["auc"] for seen in (exact, coarse)]
+    assert 0 < abs(aucs[0] - aucs[1]) < 0.001
+    for seen, least, most in [(exact, 0.95, 1), (coarse, 0, 0.02)]:
+        (found,) = [x for x in attacks.as_host(seen) if x.metric == "records_from_the_model"]
+        assert least <= found.value <= most
+
+
+def test_each_way_of_decoding_scores_works_alone(rng):
+    x, _ = categories()
+    scores, exam = (x @ rng.normal(size=16) * 2**32).round() / 2**32, Exam(x)
+    assert exam.by_linear_map(lattice.coordinates(scores, 32, signed=True)) > 0.9
+    assert exam.by_search(scores, 2**-29) == 1
+    assert exam.by_search(rng.permutation(scores), 2**-29) == 0
+
+
+def test_scores_give_away_a_lone_column_of_numbers_but_not_several(noise):
+    x, y = noise
+    x[:, 4:] += y[:, None]
+    for own, share in [(5, 1), (4, 0)]:
+        seen = recorded(x, y, [range(own), range(own, 6)], test_fraction=0.2)
+        assert gains(attacks.records_from_scores, seen)[0] == pytest.approx(share, abs=0.02)
+
+
+def test_exact_margins_give_the_key_holder_a_categorical_table_and_rounded_ones_do_not():
+    x, y = categories(rows=1200, levels=(3, 4, 3, 5, 4))
+    exact, coarse = (recorded(x, y, margin_step=step) for step in (0, 0.0625))
+    assert gains(attacks.records_from_margins, exact)[0] > 0.8
+    assert gains(attacks.records_from_margins, coarse)[0] < 0.02
+
+
+def test_the_pilots_sums_fingerprint_categorical_records_whatever_the_score_step(noise):
+    options = {"sampler": "two-stage", "coreset": 600, "score_step": 1}
+    assert gains(attacks.records_from_the_pilot, recorded(*categories(), 2, **options))[0] > 0.8
+    assert gains(attacks.records_from_the_pilot, recorded(*noise, 2, **options)) == [0]
+
+
+@pytest.mark.parametrize(("sampler", "leak"), [(None, 1), ("two-stage", 1), ("uniform", 0)])
+def test_ridges_scores_show_the_size_of_each_sampled_label(sampler, leak):
+    x, y = synthetic("ridge", rows=2000)
+    options = {"model": "ridge", "coreset": 600, "sampler": sampler}
+    seen = recorded(x, y, [[], range(6)], **options)
+    found = {
+        (x.role, x.metric): x for x in (*attacks.labels_from_weights(seen), *attacks.as_host(seen))
+    }
+    rank, exact = (found["party2 + server", x] for x in ("label_rank", "labels_up_to_sign"))
+    assert (rank.value, exact.value) == pytest.approx((1, 1) if leak else (0, exact.baseline))
+    assert (found["server", "label_rank"].value > 0.4) == leak
 
 
 def test_two_nearly_equal_flags_give_a_record_away_despite_min_support(rng):
@@ -102,10 +202,22 @@ def test_a_party_with_the_server_reads_its_partners_scores_only_if_there_are_two
     two, three = (gains(attacks.as_host, recorded(x, y, t, coreset=900)) for t in (2, 3))
     assert (two[0], three[0]) == (1, 0)
     assert three[1] > 0.15
-    assert (
-        gains(attacks.as_host, recorded(x, y, coreset=900, protocol="gradient", max_rounds=1))[1]
-        == 0
-    )
+    assert gains(attacks.as_host, recorded(x, y, coreset=900, protocol="gradient"))[1] > 0.15
+
+
+def test_the_label_party_with_the_server_estimates_columns_that_its_own_predict(noise):
+    x, y = noise
+
+    def gain():
+        return next(
+            x.value - x.baseline
+            for x in attacks.as_host(recorded(x, y, 2))
+            if x.metric == "correlation"
+        )
+
+    assert gain() < 0.03
+    x[:, 5] = x[:, :3].sum(axis=1)
+    assert gain() > 0.35
 
 
 @pytest.mark.parametrize("attack", [attacks.scores_in_the_clear, attacks.residuals_in_the_clear])
@@ -113,6 +225,43 @@ def test_what_is_sent_in_the_clear_is_read_and_a_ciphertext_is_not(noise, attack
     options = {"coreset": 100, "protocol": "gradient", "max_rounds": 1, "readable": True}
     assert [finding.value for finding in attack(recorded(*noise, **options))] == [1]
     assert gains(attack, recorded(*noise, **options, **SHORT_KEY)) == [0]
+
+
+WIRE = [attacks.scores_in_the_clear, attacks.residuals_in_the_clear, attacks.labels_in_the_clear]
+
+
+@pytest.mark.parametrize("protocol", ["gram", "gradient", "shuffled"])
+def test_paillier_without_its_noise_is_read_off_the_wire(noise, protocol, monkeypatch):
+    def values():
+        options = {"coreset": 100, "protocol": protocol, "max_rounds": 1, **SHORT_KEY}
+        seen = recorded(noise[0][:, :2], noise[1], 2, readable=True, **options)
+        return [(x.value, x.baseline) for attack in WIRE for x in attack(seen)]
+
+    assert all(value == baseline for value, baseline in values())
+    monkeypatch.setattr(
+        ResidueKey, "fresh_noise", lambda key, n: flatten([1] * n, key.modulus.width)
+    )
+    assert [value for value, _ in values()] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("planted", ["8 bits", "none at the label party"])
+def test_a_missing_mask_shows_in_what_the_key_holder_opens(planted, monkeypatch):
+    mask = Cipher.mask
+
+    async def but_not_over_scores(cipher, sealed):
+        with monkeypatch.context() as patch:
+            if sealed.layout.columns == 60:
+                patch.setattr(cipher.key, "random_mask", lambda: 0)
+            return await mask(cipher, sealed)
+
+    if planted == "8 bits":
+        monkeypatch.setattr(ResidueKey, "random_mask", lambda _: 201)
+    else:
+        monkeypatch.setattr(Cipher, "mask", but_not_over_scores)
+    seen = recorded(
+        *synthetic("logistic"), readable=True, protocol="gram", test_fraction=0.2, **SHORT_KEY
+    )
+    assert 0.5 < gains(attacks.openings_unmasked, seen)[0] < (1.01 if planted == "8 bits" else 0.7)
 
 
 def test_a_role_decrypts_the_same_values_under_a_cipher():
@@ -124,14 +273,47 @@ def test_a_role_decrypts_the_same_values_under_a_cipher():
     assert len(plain.views["key-holder"].sights) == 2
 
 
+def audit(model="logistic"):
+    label = "frequent" if model == "logistic" else "chronic_diseases"
+    job = ["audit", *flags(EXAMPLE_FILES), "--id", "person", "--label", label, "--model", model]
+    return [*job, "--scheme", "insecure-plain", "--seed", 1, "--coreset", 300]
+
+
 @pytest.mark.parametrize("model", ["logistic", "ridge"])
 def test_the_command_reports_findings_as_lower_bounds(cli, model):
-    job = ["audit", *flags(EXAMPLE_FILES), "--id", "person", "--label"]
-    job += ["frequent" if model == "logistic" else "chronic_diseases"]
-    job += ["--model", model, "--scheme", "insecure-plain", "--seed", 1]
-    findings = cli.json(*job)["findings"]
+    findings = cli.json(*audit(model), "--out", "out")["findings"]
     assert all({"role", "target", "metric", "value", "baseline"} < set(x) for x in findings)
-    assert {"server", "key-holder", "clinic"} < {x["role"] for x in findings}
+    assert {"server", "key-holder", "clinic", "clinic + server"} < {x["role"] for x in findings}
     scenarios = " ".join(x["scenario"] for x in findings)
-    assert all(text in scenarios for text in ("T = 2", "T = 3", "Algorithm 3", "residuals"))
-    assert "lower bounds" in cli.ok(*job)
+    assert all(x in scenarios for x in ("T = 2", "T = 3", "Algorithm 3", "residuals", "retrained"))
+    assert all(x["value"] > x["baseline"] for x in findings if "unlike" in x["scenario"])
+    assert json.loads(Path("out/audit.json").read_text())["findings"] == findings
+    assert "records_from_retraining" in Path("out/audit.html").read_text()
+    assert "lower bounds" in cli.ok(*audit(model))
+
+
+def test_a_model_with_no_test_rows_is_audited_as_if_in_use(cli):
+    findings = cli.json(*audit("ridge"), "--test-fraction", 0, "--score-step", 0.5)["findings"]
+    (found,) = [x for x in findings if x["metric"] == "records_from_scores"]
+    assert found["scenario"] == "if the model then scored these rows"
+
+
+def test_the_audit_follows_the_operators(cli):
+    def as_run(*operators):
+        findings = cli.json(*audit(), *(f"--operator={x}" for x in operators))["findings"]
+        assert (
+            not any("T = 3 parties ran" in x["scenario"] for x in findings)
+            or "server" not in operators[0]
+        )
+        return {(x["role"], x["metric"]): x["value"] for x in findings if x["scenario"] == "as run"}
+
+    label_host, partner_host = as_run("server=clinic"), as_run("server=insurer")
+    assert ("clinic + server", "records_from_the_model") in label_host
+    assert ("server", "auc") in partner_host.keys() - label_host.keys()
+    assert ("insurer + server", "auc") in partner_host
+    assert partner_host["insurer + server", "share_exact"] == 0
+    assert (
+        as_run("server=insurer", "survey=insurer")["insurer + survey + server", "share_exact"] == 1
+    )
+    assert as_run("insurer=clinic")["insurer + clinic", "records_from_scores"] > 0.9
+    assert ("server", "gram_recovered") in as_run("insurer=clinic", "survey=clinic")

@@ -125,6 +125,17 @@ def test_the_other_kinds_of_sweep_reach_the_report(bench):
     assert all(text in page for text in ("★", "ε = 5", "traffic to the target", "keygen"))
 
 
+def test_a_sweep_prices_the_steps(bench):
+    sweep = "audit = true\nbaselines = []\nrepeats = 1\nscore_step = [0, 2]\nmargin_step = [0, 0.5]"
+    rows = bench(SUITE.replace("[60, 120]", "200") + sweep).fillna(0)
+    rows = rows.set_index(["score_step", "margin_step"])
+    assert rows.auc[2, 0] < rows.auc[0, 0] - 0.01
+    assert (
+        rows.excess_objective[2, 0] == rows.excess_objective[0, 0] != rows.excess_objective[0, 0.5]
+    )
+    assert "score step 2, margin step 0.5" in Path("out/report.html").read_text()
+
+
 def test_a_setting_is_marked_only_if_none_beats_it():
     def setting(size, auc, linked):
         leaks = dict.fromkeys(results.LEAKS, 0) | {"rows_linked": linked}

@@ -39,7 +39,7 @@ def test_reaching_max_rounds_warns_and_still_gives_the_model(cli):
     result = cli.json(*QUICK, "--max-rounds", 1, "--out", "model")
     assert (result["rounds"], result["converged"]) == (1, False)
     assert "warning: training stopped" in cli.err
-    assert len(list(Path("model").iterdir())) == 3
+    assert len(list(Path("model").glob("*.model.json"))) == 3
 
 
 @pytest.mark.parametrize("model", ["logistic", "ridge"])

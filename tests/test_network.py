@@ -18,11 +18,11 @@ import msgspec
 import numpy as np
 import pandas as pd
 import pytest
-from federations import flags, synthetic
+from federations import federation, flags, synthetic
 
 from secure_vfl.crypto.signatures import trial_credentials
 from secure_vfl.errors import ProtocolError
-from secure_vfl.federation import folders
+from secure_vfl.federation import folders, one_process
 from secure_vfl.federation.connections import Patience
 from secure_vfl.federation.handshake import Hello, hello_for
 from secure_vfl.federation.networked import Member
@@ -30,6 +30,7 @@ from secure_vfl.net import frames
 from secure_vfl.net.frames import HEADER, MAX_FRAME, FrameError, Kind, frame
 from secure_vfl.protocols import shuffled
 from secure_vfl.protocols.coreset import Total
+from secure_vfl.protocols.resume import Fingerprint
 
 FILES = {name: f"{name}.csv" for name in ("bank", "shop", "telco")}
 ROLES = ["server", "key-holder", *FILES]
@@ -120,7 +121,7 @@ def greeting(role):
 
 
 def test_five_processes_get_the_model_and_the_bytes_of_one(cli, address, programs):
-    job = [*JOB, *SHORT_KEY, "--coreset", "none", "--sum-scheme", "masking"]
+    job = [*JOB, *SHORT_KEY, "--coreset", "none", "--sum-scheme", "masking", "--score-step", 0.25]
     cli.ok("init", "f", "--address", address, *job)
     programs.start(roles=ROLES[::-1], timeout=30)
     apart, together = programs.results(), cli.json("train", *job, "--out", "model")
@@ -131,11 +132,27 @@ def test_five_processes_get_the_model_and_the_bytes_of_one(cli, address, program
     aligned = cli.json("train", *job, "--align", "private")["bytes"]["by_phase"]
     for phase in ("align", "train", "predict"):
         assert apart["server"]["bytes"]["by_phase"][phase] == aligned[phase]
-    assert [path.parent.name for path in sorted(Path("f").glob("*/*.json"))] == [*FILES]
+    assert [path.parent.name for path in sorted(Path("f").glob("*/*.model.json"))] == [*FILES]
     assert {path.stat().st_mode & 0o777 for path in Path("f").glob("*/*.key")} == {0o600}
 
+    records = {x: json.loads(Path(f"f/{x}/record.json").read_text()) for x in ROLES}
+    digest = cli.json("run", "f/shop", "--check")["job_digest"]
+    run = json.loads(Path("f/shop/shop.model.json").read_text())["run"]
+    for role, record in records.items():
+        assert (record["role"], record["run"], record["job_digest"]) == (role, run, digest)
+        assert all(record[x] == together[x] for x in ("rows", "test_rows", "coreset_rows"))
+        assert record["disclosures"] == apart["server"]["disclosures"]
+        assert record.get("test", {}) == (together["test"] if role == "bank" else {})
+    assert [list(own["model_sha256"]) for own in records.values()] == [
+        ["standardised_coefficients"],
+        [],
+        *([f"{x}.model.json"] for x in FILES),
+    ]
+
     programs.start("--predict", timeout=30)
-    programs.results()
+    assert len({own["rows"] for own in programs.results().values()}) == 1
+    scored = json.loads(Path("f/shop/prediction-record.json").read_text())
+    assert scored["model_sha256"] == records["shop"]["model_sha256"]
     cli.ok("predict", "model", *flags(FILES), "--out", "expected.csv")
     assert [path.parent.name for path in Path("f").glob("*/*.csv")] == ["bank"]
     assert Path("f/bank/predictions.csv").read_text() == Path("expected.csv").read_text()
@@ -192,6 +209,20 @@ def test_a_restart_keeps_the_coreset_and_reuses_no_shuffle(cli, address, monkeyp
     assert models[0]["standardised_coefficients"] == models[1]["standardised_coefficients"]
     assert models[0]["coreset_rows"] == len(json.loads(failed[0])["rows"])
     assert len(set(keys)) == len(keys)
+
+    wider = json.loads(failed[0])  # As if an earlier release had kept one more column.
+    wider["reports"] = [(loss, [*gradient, 1.0]) for loss, gradient in wider["reports"]]
+    checkpoint.write_text(json.dumps(wider))
+    with threads(*ROLES) as running:
+        assert "fitted afresh" in running["server"].result()["notes"][0]
+
+    checkpoint.write_bytes(failed[0])
+    shared = Path("f/server/federation.toml").read_text()
+    for text in (shared.replace("lambda = 1.0", "lambda = 2.0"), shared):
+        for role in ROLES:
+            Path(f"f/{role}/federation.toml").write_text(text)
+        with threads(*ROLES) as running:
+            assert ("Started afresh" in running["server"].result()["notes"][0]) == (text != shared)
 
     checkpoint.write_bytes(failed[0])
     pd.read_csv("shop.csv").assign(x2=lambda table: table.x2**2).to_csv("shop.csv", index=False)
@@ -256,6 +287,62 @@ def test_heartbeats_cover_a_slow_computation(cli, address, monkeypatch):
     monkeypatch.setattr("secure_vfl.parties.table.Table.digest", lambda _: time.sleep(2.5) or b"")
     with threads(*ROLES, silence=1) as running:
         assert running["server"].result()["converged"]
+
+
+def test_a_peer_with_a_heartbeat_but_no_greeting_is_cut_off(cli, address):
+    cli.ok("init", "f", "--address", address, *JOB, *PLAIN)
+    with threads("server", silence=1) as running, dial(address, member("shop").folder.tls) as mock:
+        with contextlib.suppress(OSError):
+            for _ in range(40):
+                mock.sendall(frame(Kind.HEARTBEAT))
+                time.sleep(0.1)
+        assert "shop stalled in the handshake" in str(running["server"].exception())
+
+
+def test_nobody_waits_for_ever_or_on_a_port_that_is_taken(cli, address):
+    cli.ok("init", "f", "--address", address, *JOB, *PLAIN)
+    assert "did not answer" in cli.error("run", "f/shop", "--wait", 1)
+    assert "bank, shop, telco did not connect" in cli.error("run", "f/server", "--wait", 1)
+    with socket.create_server(folders.parse_address(address)):
+        assert "cannot listen" in cli.error("run", "f/server")
+
+
+def test_a_client_with_no_certificate_or_an_unlisted_one_gets_nothing(cli, address):
+    cli.ok("init", "f", "--address", address, *JOB, *PLAIN)
+    cli.ok("identity", "new/shop", "--operator", "shop", "--data", "shop.csv", "--id", "id")
+    listed, own = (Path(f"{x}/shop/shop.crt").read_text() for x in ("f", "new"))
+    shared = msgspec.toml.decode(Path("f/shop/federation.toml").read_text())
+    assert shared["certificates"]["shop"] == listed
+    shared["certificates"]["shop"] = own
+    Path("new/shop/federation.toml").write_bytes(msgspec.toml.encode(shared))
+    anonymous = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    anonymous.check_hostname, anonymous.verify_mode = False, ssl.CERT_NONE
+    with threads(*ROLES[:-1]) as running:
+        with dial(address, anonymous) as nobody, contextlib.suppress(OSError):
+            assert nobody.recv(1) == b""
+        assert "hung up in the handshake" in cli.error("run", "new/shop")
+        member("telco").train()
+        assert running["server"].result()["converged"]
+
+
+def test_a_partys_reason_for_stopping_stays_with_it(cli, address):
+    cli.ok("init", "f", "--address", address, *JOB, *PLAIN)
+    pd.read_csv("bank.csv").assign(y=lambda t: t.index == 0).to_csv("bank.csv", index=False)
+    for role in ROLES:
+        file = Path(f"f/{role}/federation.toml")
+        file.write_text(file.read_text().replace("test_fraction = 0.2", "test_fraction = 0.97"))
+    with threads(*ROLES) as running:
+        errors = {role: str(own.exception()) for role, own in running.items()}
+    assert "only one class" in errors.pop("bank")
+    assert all("bank" in error and "class" not in error for error in errors.values())
+
+
+def test_the_server_cannot_test_a_guess_against_a_fingerprint():
+    job, tables = federation(*synthetic("ridge"), model="ridge")
+    job, log = msgspec.structs.replace(job, networked=True), []
+    for _ in range(2):  # Each run in one process gives the parties new signing keys.
+        one_process.train(job, tables, "id", one_process.Observers(record=log.append))
+    assert len({x.message.digest for x in log if isinstance(x.message, Fingerprint)}) == 6
 
 
 def test_the_handshake_names_what_differs(cli, address):

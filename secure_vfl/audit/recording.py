@@ -1,63 +1,63 @@
 """Runs a job and keeps each role's view apart from the truth that inference is scored against."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from secure_vfl.arrays import Floats, Rows
-from secure_vfl.crypto.plain import PlainKey
+from secure_vfl.coresets import second_stage
+from secure_vfl.coresets.samplers import PAPERS_SAMPLERS, TWO_STAGE
 from secure_vfl.crypto.randomness import Stream
-from secure_vfl.crypto.registry import PLAIN
-from secure_vfl.crypto.scheme import Layout
+from secure_vfl.crypto.scheme import Integers
 from secure_vfl.federation import one_process
 from secure_vfl.federation.one_process import Observers, Outcome
 from secure_vfl.net.channel import Delivery
 from secure_vfl.net.messages import Encrypted, Message
 from secure_vfl.parties.holding import Holding
 from secure_vfl.parties.table import Table
-from secure_vfl.protocols.roles import Sight
+from secure_vfl.protocols.coreset import Sample, Total
 from secure_vfl.protocols.shuffled import Shuffle
 from secure_vfl.protocols.split import Split, split_rows
 from secure_vfl.protocols.training import Share, Trained
-from secure_vfl.settings import Job, Schema
+from secure_vfl.protocols.witness import Event, Opening, Receipt, Sight, Unmasking
+from secure_vfl.settings import SERVER, Job, Schema
 
 M = TypeVar("M", bound=Message)
 
 
 @dataclass
 class View:
-    """The messages that a role received and can read, and the values that it had decrypted."""
+    """The messages that a role received, and the values that it had decrypted."""
 
     deliveries: list[Delivery] = field(default_factory=list)
+    """Those that are not encrypted."""
     sights: list[Sight] = field(default_factory=list)
+    first: dict[tuple[type[Message], str], Receipt] = field(default_factory=dict)
+    last: dict[tuple[type[Message], str], Receipt] = field(default_factory=dict)
+    """Of each kind of ciphertext from each sender. To keep them all would take gigabytes."""
+    openings: list[Opening] = field(default_factory=list)
+    unmasked: dict[bytes, Integers] = field(default_factory=dict)
 
-    def received(self, kind: type[M], sender: str = "") -> list[M]:
-        sent = [own.message for own in self.deliveries if sender in ("", own.sender)]
-        return [message for message in sent if isinstance(message, kind)]
+    def keep(self, event: Event) -> None:
+        match event:
+            case Sight():
+                self.sights.append(event)
+            case Receipt():
+                self.first.setdefault((event.kind, event.sender), event)
+                self.last[event.kind, event.sender] = event
+            case Opening():
+                self.openings.append(event)
+            case Unmasking():
+                self.unmasked[event.reply] = event.values
+
+    def received(self, kind: type[M]) -> list[M]:
+        return [own.message for own in self.deliveries if isinstance(own.message, kind)]
 
     def opened(self, kind: type[Message]) -> list[Floats]:
         return [sight.values for sight in self.sights if sight.kind is kind]
-
-    def in_the_clear(
-        self, kind: type[Encrypted], layouts: list[Layout], sender: str = ""
-    ) -> Floats | None:
-        """The integers in the first messages of this kind, unless they were encrypted."""
-        pairs = list(zip(self.received(kind, sender), layouts, strict=False))
-        parts = [PlainKey(0).load(message.data, layout).values for message, layout in pairs]
-        return np.concatenate([part.ravel() for part in parts]).astype(float) if parts else None
-
-
-class Finding(NamedTuple):
-    role: str
-    target: str
-    metric: str
-    value: float
-    baseline: float
-    """What the role could have guessed without the protocol."""
-    scenario: str = "as run"
 
 
 @dataclass
@@ -69,27 +69,80 @@ class Recording:
     holdings: dict[str, Holding]
     """Each party's training rows. An attack reads only its own role's; scoring reads the rest."""
 
+    def side(self, role: str) -> list[str]:
+        """The parties that have this role's operator."""
+        roster = self.job.roster
+        return [name for name in roster.order if roster.operator(name) == roster.operator(role)]
+
+    @property
+    def label_side(self) -> list[str]:
+        return self.side(self.job.roster.label_party)
+
+    @property
+    def partners(self) -> list[str]:
+        """The parties whose operators do not have the label."""
+        return [name for name in self.job.roster.order if name not in self.label_side]
+
+    @property
+    def partner_sides(self) -> list[list[str]]:
+        return [self.side(name) for name in self.partners if self.side(name)[0] == name]
+
+    @property
+    def server_has_labels(self) -> bool:
+        return self.side(SERVER) == self.label_side
+
     @property
     def sample(self) -> Rows:
         return self.run.server.coreset.rows
 
-    @property
-    def feature_parties(self) -> list[str]:
-        return self.job.roster.order[:-1]
+    @cached_property
+    def first_sample(self) -> Rows:
+        """The pilot's rows, if there was one."""
+        sent = self.views[self.job.roster.label_party].received(Sample)
+        return np.frombuffer(sent[0].rows, "<u4").astype(np.int64) if sent else self.sample
+
+    @cached_property
+    def weights(self) -> Floats:
+        sizes = self.run.server.sizes
+        return np.ldexp(sizes.quantise_weights(self.run.server.coreset.weights), -sizes.weight_bits)
+
+    def block(self, party: str, table: Table) -> Floats:
+        return self.holdings[party].block(self.run.parties[party].part.encoding, table)
 
     @cached_property
     def blocks(self) -> dict[str, Floats]:
         """Each party's columns of the joint matrix, on the sample."""
-        return {
-            name: (own := self.holdings[name]).block(
-                self.run.parties[name].part.encoding, own.table.take(self.sample)
-            )
-            for name in self.job.roster.order
-        }
+        order = self.job.roster.order
+        return {x: self.block(x, self.holdings[x].table.take(self.sample)) for x in order}
+
+    def records(self, tables: Mapping[str, Table]) -> Floats:
+        """These parties' rows side by side, in the columns that the model uses."""
+        parts = []
+        for name, table in tables.items():
+            part = self.run.parties[name].part
+            widths = [len(encoder.features) for encoder in part.encoding.encoders]
+            column = np.repeat(np.arange(len(widths)), widths)
+            used = np.isin(column, column[np.flatnonzero(part.coefficients)])
+            parts.append(part.encoding.apply(table)[:, used])
+        return np.hstack(parts)
+
+    def training_tables(self, parties: Iterable[str]) -> dict[str, Table]:
+        return {name: self.holdings[name].table for name in parties}
+
+    def split(self) -> tuple[Rows, Rows]:
+        """The training rows and the test rows."""
+        party = self.job.roster.label_party
+        key = self.views[party].received(Split)[0].key
+        return split_rows(len(self.tables[party]), self.job.settings.test_fraction, key)
 
     @cached_property
     def labels(self) -> Floats:
         return next(own.table.labels.values for own in self.holdings.values() if own.table.labels)
+
+    @cached_property
+    def label_sizes(self) -> Floats:
+        """How many standard deviations each training row's label is from the mean."""
+        return np.asarray(np.abs(self.labels - self.labels.mean()) / (self.labels.std() or 1))
 
     @cached_property
     def positive(self) -> Floats:
@@ -103,16 +156,20 @@ class Recording:
     def rare(self) -> Floats:
         return self.positive if self.positive.mean() <= 0.5 else 1 - self.positive
 
-    def test_table(self, party: str) -> Table:
-        key, table = self.views[party].received(Split)[0].key, self.tables[party]
-        return table.take(split_rows(len(table), self.job.settings.test_fraction, key)[1])
+    def sent_scores(self, party: str) -> Floats:
+        """The party's part of each summed score in the first draw."""
+        settings, own = self.job.settings, self.holdings[party]
+        if settings.sampler != TWO_STAGE:
+            return own.scores(settings.sampler, settings.strength)[self.first_sample]
+        scores = own.scores(PAPERS_SAMPLERS[settings.model], settings.strength)
+        total = self.views[party].received(Total)[0].score
+        return second_stage.pilot_chances(scores, total, own.strata)[self.first_sample]
 
-    def shuffles(self) -> list[bytes]:
-        return [own.key for own in self.views[self.job.roster.label_party].received(Shuffle)]
-
-
-def order_of(shuffle: bytes, rows: int) -> Rows:
-    return Stream(shuffle).permutation(rows)
+    def orders(self) -> list[Rows]:
+        """Of the sample, in each round of the last fit. The key holder does not know them."""
+        sent = self.views[self.job.roster.label_party].received(Shuffle)
+        keys = [own.key for own in sent[-self.run.server.fit.rounds :]]
+        return [Stream(key).permutation(len(self.sample)) for key in keys]
 
 
 def record(
@@ -122,19 +179,20 @@ def record(
     readable: bool = False,
     hold: Callable[[Table, str, Schema | None], Holding] = Holding,
 ) -> Recording:
-    """`readable` keeps what `insecure-plain` sends. Otherwise it stands in for a cipher."""
+    """`readable` also keeps ciphertexts and openings, for the attacks that try to read them."""
     views, holdings = {role: View() for role in job.roster.roles}, {}
-    readable = readable and job.settings.scheme == job.settings.sum_scheme == PLAIN
 
     def deliver(delivery: Delivery) -> None:
-        if readable or not isinstance(delivery.message, Encrypted):
+        if not isinstance(delivery.message, Encrypted):
             views[delivery.receiver].deliveries.append(delivery)
+
+    def witness(event: Event) -> None:
+        if readable or isinstance(event, Sight):
+            views[event.role].keep(event)
 
     def keep(table: Table, party: str, schema: Schema | None) -> Holding:
         holdings[party] = hold(table, party, schema)
         return holdings[party]
 
-    observers = Observers(progress, deliver, lambda sight: views[sight.role].sights.append(sight))
-    return Recording(
-        job, tables, one_process.train(job, tables, "", observers, hold=keep), views, holdings
-    )
+    run = one_process.train(job, tables, "", Observers(progress, deliver, witness), hold=keep)
+    return Recording(job, tables, run, views, holdings)

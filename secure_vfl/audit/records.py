@@ -18,8 +18,16 @@ LONGEST_GROUP = 500
 
 class Decoder:
     def __init__(
-        self, gram: Floats, weights: Floats, rows: int, feature_bits: int, logistic: bool
+        self,
+        gram: Floats,
+        weights: Floats,
+        rows: int,
+        feature_bits: int,
+        logistic: bool,
+        rebuilt: bool = False,
     ) -> None:
+        """A matrix that was `rebuilt` from gradients is less exact."""
+        self._error = 1e-8 if rebuilt else 1e-11
         self._gram, self._weights, self._rows = gram, np.unique(weights), rows
         self._step, self._logistic = 2.0**-feature_bits, logistic
         self._levels: dict[int, tuple[float, float]] = {}
@@ -44,7 +52,7 @@ class Decoder:
             for x in (-np.sqrt(k / (n - k)), np.sqrt((n - k) / k))
         )
         misfit = np.abs(second - (lows + highs) * first + lows * highs * total)
-        if not len(k) or misfit.min() > 1e-11 * (second + total):
+        if not len(k) or misfit.min() > self._error * (second + total):
             return None
         best = misfit.argmin()
         self._levels[j] = lows[best], highs[best]
@@ -72,15 +80,17 @@ class Decoder:
             common = mean - w * gap / total
             records = (gram[j] - common[:, None] * gram[ONE]) / (w * gap)[:, None]
             if self._logistic:  # A true record's target is ±2.
-                records = records[np.abs(np.abs(records[:, TARGET]) - LOGISTIC_TARGET) < 1e-6]
+                records = records[
+                    np.abs(np.abs(records[:, TARGET]) - LOGISTIC_TARGET) < 1e5 * self._error
+                ]
             yield from records if self._logistic or len(w) == 1 else ()
 
     def from_single_columns(self) -> Iterator[Floats]:
         """Also from what a run of sibling one-hot columns leaves over."""
         everything = self._gram[ONE]
         for j in range(len(self._gram) - 2):
+            yield from self._from_a_quantity(j)
             if j not in self._indicators:
-                yield from self._from_a_quantity(j)
                 continue
             yield from self._single(self._indicators[j])
             rest = everything.copy()

@@ -1,17 +1,23 @@
 """The whole audit: the job as given, then the same job under other arrangements."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
-from msgspec import structs
+import numpy as np
+from msgspec import UNSET, structs
 
-from secure_vfl.audit import attacks
-from secure_vfl.audit.recording import Finding, Recording, record
+from secure_vfl.audit import attacks, scores
+from secure_vfl.audit.findings import AS_RUN, Finding
+from secure_vfl.audit.recording import Recording, record
 from secure_vfl.coresets.samplers import PAPERS_SAMPLERS, SCORERS
 from secure_vfl.crypto.registry import PLAIN
+from secure_vfl.errors import DataError
+from secure_vfl.federation import one_process
 from secure_vfl.parties.table import Table
-from secure_vfl.settings import Job, Roster, Settings
+from secure_vfl.settings import SERVER, Job, Roster, Settings
 
+RETRAININGS, MOST_SCORED = 3, 20_000
 CAVEAT = (
     "These are lower bounds from simple attacks, not proofs. A figure at its baseline means that "
     "this attack failed, and a better one may not. Of several parties, the one that gains most "
@@ -33,9 +39,9 @@ def _unencrypted(settings: Settings, **changes: object) -> Settings:
     return structs.replace(settings, scheme=PLAIN, sum_scheme=PLAIN, **changes)
 
 
-def _regrouped(job: Job, tables: Mapping[str, Table]) -> tuple[Roster, dict[str, Table]] | None:
+def _regrouped(seen: Recording) -> tuple[Roster, dict[str, Table]] | None:
     """The same columns with two parties if there were more, and with three if there were two."""
-    *others, label_party = job.roster.order
+    tables, (*others, label_party) = seen.tables, seen.job.roster.order
     columns = [
         (f"{n}.{name}", column) for n in others for name, column in tables[n].columns.items()
     ]
@@ -50,35 +56,68 @@ def _regrouped(job: Job, tables: Mapping[str, Table]) -> tuple[Roster, dict[str,
     return Roster(parties=tuple(regrouped), label_party="label party"), regrouped
 
 
-def comparisons(seen: Recording, progress: Progress = None) -> Iterator[Finding]:
-    job, settings, parties = seen.job, seen.job.settings, len(seen.tables)
-    yield from _labelled(
-        attacks.as_host(seen), f"if one of the T = {parties} parties ran the server"
-    )
-    if not settings.private and (other := _regrouped(job, seen.tables)):
-        roster, tables = other
-        contrast = record(Job(settings=_unencrypted(settings), roster=roster), tables, progress)
-        yield from _labelled(
-            attacks.features_from_scores(contrast), f"regrouped into T = {len(tables)} parties"
-        )
-        yield from _labelled(
-            attacks.as_host(contrast), f"if one of those T = {len(tables)} ran the server"
-        )
+def _first_rows(tables: Mapping[str, Table], count: int) -> dict[str, Table]:
+    return {name: table.take(np.arange(min(count, len(table)))) for name, table in tables.items()}
 
-    sampler = settings.sampler if settings.sampler in SCORERS else PAPERS_SAMPLERS[settings.model]
-    rows, drawn = seen.run.server.sizes.rows, len(seen.sample)
+
+def _in_use(seen: Recording) -> Iterator[Finding]:
+    """For a job with no test rows: its model scores the rows that it was trained on."""
+    job = structs.replace(seen.job, settings=_unencrypted(seen.job.settings))
+    parts = {name: structs.replace(own.part, job=job) for name, own in seen.run.parties.items()}
+    tables, target = _first_rows(seen.tables, MOST_SCORED), parts[job.roster.label_party].target
+    offset, factor = target.margin_units if target else (0, 1)
+    totals = (one_process.scores(one_process.predict(parts, tables)) - offset) / factor
+    return attacks.records_from_scores(seen, scores.scored(seen, tables, totals))
+
+
+def _retrained(seen: Recording, progress: Progress) -> Iterator[Finding]:
+    """The job's own run is the last of several, each on one row more than the one before."""
+    settings, rows = seen.job.settings, len(next(iter(seen.tables.values())))
+    rounds = settings.max_rounds if settings.protocol == "gradient" else 1  # For the Gram matrix.
+    job, runs = (
+        structs.replace(seen.job, settings=_unencrypted(settings, max_rounds=rounds)),
+        [seen],
+    )
+    with contextlib.suppress(DataError):  # A tiny table may have no row to spare.
+        for fewer in range(1, RETRAININGS + 1):
+            runs.insert(0, record(job, _first_rows(seen.tables, rows - fewer), progress))
+    return attacks.records_from_retraining(runs) if len(runs) > 1 else iter(())
+
+
+def _exposed(seen: Recording, progress: Progress) -> Recording:
+    settings, rows, drawn = seen.job.settings, seen.run.server.sizes.rows, len(seen.sample)
     bare = _unencrypted(
         settings,
         **dict.fromkeys(["epsilon", "delta", "schema"]),
         coreset=drawn if drawn < rows else max(2, min(2500, rows // 2)),
-        sampler=sampler,
+        sampler=settings.sampler
+        if settings.sampler in SCORERS
+        else PAPERS_SAMPLERS[settings.model],
         protocol="gradient",
+        margin_step=UNSET,
         max_rounds=1,
     )
-    exposed = record(Job(settings=bare, roster=job.roster), seen.tables, progress, readable=True)
-    for attack, scenario in [
-        (attacks.scores_in_the_clear, "the paper's Algorithm 3 in the clear"),
-        (attacks.residuals_in_the_clear, "training with residuals in the clear"),
-    ]:
-        yield from _labelled(attack(seen), f"as run, unlike {scenario}")
+    return record(Job(settings=bare, roster=seen.job.roster), seen.tables, progress, readable=True)
+
+
+def findings(seen: Recording, progress: Progress = None) -> Iterator[Finding]:
+    """`seen` must be `readable`."""
+    yield from as_run(seen)
+    yield from (finding for attack in attacks.ON_THE_CIPHER for finding in attack(seen))
+    if not scores.tested(seen):
+        yield from _labelled(_in_use(seen), "if the model then scored these rows")
+    yield from _labelled(_retrained(seen, progress), "if it were retrained with one more row")
+    if not seen.side(SERVER):
+        hosted = f"if one of the T = {len(seen.tables)} parties ran the server"
+        yield from _labelled(attacks.as_host(seen), hosted)
+    if not seen.job.settings.private and (other := _regrouped(seen)):
+        roster, tables = other
+        job = Job(settings=_unencrypted(seen.job.settings), roster=roster)
+        contrast, count = record(job, tables, progress), f"T = {len(tables)}"
+        regrouped = f"regrouped into {count} parties"
+        yield from _labelled(attacks.features_from_scores(contrast), regrouped)
+        yield from _labelled(attacks.as_host(contrast), f"if one of those {count} ran the server")
+    exposed = _exposed(seen, progress)
+    for scenario, attack in attacks.BESIDE_NO_CIPHER.items():
+        yield from _labelled(attack(seen), f"{AS_RUN}, unlike {scenario}")
         yield from _labelled(attack(exposed), scenario)

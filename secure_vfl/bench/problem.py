@@ -13,6 +13,7 @@ from secure_vfl.bench.sources import Source, load
 from secure_vfl.crypto.randomness import key_from_seed
 from secure_vfl.errors import DataError
 from secure_vfl.models import metrics
+from secure_vfl.models.metrics import Metrics
 from secure_vfl.models.objective import Penalty
 from secure_vfl.models.pooled import Pooled
 from secure_vfl.names import fold
@@ -23,8 +24,9 @@ from secure_vfl.parties.labels import Target
 from secure_vfl.parties.model_part import ModelPart
 from secure_vfl.parties.table import Table
 from secure_vfl.protocols.coreset import Coreset
+from secure_vfl.protocols.prediction import margin_sum
 from secure_vfl.protocols.split import split_rows
-from secure_vfl.settings import Roster, Schema
+from secure_vfl.settings import Roster, Schema, Settings
 
 TEST_FRACTION, USUAL_PARTIES = 0.2, 3
 PROBE_SCALES, PROBES_A_SCALE = (0.1, 0.3, 1.0, 3.0), 25
@@ -142,20 +144,31 @@ class Problem:
         q[-1] += offset - self.target.margin_units[0]
         return q / self.target.margin_units[1]
 
+    def _measure(self, labels: Floats, margins: Floats) -> Metrics:
+        offset, factor = self.target.margin_units
+        measure = metrics.classification if self.logistic else metrics.regression
+        return measure(labels, offset + factor * margins)
+
+    def rounded_test(self, q: Floats, tables: dict[str, Table], settings: Settings) -> Metrics:
+        """Test quality once each party has rounded its part. The first has the intercept."""
+        owner = {column: party for party, table in tables.items() for column in table.columns}
+        owners = [owner[own.column] for own in self.encoding.encoders for _ in own.features]
+        hands = np.array([*owners, next(iter(tables))])[:, None] == list(tables)
+        parts = margin_sum(settings, len(self._test_x)).rounded(self._test_x @ (q[:, None] * hands))
+        return self._measure(self._test_labels, parts.sum(axis=1))
+
     def quality(
         self, q: Floats, reference: Reference, sample: Coreset | None
     ) -> dict[str, float | None]:
         value, best = self.pooled.objective(q, reference.penalty), reference.optimum
-        offset, factor = self.target.margin_units
-        measure = metrics.classification if self.logistic else metrics.regression
-        on_training_rows = measure(self.labels, offset + factor * (self.pooled.x @ q))
+        on_training_rows = self._measure(self.labels, self.pooled.x @ q)
         row = {
             "train_loss": value / len(self.labels),
             "excess_objective": float(value / (reference.objectives[0] or 1) - 1),
             "closeness": float(np.linalg.norm(q - best) / (np.linalg.norm(best) or 1)),
             "statistical_dimension": reference.statistical_dimension,
             "train_f1": on_training_rows.get("f1"),
-            **measure(self._test_labels, offset + factor * (self._test_x @ q)),
+            **self._measure(self._test_labels, self._test_x @ q),
         }
         if sample:
             estimates = sample.weights @ self.pooled.losses(reference.probes, sample.rows)

@@ -5,29 +5,42 @@ import os
 import platform
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from secure_vfl.bench.cells import Row
-from secure_vfl.bench.training_cell import ALL_ROWS, SHOWN
+from secure_vfl.bench.training_cell import ALL_ROWS, SHOWN, STEPS
 from secure_vfl.crypto.bigint.backend import describe_backend
 from secure_vfl.parties.storage import csv_bytes
+from secure_vfl.versions import versions
 from secure_vfl.workers import worker_count
 
 VERSION = 1
 _COMMON = "kind", "experiment", "data", "method"
 SETTINGS = {
-    "training": (*_COMMON, "model", "coreset", "lambda", *SHOWN, "rows", "parties", "basis"),
+    "training": (
+        *_COMMON,
+        "model",
+        "coreset",
+        "lambda",
+        *SHOWN,
+        *STEPS,
+        "rows",
+        "parties",
+        "basis",
+    ),
     "horizontal": (
         *(*_COMMON, "pf", "pl", "centres", "hidden", "rounds", "epochs", "clients", "alpha"),
         *("target", "scheme", "key_bits", "basis"),
     ),
     "primitives": ("kind", "experiment", "scheme", "key_bits", "rows", "columns", "basis"),
 }
-LEAKS = "records_decoded", "server_label_gain", "party_label_gain", "rows_linked"
+LEAKS = (  # A journal from an earlier release lacks the last.
+    *("records_decoded", "server_label_gain", "party_label_gain", "rows_linked"),
+    "records_from_margins",
+)
 
 
 @dataclass(frozen=True)
@@ -84,7 +97,7 @@ def unbeaten(groups: Sequence[Group]) -> list[bool]:
     def costs(own: Group) -> list[float]:
         error = -own["auc"] if own["auc"] is not None else math.log(own["rmse"] or 1)
         rounded = [round(math.log10(own["bytes"]), 2), round(error, 3)]
-        return [*rounded, own["epsilon"] or math.inf, *(round(own[leak], 2) for leak in LEAKS)]
+        return [*rounded, own["epsilon"] or math.inf, *(round(own[leak] or 0, 2) for leak in LEAKS)]
 
     table = np.array([costs(own) for own in groups])
     return [not ((table <= own).all(axis=1) & (table < own).any(axis=1)).any() for own in table]
@@ -108,13 +121,11 @@ def machine() -> dict[str, Any]:
     details = Path("/proc/cpuinfo")
     lines = details.read_text().splitlines() if details.exists() else []
     names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    packages = "secure-vfl", "numpy", "gmpy2", "phe", "cryptography"
     return {
         "processor": next(iter(names), platform.processor() or platform.machine()),
         "cores": os.cpu_count(),
         "workers": worker_count(),
         "arithmetic": describe_backend(),
         "system": f"{platform.system()} {platform.machine()}",
-        "python": platform.python_version(),
-        **{name: version(name) for name in packages},
+        **versions(),
     }

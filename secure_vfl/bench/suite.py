@@ -80,7 +80,7 @@ def _training_cells(sweep: dict[str, Any], source: Source, repeats: int) -> Iter
     for name in _take(sweep, *_FIXED_BY_THE_RUNNER):
         raise SettingsError(f"a sweep cannot set `{name}`", "see docs/bench.md for its keys")
     if source.model == "ridge":  # One sweep may serve both models.
-        sweep.pop("penalty", None)
+        _take(sweep, "penalty", "margin_step")
         for key, logistic_only in [("protocol", "shuffled"), ("sampler", BY_CLASS)]:
             if others := [x for x in _listed(sweep.get(key, [])) if x != logistic_only]:
                 sweep[key] = others

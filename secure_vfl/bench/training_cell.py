@@ -9,7 +9,8 @@ from msgspec import structs
 
 from secure_vfl.arrays import Floats
 from secure_vfl.audit import scenarios
-from secure_vfl.audit.recording import Finding, record
+from secure_vfl.audit.findings import Finding
+from secure_vfl.audit.recording import record
 from secure_vfl.bench.cells import Cell, Row
 from secure_vfl.bench.problem import Problem, Reference, problem_for
 from secure_vfl.bench.sources import Source
@@ -30,6 +31,7 @@ MINI_BATCH, UNWEIGHTED = "mini-batch", "unweighted-uniform"
 BATCHES = 32, 128, 512, 2048
 PHASES = "setup", "align", "coreset", "train"
 SHOWN = "penalty", "protocol", "scheme", "sum_scheme", "key_bits", "align", "epsilon", "min_support"
+STEPS = "score_step", "margin_step"
 
 
 def _by_phase(unit: str, amounts: dict[str, Any]) -> Row:
@@ -44,11 +46,13 @@ def _leakage(findings: list[Finding], roster: Roster) -> Row:
     def worst(roles: list[str], *metrics: str) -> float:
         return max(_advantage(x) for x in findings if x.role in roles and x.metric in metrics)
 
+    counted = "records_recovered", "records_by_differencing"
     return {
-        "records_decoded": sum(x.value for x in findings if x.metric.startswith("records")),
+        "records_decoded": sum(x.value for x in findings if x.metric in counted),
         "server_label_gain": worst(["server"], "auc"),
         "party_label_gain": worst(roster.order[:-1], "auc", "precision"),
         "rows_linked": worst(["key-holder"], "share_linked"),
+        "records_from_margins": worst(["key-holder"], "records_from_margins"),
     }
 
 
@@ -122,6 +126,7 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
             "coreset": settings.coreset,
             "lambda": settings.strength,
             **{name: getattr(settings, name) for name in SHOWN},
+            **{name: getattr(settings, name) or None for name in STEPS},
             "rows": self.rows,
             "parties": self.parties,
             "basis": "measured" if self.encrypt else "computed",
@@ -173,6 +178,7 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
             "rounds": extent.final.rounds,
             "converged": None if self.method == MINI_BATCH else fit.converged,
             **problem.quality(q, reference, sample if weighted else None),
+            **(problem.rounded_test(q, tables, settings) if settings.score_step else {}),
             **(_leakage(scenarios.as_run(seen), roster) if self.audit else {}),
             "ranges_from_data": not problem.loaded.ranges if settings.private else None,
             "_bill": msgspec.to_builtins([job, extent]),

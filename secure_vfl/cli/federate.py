@@ -7,26 +7,14 @@ import click
 
 from secure_vfl.cli import options
 from secure_vfl.cli.init import address
-from secure_vfl.cli.summaries import show_ledger
-from secure_vfl.cli.terminal import heading, say, show_table
+from secure_vfl.cli.summaries import show_page
+from secure_vfl.cli.terminal import say
 from secure_vfl.errors import DataError
-from secure_vfl.federation import folders, summary
+from secure_vfl.federation import folders, preview
 from secure_vfl.federation.folders import Federation
 from secure_vfl.parties.storage import check_output_file, read_text, write_files
-from secure_vfl.protocols import training
+from secure_vfl.report import statement
 from secure_vfl.settings import KEY_HOLDER, SERVER, Roster
-
-
-def show_federation(federation: Federation) -> None:
-    heading(f"Roles, with the server at {federation.address}")
-    for role in federation.roster.roles:
-        say(f"{role}, run by {federation.roster.operators.get(role, role)}")
-        say(f"  {federation.members[role].fingerprint}")
-    planned = summary.of_job(federation.job, training.declarations(federation.job))
-    heading("Settings")
-    shown = {name: x for name, x in planned["settings"].items() if x is not None and x is not False}
-    show_table(["", ""], [(name, str(x)) for name, x in shown.items()], left=2)
-    show_ledger(planned, "will learn")
 
 
 @click.command("federate")
@@ -67,6 +55,6 @@ def command(
         address=address, settings=settings, roster=roster, certificates=certificates
     )
     write_files({out: folders.toml_bytes(federation)})
-    show_federation(federation)
+    show_page(statement.to_sign(preview.of_federation(federation)))
     say()
     say(f"Put a copy of {out} in every role's folder, as {folders.FEDERATION}.")

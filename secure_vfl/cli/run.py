@@ -1,20 +1,34 @@
 """`secure-vfl run`."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from secure_vfl.cli import options
-from secure_vfl.cli.federate import show_federation
-from secure_vfl.cli.summaries import show_summary
-from secure_vfl.cli.terminal import progress
+from secure_vfl.cli.summaries import show_page, show_summary
+from secure_vfl.cli.terminal import progress, show_json
+from secure_vfl.federation import preview
 from secure_vfl.federation.connections import Patience
 from secure_vfl.federation.folders import open_folder
 from secure_vfl.federation.networked import PREDICTIONS, Member
+from secure_vfl.parties.storage import check_output_file, write_files
+from secure_vfl.report import statement
 from secure_vfl.settings import KEY_HOLDER, SERVER, require
 
 SILENCE, ARRIVAL = 60.0, 900.0
 SECONDS = click.FloatRange(1, 1e6)
+
+
+def _check(member: Member, predict: bool, out: Path | None, as_json: bool) -> None:
+    about = preview.of_member(member, predict)
+    page = statement.to_sign(about)
+    if out:
+        write_files({out: page.html()})
+    if as_json:
+        show_json(about)
+    else:
+        show_page(page)
 
 
 @click.command("run")
@@ -27,7 +41,7 @@ SECONDS = click.FloatRange(1, 1e6)
     "--out",
     type=options.PATH,
     metavar="FILE",
-    help=f"The label party's scores. [DIR/{PREDICTIONS}]",
+    help=f"The label party's scores [DIR/{PREDICTIONS}]. With --check, the page as HTML.",
 )
 @click.option(
     "--timeout",
@@ -42,7 +56,9 @@ SECONDS = click.FloatRange(1, 1e6)
     help=f"For the others to start. [--timeout, or {ARRIVAL:g}]",
 )
 @click.option("--listen", metavar="HOST:PORT", help="The server's own address. [the federation's]")
-@click.option("--check", is_flag=True, help="Only show the roles, the settings and the ledger.")
+@click.option(
+    "--check", is_flag=True, help="Run nothing: show what the job discloses, as a page to sign."
+)
 @options.dask
 @options.as_json
 def command(
@@ -63,12 +79,22 @@ def command(
     require(
         not (data and name in (SERVER, KEY_HOLDER)), f"the {name} holds no data", "leave out --data"
     )
-    require(predict or not out, "--out is for predictions", "add --predict, or leave it out")
-    if check:
-        show_federation(folder.federation)
-        return
+    require(
+        predict or check or not out, "--out is for predictions", "add --predict, or leave it out"
+    )
     patience = Patience(timeout or SILENCE, wait or timeout or ARRIVAL)
+    member = Member(folder, listen or folder.federation.address, patience, lambda _: None, data)
+    if check:
+        # With --predict, --out may name the scores of the very command that is being checked.
+        page = out if out and out.suffix.lower() in (".html", ".htm") else None
+        require(
+            bool(page or predict or not out), "the page to sign is HTML", "end --out with .html"
+        )
+        if page:
+            check_output_file(page, inputs=[])
+        _check(member, predict, page, as_json)
+        return
     with progress() as report:
-        member = Member(folder, listen or folder.federation.address, patience, report, data)
+        member = replace(member, report=report)
         result = member.predict(out) if predict else member.train()
     show_summary(result, as_json)

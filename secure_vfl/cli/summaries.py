@@ -1,8 +1,20 @@
 """Prints the summary of a run."""
 
-from secure_vfl.cli.terminal import complain, heading, say, show_json, show_list, show_table
+from collections.abc import Iterable
+
+from secure_vfl.cli.terminal import (
+    complain,
+    heading,
+    say,
+    show_json,
+    show_list,
+    show_table,
+    show_wrapped,
+)
 from secure_vfl.federation.summary import Summary
 from secure_vfl.models.metrics import Metrics
+from secure_vfl.protocols.ledger import Disclosure
+from secure_vfl.report.statement import Page, Section, named
 from secure_vfl.units import in_bytes, in_time
 
 SHOWN_COEFFICIENTS = 40
@@ -67,22 +79,42 @@ def show_cost(summary: Summary) -> None:
     show_table(["phase", "traffic", "ciphertexts", "time"], cells)
 
 
-def show_ledger(summary: Summary, tense: str = "learned") -> None:
-    """Lists each fact once, under all the roles that learned it."""
-    learners: dict[str, list[str]] = {}
-    for role, facts in summary["ledger"].items():
-        for fact in facts:
-            learners.setdefault(fact, []).append(role)
-    groups: dict[str, list[str]] = {}
-    for fact, roles in learners.items():
-        everyone = len(roles) == len(summary["ledger"])
-        others = [role for role in roles if role not in summary["parties"]]
-        if len(roles) - len(others) == len(summary["parties"]):
-            roles = [*others, "every party"]
-        groups.setdefault("every role" if everyone else ", ".join(roles), []).append(fact)
-    heading(f"Ledger: what each role {tense}")
-    for who in sorted(groups, key=lambda who: ("every" not in who, -who.count(","))):
-        show_list(f"{who}:", groups[who])
+def _show_consequences(worst: str, remedy: str) -> None:
+    show_wrapped(worst, "      At worst: ")
+    show_wrapped(remedy, "      Remedy:   ")
+
+
+def show_sections(sections: Iterable[Section]) -> None:
+    for section in sections:
+        heading(section.title)
+        for line in section.lines:
+            show_wrapped(line)
+        if section.rows:
+            header = section.header or [""] * len(section.rows[0])
+            show_table(header, section.rows, left=len(header) - section.figures)
+        for entry in section.entries:
+            show_wrapped(entry.learns, f"{entry.number:>4}. ")
+            _show_consequences(entry.worst, entry.remedy)
+
+
+def show_page(page: Page) -> None:
+    say(page.title, "bold")
+    show_sections(page.sections)
+
+
+def show_ledger(summary: Summary) -> None:
+    """Lists each fact once, under all the roles that learned it. The gravest are given in full."""
+    groups: dict[str, list[Disclosure]] = {}
+    for entry in summary["disclosures"]:
+        groups.setdefault(named(entry["who"], summary), []).append(entry)
+    heading("Ledger: what each role learned")
+    for who in sorted(groups, key=lambda who: ("every" not in who, -len(groups[who][0]["who"]))):
+        say(f"{who}:")
+        for entry in groups[who]:
+            show_wrapped(entry["learns"], "  - ")
+            if entry["stake"] == "records":
+                _show_consequences(entry["worst"], entry["remedy"])
+    say("--json gives every entry's worst case and remedy, under `disclosures`.")
     for party, columns in summary.get("left_out", {}).items():
         if columns:
             least = summary["settings"]["min_support"]

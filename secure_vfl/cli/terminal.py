@@ -33,12 +33,18 @@ def heading(text: str) -> None:
     say(text, "bold")
 
 
+def show_wrapped(text: str, lead: str = "") -> None:
+    width, indent = max(_console().width, 40), " " * (len(lead) or 2)
+    for line in textwrap.wrap(
+        text, width, initial_indent=lead, subsequent_indent=indent, break_on_hyphens=False
+    ):
+        say(line)
+
+
 def show_list(title: str, items: Iterable[str]) -> None:
     say(title)
-    width = max(_console().width, 40)
     for item in items:
-        for line in textwrap.wrap(item, width, initial_indent="  - ", subsequent_indent="    "):
-            say(line)
+        show_wrapped(item, "  - ")
 
 
 def complain(level: str, text: str) -> None:

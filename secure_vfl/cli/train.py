@@ -8,10 +8,10 @@ import click
 from secure_vfl.cli import options
 from secure_vfl.cli.summaries import show_summary
 from secure_vfl.cli.terminal import progress
-from secure_vfl.federation import one_process, summary
+from secure_vfl.federation import one_process, record, summary
 from secure_vfl.federation.party_files import read_for_training
-from secure_vfl.parties.model_part import save_parts
-from secure_vfl.parties.storage import check_writable
+from secure_vfl.parties.model_part import part_files
+from secure_vfl.parties.storage import check_writable, write_private
 
 
 @click.command("train")
@@ -21,7 +21,12 @@ from secure_vfl.parties.storage import check_writable
 @options.operators
 @options.align
 @options.dask
-@click.option("--out", type=options.PATH, metavar="DIR", help="Save each party's model part here.")
+@click.option(
+    "--out",
+    type=options.PATH,
+    metavar="DIR",
+    help="Save each party's model part here, and a record of the run.",
+)
 @options.as_json
 def command(
     files: dict[str, Path], operators: dict[str, str], out: Path | None, as_json: bool, **rest: Any
@@ -36,6 +41,14 @@ def command(
     result = summary.of_server(job, run.server, run.meter)
     result["notes"].append(summary.one_process_note(job))
     if out:
-        save_parts(out, [share.part for share in run.parties.values()])
-        result["notes"].append(f"The model is in {out}, one part for each party.")
-    show_summary(summary.with_shares(result, run.parties), as_json)
+        saved = f"The model is in {out}, one part for each party, beside {record.OF_TRAINING}."
+        result["notes"].append(saved)
+    result = summary.with_shares(result, run.parties)
+    if out:
+        parts = [share.part for share in run.parties.values()]
+        saving = part_files(out, parts)
+        model, path = {own.name: data for own, data in saving.items()}, out / record.OF_TRAINING
+        write_private(
+            saving | record.record_file(path, record.stamp(job), parts[0].run, result, model)
+        )
+    show_summary(result, as_json)

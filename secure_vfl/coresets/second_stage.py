@@ -24,6 +24,11 @@ def balancing(classes: Floats) -> Floats:
     return probabilities
 
 
+def pilot_chances(scores: Floats, total: float, classes: Floats | None) -> Floats:
+    """A party's part of p₀. Only the label party has `classes`, and adds the balancing half."""
+    return scores / (2 * total) + (0 if classes is None else balancing(classes) / 2)
+
+
 def inclusion(importance: Floats, count: int) -> Floats:
     """min(1, c·importance), with c such that they sum to `count`, which is less than all."""
     importance = importance + 1e-9 * (importance.mean() or 1)

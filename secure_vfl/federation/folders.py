@@ -81,6 +81,11 @@ class Federation(Record, frozen=True, kw_only=True, dict=True):
         return {role: certificate_from(pem, role) for role, pem in self.certificates.items()}
 
     @property
+    def certified(self) -> dict[str, bytes]:
+        """Each role's certificate, whatever the line ends of the file."""
+        return {role: own.der for role, own in self.members.items()}
+
+    @property
     def job(self) -> Job:
         return Job(settings=self.settings, roster=self.roster, networked=True)
 

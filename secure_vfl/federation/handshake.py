@@ -21,7 +21,7 @@ class Hello(msgspec.Struct, frozen=True):
 def hello_for(federation: Federation, task: str) -> Hello:
     agreed = dict.fromkeys(federation.settings.__struct_encode_fields__)  # The unset ones too.
     agreed |= msgspec.to_builtins(federation.settings) | msgspec.to_builtins(federation.roster)
-    agreed["certificates"] = {role: own.der for role, own in federation.members.items()}
+    agreed["certificates"] = federation.certified
     agreed["the task (training, or --predict)"] = task
     encoded = {name: msgspec.msgpack.encode(x, order="deterministic") for name, x in agreed.items()}
     return Hello(PROTOCOL_VERSION, {n: hashlib.sha256(x).digest() for n, x in encoded.items()})

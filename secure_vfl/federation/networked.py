@@ -1,14 +1,14 @@
 """Runs one role as a program of its own, with the same role functions as in one process."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 from secure_vfl.errors import DataError
-from secure_vfl.federation import summary
+from secure_vfl.federation import record, summary
 from secure_vfl.federation.connections import Patience, connected
 from secure_vfl.federation.folders import CHECKPOINT, Folder
 from secure_vfl.federation.party_files import read_for_scoring, read_own
@@ -16,15 +16,15 @@ from secure_vfl.federation.seating import play, seat_for
 from secure_vfl.federation.summary import Summary
 from secure_vfl.net.wire import Wire
 from secure_vfl.parties.checkpoint import Checkpoint
-from secure_vfl.parties.model_part import SUFFIX, load_part, save_parts
+from secure_vfl.parties.model_part import SUFFIX, ModelPart, load_part
 from secure_vfl.parties.predictions import save_predictions
-from secure_vfl.parties.storage import check_output_file, check_writable
-from secure_vfl.parties.table import Reading
+from secure_vfl.parties.storage import check_output_file, check_writable, json_bytes, write_private
+from secure_vfl.parties.table import Reading, Table
 from secure_vfl.protocols import scoring, training
-from secure_vfl.protocols.roles import Party, Seat
+from secure_vfl.protocols.roles import Party, Role
 from secure_vfl.protocols.training import Share
 from secure_vfl.protocols.views import Declaration
-from secure_vfl.settings import KEY_HOLDER, SERVER, require
+from secure_vfl.settings import KEY_HOLDER, SERVER, Job, require
 
 T = TypeVar("T")
 
@@ -45,10 +45,13 @@ class Member:
 
     def _run(
         self, task: str, declarations: list[Declaration], role: Callable[[Any], Awaitable[T]]
-    ) -> tuple[T, Seat]:
+    ) -> tuple[T, Role]:
         folder = self.folder
 
-        async def seated(wires: dict[str, Wire]) -> tuple[T, Seat]:
+        async def played(me: Role) -> tuple[T, Role]:
+            return await role(me), me
+
+        async def seated(wires: dict[str, Wire]) -> tuple[T, Role]:
             seat = seat_for(
                 folder.federation.job,
                 declarations,
@@ -58,7 +61,7 @@ class Member:
                 self.report,
             )
             seat = replace(seat, checkpoint=Checkpoint(folder.path / CHECKPOINT))
-            return await play(seat, role), seat
+            return await play(seat, played)
 
         # Not `asyncio.run`, which after a failure would wait for a thread's arithmetic to end.
         loop = asyncio.new_event_loop()
@@ -73,7 +76,7 @@ class Member:
             loop.run_until_complete(asyncio.wait({main, *tasks}))
             loop.close()
 
-    def _own_file(self) -> tuple[Path, Reading]:
+    def own_file(self) -> tuple[Path, Reading]:
         role = self.folder.role
         if not (role.reading and (self.data or role.data)):
             raise DataError(
@@ -81,80 +84,120 @@ class Member:
             )
         return self.data or self.folder.path / role.data, role.reading
 
+    def own_part(self) -> ModelPart:
+        part, roster = (
+            load_part(self.folder.path, self.name, "train first"),
+            self.folder.federation.roster,
+        )
+        if (part.job.roster.order, part.job.roster.label_party) != (
+            roster.order,
+            roster.label_party,
+        ):
+            raise DataError(f"{self.folder.path}: its model has other parties", "train again first")
+        return part
+
+    def own_table(self, part: ModelPart | None = None) -> Table:
+        """For training or, given a part, for scoring."""
+        if part:
+            return read_for_scoring(*self.own_file(), part)
+        return read_own(*self.own_file(), self.folder.federation.job, self.name)
+
     def _reported(self, declarations: list[Declaration]) -> Summary:
         result = summary.of_job(self.folder.federation.job, declarations)
         return {"role": self.name, **result, "notes": ["Every role has finished."]}
 
-    def train(self) -> Summary:
-        job = self.folder.federation.job
-        declarations = training.declarations(job)
-        check_writable(self.folder.path)
-        if self.name == SERVER:
-            trained, seat = self._run("train", declarations, training.server)
-            seat.checkpoint.discard()
-            result = summary.of_server(job, trained, seat.meter)
-            result["notes"] += filter(
-                None, [seat.checkpoint.note, "Each party keeps its own part of the model."]
-            )
-            own = {
-                n: trained.fit.coefficients[trained.sizes.own(k)]
-                for k, n in enumerate(job.roster.order)
-            }
-            return result | {"standardised_coefficients": {n: q.tolist() for n, q in own.items()}}
-        if self.name == KEY_HOLDER:
-            self._run("train", declarations, training.key_holder)
-            return self._reported(declarations)
-        path, reading = self._own_file()
-        table, saved = (
-            read_own(path, reading, job, self.name),
-            self.folder.path / f"{self.name}{SUFFIX}",
+    def _keep(self, file: str, me: Role, known: Summary, model: Mapping[str, bytes] = {}) -> None:
+        federation, path = self.folder.federation, self.folder.path / file
+        stamped = record.stamp(federation.job, federation.certified)
+        write_private(
+            record.record_file(path, stamped, me.run, {"role": self.name, **known}, model)
         )
+
+    def train(self) -> Summary:
+        check_writable(self.folder.path)
+        own = {SERVER: self._train_as_server, KEY_HOLDER: self._train_as_key_holder}
+        job = self.folder.federation.job
+        return own.get(self.name, self._train_as_party)(job, training.declarations(job))
+
+    def _train_as_server(self, job: Job, declarations: list[Declaration]) -> Summary:
+        trained, me = self._run("train", declarations, training.server)
+        me.seat.checkpoint.discard()
+        result = summary.of_server(job, trained, me.seat.meter)
+        result["notes"] += filter(
+            None, [me.seat.checkpoint.note, "Each party keeps its own part of the model."]
+        )
+        q, order = trained.fit.coefficients, job.roster.order
+        model = {
+            "standardised_coefficients": {
+                x: q[trained.sizes.own(k)].tolist() for k, x in enumerate(order)
+            }
+        }
+        self._keep(
+            record.OF_TRAINING, me, result, {name: json_bytes(x) for name, x in model.items()}
+        )
+        return result | model
+
+    def _train_as_key_holder(self, job: Job, declarations: list[Declaration]) -> Summary:
+        counts, me = self._run("train", declarations, training.key_holder)
+        result = self._reported(counts.declarations(job))
+        self._keep(record.OF_TRAINING, me, result | counts._asdict())
+        return result
+
+    def _train_as_party(self, job: Job, declarations: list[Declaration]) -> Summary:
+        table, saved = self.own_table(), self.folder.path / f"{self.name}{SUFFIX}"
+        draft = Path(f"{saved}.new")
 
         async def party(me: Party) -> Share:
             # The job ends only once every part is on disk, and no old part is replaced before.
-            share = await training.party(me, table, reading.id)
-            save_parts(self.folder.path, [share.part], f"{SUFFIX}.new")
+            share = await training.party(me, table, self.own_file()[1].id)
+            write_private({draft: json_bytes(share.part)})
             return share
 
-        share, _ = self._run("train", declarations, party)
-        Path(f"{saved}.new").replace(saved)
-        result = summary.with_shares(self._reported(declarations), {self.name: share})
-        result["notes"].append(f"This party's part is {saved}.")
+        share, me = self._run("train", declarations, party)
+        draft.replace(saved)
+        result = self._reported(share.counts.declarations(job))
+        result = summary.with_shares(result, {self.name: share})
+        self._keep(record.OF_TRAINING, me, result | share.counts._asdict(), self._stored_part())
+        result["notes"].append(f"This party's part is {saved}, beside {record.OF_TRAINING}.")
         result["notes"].append("The intercept is its share; the parties' shares add up.")
         if job.settings.model == "ridge" and not share.part.target:
             result["notes"].append("Its figures are in standard deviations of the label.")
         return result
 
+    def _stored_part(self) -> dict[str, bytes]:
+        path = self.folder.path / f"{self.name}{SUFFIX}"
+        return {path.name: path.read_bytes()}
+
     def predict(self, out: Path | None) -> Summary:
         job = self.folder.federation.job
         declarations, labelled = scoring.declarations(job), self.name == job.roster.label_party
         require(labelled or not out, "only the label party gets the scores", "leave out --out")
+        result, model = self._reported(declarations), {}
         if self.name == SERVER:
-            rows, seat = self._run("predict", declarations, scoring.server)
-            return {"rows": rows, **summary.of_run(job, declarations, seat.meter)}
-        if self.name == KEY_HOLDER:
-            self._run("predict", declarations, scoring.key_holder)
-            return self._reported(declarations)
-        (path, reading), part = (
-            self._own_file(),
-            load_part(self.folder.path, self.name, "train first"),
-        )
-        if (part.job.roster.order, part.job.roster.label_party) != (
-            job.roster.order,
-            job.roster.label_party,
-        ):
-            raise DataError(f"{self.folder.path}: its model has other parties", "train again first")
-        out = out or self.folder.path / PREDICTIONS
-        if labelled:
-            check_output_file(out, inputs=[path])
-        table = read_for_scoring(path, reading, part)
-        scored, _ = self._run(
-            "predict", declarations, partial(scoring.party, part=part, table=table)
-        )
-        if scored.scores is not None:
-            order = scored.rows.argsort()
-            save_predictions(out, part, table.ids[scored.rows[order]], scored.scores[order])
-            scored.notes.append(f"Wrote {len(order):,} predictions to {out}.")
-        result = self._reported(declarations)
-        result["warnings"] += scored.warnings
-        return {"rows": len(scored.rows), **result, "notes": result["notes"] + scored.notes}
+            rows, me = self._run("predict", declarations, scoring.server)
+            result = summary.of_run(job, declarations, me.seat.meter)
+        elif self.name == KEY_HOLDER:
+            rows, me = self._run("predict", declarations, scoring.key_holder)
+        else:
+            part, model, out = (
+                self.own_part(),
+                self._stored_part(),
+                out or self.folder.path / PREDICTIONS,
+            )
+            if labelled:
+                check_output_file(out, inputs=[self.own_file()[0]])
+            table = self.own_table(part)
+            scored, me = self._run(
+                "predict", declarations, partial(scoring.party, part=part, table=table)
+            )
+            rows, order = len(scored.rows), scored.rows.argsort()
+            if scored.scores is not None:
+                save_predictions(out, part, table.ids[scored.rows[order]], scored.scores[order])
+                scored.notes.append(f"Wrote {rows:,} predictions to {out}.")
+            result |= {"notes": result["notes"] + scored.notes, "warnings": scored.warnings}
+        result = {"rows": rows, **result}
+        try:
+            self._keep(record.OF_PREDICTION, me, result, model)
+        except DataError as error:  # Scoring needs no folder that it can write to.
+            result["warnings"].append(f"no record of this run was kept: {error}")
+        return result

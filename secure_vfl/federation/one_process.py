@@ -18,10 +18,11 @@ from secure_vfl.net.meter import Meter
 from secure_vfl.parties.model_part import ModelPart
 from secure_vfl.parties.table import Table
 from secure_vfl.protocols import scoring, training
-from secure_vfl.protocols.roles import KeyHolder, Party, Seat, Server, Sight
+from secure_vfl.protocols.roles import KeyHolder, Party, Seat, Server
 from secure_vfl.protocols.scoring import Scored
 from secure_vfl.protocols.training import Share, Trained
 from secure_vfl.protocols.views import Declaration
+from secure_vfl.protocols.witness import Witness
 from secure_vfl.settings import KEY_HOLDER, SERVER, AnyJob, Job, Settings
 
 S = TypeVar("S")
@@ -32,7 +33,7 @@ T = TypeVar("T")
 class Observers(NamedTuple):
     progress: Callable[[str], None] | None = None
     record: Callable[[Delivery], None] | None = None
-    witness: Callable[[Sight], None] | None = None
+    witness: Witness | None = None
 
 
 UNOBSERVED = Observers()

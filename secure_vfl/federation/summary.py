@@ -6,7 +6,6 @@ from typing import Any, TypeAlias
 import msgspec
 
 from secure_vfl.net.meter import Meter
-from secure_vfl.protocols import training
 from secure_vfl.protocols.ledger import assumptions, disclosures, ledger
 from secure_vfl.protocols.noisy_gram import deviation
 from secure_vfl.protocols.training import Share, Trained
@@ -45,12 +44,9 @@ def of_run(job: AnyJob, declarations: Sequence[Declaration], meter: Meter) -> Su
 
 def of_server(job: Job, trained: Trained, meter: Meter, predicts: bool = False) -> Summary:
     """What the server knows of a training run. If the model `predicts`, the ledger covers that."""
-    sizes, fit, test_rows = trained.sizes, trained.fit, trained.extent.test_rows
-    ran = training.declarations(job, sizes.sampled < sizes.rows, predicts or test_rows > 0)
-    summary = {
-        "rows": sizes.rows,
-        "test_rows": test_rows,
-        "coreset_rows": sizes.sampled,
+    sizes, fit, ran = trained.sizes, trained.fit, trained.counts.declarations(job, predicts)
+    summary: Summary = {
+        **trained.counts._asdict(),
         "features": sizes.columns - 1,
         "rounds": fit.rounds,
         "converged": fit.converged,

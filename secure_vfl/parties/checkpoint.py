@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from secure_vfl.parties.storage import read_record, write_files
+from secure_vfl.parties.storage import read_record, write_private
 
 VERSION = 1
 
@@ -52,7 +52,7 @@ class Checkpoint:
 
     def save(self) -> None:
         if self.path:
-            write_files({self.path: msgspec.json.encode(self.state)}, private=[self.path])
+            write_private({self.path: msgspec.json.encode(self.state)})
 
     def discard(self) -> None:
         if self.path:

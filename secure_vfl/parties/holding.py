@@ -61,6 +61,12 @@ class Holding:
     def encoding(self) -> Encoding:
         return Encoding.fit(self.table)
 
+    @property
+    def strata(self) -> Floats | None:
+        """At the label party, each row's class. For ridge all are in one."""
+        labels = self.table.labels
+        return labels.values * bool(labels.classes) if labels else None
+
     def rarer_class(self, rows: Rows | slice) -> int | None:
         """How many of these rows it has. None without classes, or if nothing may depend on it."""
         labels = self.table.labels

@@ -7,7 +7,7 @@ from secure_vfl.arrays import Floats
 from secure_vfl.errors import DataError
 from secure_vfl.parties.encoding import Encoding
 from secure_vfl.parties.labels import Target
-from secure_vfl.parties.storage import json_bytes, read_record, write_files
+from secure_vfl.parties.storage import json_bytes, read_record
 from secure_vfl.parties.table import Table
 from secure_vfl.settings import Job, Record
 
@@ -46,10 +46,9 @@ class ModelPart(Record, frozen=True, kw_only=True):
         return values | merged, self.intercept - shift
 
 
-def save_parts(folder: Path, parts: Iterable[ModelPart], suffix: str = SUFFIX) -> None:
-    """They hold medians and category levels, so only their owner may read them."""
-    contents = {folder / f"{part.party}{suffix}": json_bytes(part) for part in parts}
-    write_files(contents, private=contents)
+def part_files(folder: Path, parts: Iterable[ModelPart]) -> dict[Path, bytes]:
+    """They hold medians and category levels, so they are to be written as private files."""
+    return {folder / f"{part.party}{SUFFIX}": json_bytes(part) for part in parts}
 
 
 def load_part(folder: Path, party: str, remedy: str) -> ModelPart:

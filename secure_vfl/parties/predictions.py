@@ -8,7 +8,7 @@ from secure_vfl.arrays import Floats
 from secure_vfl.models.objective import sigmoid
 from secure_vfl.parties.model_part import ModelPart
 from secure_vfl.parties.sheets import Text
-from secure_vfl.parties.storage import csv_bytes, write_files
+from secure_vfl.parties.storage import csv_bytes, write_private
 
 
 def save_predictions(path: Path, part: ModelPart, ids: Text, scores: Floats) -> None:
@@ -18,4 +18,4 @@ def save_predictions(path: Path, part: ModelPart, ids: Text, scores: Floats) -> 
         classes = np.array(part.target.classes)[(scores > 0).astype(int)]
         columns = {"probability": sigmoid(scores), "prediction": classes}
     rows = zip(ids.tolist(), *(column.tolist() for column in columns.values()), strict=True)
-    write_files({path: csv_bytes([part.id_column, *columns], rows)}, private=[path])
+    write_private({path: csv_bytes([part.id_column, *columns], rows)})

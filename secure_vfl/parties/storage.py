@@ -56,6 +56,11 @@ def write_files(contents: Mapping[Path, bytes], private: Collection[Path] = ()) 
                 draft.unlink()
 
 
+def write_private(contents: Mapping[Path, bytes]) -> None:
+    """Only their owner may read them."""
+    write_files(contents, private=contents)
+
+
 def json_bytes(record: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(record)) + b"\n"
 

@@ -8,6 +8,7 @@ from secure_vfl.crypto.scheme import Integers, Layout, LinearKey, PublicKey
 from secure_vfl.errors import ProtocolError
 from secure_vfl.net.channel import Channel
 from secure_vfl.net.messages import Encrypted
+from secure_vfl.protocols.witness import Receipt, Witness
 
 
 class Sealed(NamedTuple):
@@ -18,8 +19,8 @@ class Sealed(NamedTuple):
 
 
 class Cipher:
-    def __init__(self, key: PublicKey[Any]) -> None:
-        self.key = key
+    def __init__(self, key: PublicKey[Any], witness: Witness | None = None) -> None:
+        self.key, self._witness = key, witness
         self._linear = cast(LinearKey[Any], key)  # The settings have checked the scheme's tier.
 
     def slots(self, bits: int) -> int:
@@ -62,6 +63,8 @@ class Cipher:
         message = await channel.receive(kind)
         if message.ciphertexts != self.key.size(layout).ciphertexts:
             raise channel.breach(f"a {kind.__name__} of the wrong size")
+        if self._witness:
+            self._witness(Receipt(channel.own, channel.peer, kind, self.key, layout, message.data))
         try:
             return Sealed(await to_thread(self.key.load, message.data, layout), layout)
         except ProtocolError as error:

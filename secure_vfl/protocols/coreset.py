@@ -115,7 +115,7 @@ DECLARATION = Declaration(
             "ridge-weights",
             Who.SERVER,
             Stake.LABELS,
-            "from those weights, how far each coreset row's label is from the mean, because the "
+            "from the weights, how far each coreset row's label is from the mean, because the "
             "label party's score includes the label",
             worst="It ranks the sampled rows by that distance, and best where the label party has "
             "few other columns.",
@@ -147,7 +147,8 @@ DECLARATION = Declaration(
             "ridge-labels",
             Who.HOST,
             Stake.LABELS,
-            "from that score, each coreset row's label, but not on which side of the mean it lies",
+            "from the others' scores, each coreset row's label, but not on which side of the mean "
+            "it lies",
             worst="If the only other party holds nothing but the label, its score is the label's "
             "square, and every sampled person's label follows up to its sign.",
             remedy="Use --sampler uniform, or an independent server.",

@@ -76,7 +76,7 @@ async def _receive_keys(seat: Seat, channel: Channel) -> tuple[PublicKeys, list[
     if len(public.keys) != len(seat.schemes):
         raise channel.breach("the keys of another kind of job")
     pairs = zip(seat.schemes, public.keys, strict=True)
-    return public, [Cipher(scheme.load_public(key)) for scheme, key in pairs]
+    return public, [Cipher(scheme.load_public(key), seat.witness) for scheme, key in pairs]
 
 
 def _meet(seat: Seat, run: str, ciphers: list[Cipher], introductions: Introductions) -> None:

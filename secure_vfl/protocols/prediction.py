@@ -70,7 +70,7 @@ DECLARATION = Declaration(
             "exact-scores",
             Who.LABEL_PARTY,
             Stake.RECORDS,
-            "those scores to 32 binary places, which tell apart all combinations of categories",
+            "the scores to 32 binary places, which tell apart all combinations of categories",
             worst="Where the others' columns are categories or codes, the whole record of nearly "
             "every scored person, once it knows the records of a few.",
             remedy=STEP_REMEDY,
@@ -82,10 +82,11 @@ DECLARATION = Declaration(
             Who.HOST,
             Stake.RECORDS,
             "exact scores together with the other parties' coefficients",
-            worst="The same whole records, with no need to know any beforehand.",
+            worst="Where the others' columns are categories, the whole record of nearly every "
+            "scored person, with no need to know any beforehand.",
             remedy=STEP_REMEDY,
             when=EXACT & LABEL_PARTY_HOSTS,
-            metrics=("records_from_scores",),
+            metrics=("records_from_the_model",),
         ),
     ),
 )

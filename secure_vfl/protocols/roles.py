@@ -1,8 +1,8 @@
 """What each role has in hand while it runs a protocol. No role's holds another's data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from msgspec import structs
 
@@ -14,15 +14,8 @@ from secure_vfl.net.messages import Message
 from secure_vfl.net.meter import Meter
 from secure_vfl.parties.checkpoint import Checkpoint
 from secure_vfl.protocols.cipher import Cipher
+from secure_vfl.protocols.witness import Sight, Witness
 from secure_vfl.settings import KEY_HOLDER, SERVER, AnyJob, Settings
-
-
-class Sight(NamedTuple):
-    """Values that a role has had decrypted, named by the message that they came in."""
-
-    role: str
-    kind: type[Message]
-    values: Floats
 
 
 @dataclass(frozen=True)
@@ -36,7 +29,7 @@ class Seat:
     credentials: Credentials
     meter: Meter = field(default_factory=Meter)
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
-    witness: Callable[[Sight], None] | None = None
+    witness: Witness | None = None
 
 
 @dataclass(frozen=True)
@@ -65,10 +58,10 @@ class Role:
         job = structs.replace(self.seat.job, settings=settings)
         return replace(self, seat=replace(self.seat, job=job, checkpoint=Checkpoint()))
 
-    def sees(self, kind: type[Message], values: Floats) -> Floats:
+    def sees(self, kind: type[Message], values: Floats, own: Floats | None = None) -> Floats:
         """Every decrypted value passes through here, so that an audit can record it."""
         if self.seat.witness:
-            self.seat.witness(Sight(self.seat.name, kind, values.copy()))
+            self.seat.witness(Sight(self.seat.name, kind, values.copy(), own))
         return values
 
     @property

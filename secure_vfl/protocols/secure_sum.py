@@ -1,8 +1,9 @@
 """The one secure sum: parties encrypt, the server adds, and one role learns the total."""
 
 from asyncio import to_thread
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,11 +11,13 @@ from secure_vfl.arrays import Floats, blocks, span
 from secure_vfl.crypto.fixed_point import bits_for, dequantise, quantise
 from secure_vfl.crypto.scheme import Integers, Layout
 from secure_vfl.errors import CapacityError
+from secure_vfl.net.channel import Channel
 from secure_vfl.net.messages import Encrypted, Message
 from secure_vfl.protocols.bill import Bill, Operation
 from secure_vfl.protocols.cipher import Cipher, Sealed
 from secure_vfl.protocols.roles import KeyHolder, Party, Role, Server
 from secure_vfl.protocols.views import Declaration, Who
+from secure_vfl.protocols.witness import Opening, Unmasking
 
 BLOCK_VALUES = 1 << 15
 
@@ -30,11 +33,19 @@ class Opened(Message, frozen=True):
 DECLARATION = Declaration({Who.KEY_HOLDER: (Masked,), Who.SERVER | Who.LABEL_PARTY: (Opened,)})
 
 
+async def _unmasked(me: Role, channel: Channel, unmask: Callable[[bytes], Integers]) -> Integers:
+    reply = (await channel.receive(Opened)).data
+    values = await to_thread(unmask, reply)
+    if witness := me.seat.witness:
+        witness(Unmasking(me.seat.name, reply, values))
+    return values
+
+
 async def reveal(me: Server, cipher: Cipher, sealed: Sealed) -> Integers:
     """Has a matrix decrypted under a mask, so the key holder learns only its size."""
     masked, unmask = await cipher.mask(sealed)
     await cipher.send([me.key_holder], Masked, masked)
-    return await to_thread(unmask, (await me.key_holder.receive(Opened)).data)
+    return await _unmasked(me, me.key_holder, unmask)
 
 
 async def open_masked(
@@ -43,7 +54,10 @@ async def open_masked(
     masked = await cipher.receive(me.server, Masked, layout)
     if noise is not None:
         masked = await cipher.add(masked, await cipher.encrypt(noise, layout.bits))
-    await me.server.send(Opened(await to_thread(me.secret(cipher).open, masked.value)))
+    reply = await to_thread((secret := me.secret(cipher)).open, masked.value)
+    if witness := me.seat.witness:
+        witness(Opening(me.seat.name, reply, layout.bits, partial(secret.every_slot, masked.value)))
+    await me.server.send(Opened(reply))
 
 
 def reveal_cost(bill: Bill, cipher: Cipher, layout: Layout, export: Operation) -> None:
@@ -66,13 +80,23 @@ class SecureSum:
     step: float = 0
     """If given, each party rounds to a multiple of this instead, and sends the whole number."""
 
-    @property
-    def _scale(self) -> tuple[float, int]:
-        return (self.step, 0) if self.step else (1, self.fraction_bits)
+    def _quantise(self, values: Floats) -> Integers:
+        return (
+            quantise(values / self.step, 0) if self.step else quantise(values, self.fraction_bits)
+        )
+
+    def _dequantise(self, whole: Integers) -> Floats:
+        return (
+            self.step * dequantise(whole, 0) if self.step else dequantise(whole, self.fraction_bits)
+        )
+
+    def rounded(self, values: Floats) -> Floats:
+        """What a party's values count as in the total."""
+        return self._dequantise(self._quantise(values))
 
     def blocks(self, parties: int) -> Iterator[tuple[slice, Layout]]:
-        unit, fraction_bits = self._scale
-        bits = bits_for(parties * (self.bound / unit + 1), fraction_bits)
+        largest = parties * (self.bound / (self.step or 1) + 1)
+        bits = bits_for(largest, 0 if self.step else self.fraction_bits)
         for block in blocks(self.length, BLOCK_VALUES):
             yield block, Layout(1, span(block), bits)
 
@@ -85,13 +109,11 @@ class SecureSum:
                 f"{me.seat.name}: a value of {self.kind.__name__} is beyond its agreed bound",
                 "look for a cell that is far outside its column's usual range",
             )
-        unit, fraction_bits = self._scale
-        return await me.sums.encrypt(quantise(values[None] / unit, fraction_bits), layout.bits)
+        return await me.sums.encrypt(self._quantise(values[None]), layout.bits)
 
-    def _decode(self, me: Role, parts: list[Integers]) -> Floats:
-        unit, fraction_bits = self._scale
-        values = [unit * dequantise(part[0], fraction_bits) for part in parts]
-        return me.sees(self.kind, np.concatenate([[], *values]))
+    def _decode(self, me: Role, parts: list[Integers], own: Floats | None = None) -> Floats:
+        values = [self._dequantise(part[0]) for part in parts]
+        return me.sees(self.kind, np.concatenate([[], *values]), own)
 
     def cost(self, bill: Bill, learner: Who = Who.SERVER) -> None:
         sums, parties = bill.sums, bill.parties
@@ -135,8 +157,8 @@ class SecureSum:
         for block, layout in self._blocks(me):
             masked, unmask = await me.sums.mask(await self._encrypt(me, values[block], layout))
             await me.sums.send([me.server], self.kind, masked)
-            parts.append(await to_thread(unmask, (await me.server.receive(Opened)).data))
-        return self._decode(me, parts)
+            parts.append(await _unmasked(me, me.server, unmask))
+        return self._decode(me, parts, own=values)
 
     async def relay(self, me: Server) -> None:
         for _, layout in self._blocks(me):

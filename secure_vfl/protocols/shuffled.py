@@ -77,7 +77,8 @@ DECLARATION = Declaration(
             "exact-margins",
             Who.KEY_HOLDER,
             Stake.RECORDS,
-            "those margins to 26 binary places, which tell apart all combinations of categories",
+            "the margins' sizes to 26 binary places, which tell apart all combinations of "
+            "categories",
             worst="Where all columns are categories or codes, most of the rows trained on, without "
             "IDs or labels. It takes some knowledge of the table to name the columns and levels.",
             remedy="Use --margin-step 0.0625, which rounds each party's part of a margin.",

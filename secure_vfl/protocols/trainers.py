@@ -104,11 +104,12 @@ async def party(me: Party, holding: Holding, sample: Rows, pilot: Fitted | None 
     return Fitted(encoding, q[:features].tolist(), float(q[features:].sum()))
 
 
-async def key_holder(me: KeyHolder, offered: Sizes, most: int) -> None:
+async def key_holder(me: KeyHolder, offered: Sizes, most: int) -> Sizes:
     sizes = await announce.listen(me)
     if sizes.rows != offered.rows or sizes.sampled > most or sizes.columns > offered.columns:
         raise me.server.breach("sizes beyond those of the agreed job")
     await _chosen(me.settings)[0].key_holder(me, sizes)
+    return sizes
 
 
 def cost(bill: Bill, course: Course, piloted: bool = False) -> None:

@@ -46,6 +46,18 @@ def declarations(job: Job, sampled: bool = True, tested: bool = True) -> list[De
     ]
 
 
+class Counts(NamedTuple):
+    """Every role knows these at the end."""
+
+    rows: int
+    test_rows: int
+    coreset_rows: int
+
+    def declarations(self, job: Job, predicts: bool = False) -> list[Declaration]:
+        """Of the protocols that ran and, if the model `predicts` later, of that too."""
+        return declarations(job, self.coreset_rows < self.rows, predicts or self.test_rows > 0)
+
+
 class Extent(NamedTuple):
     """The public numbers of a whole job, from which its cost follows."""
 
@@ -67,6 +79,10 @@ class Trained(NamedTuple):
     def sizes(self) -> Sizes:
         return self.extent.final.sizes
 
+    @property
+    def counts(self) -> Counts:
+        return Counts(self.sizes.rows, self.extent.test_rows, self.sizes.sampled)
+
 
 class Share(NamedTuple):
     """What a party has at the end."""
@@ -77,6 +93,7 @@ class Share(NamedTuple):
     notes: list[str]
     warnings: list[str]
     test: Metrics
+    counts: Counts
 
 
 async def server(me: Server) -> Trained:
@@ -93,10 +110,12 @@ async def server(me: Server) -> Trained:
     return Trained(extent, coreset, fit)
 
 
-async def key_holder(me: KeyHolder) -> None:
+async def key_holder(me: KeyHolder) -> Counts:
     offered, held_out = await sampling.key_holder(me), me.settings.test_fraction
-    await trainers.key_holder(me, offered, sampling.draws_for(me.settings, offered) or offered.rows)
-    await prediction.key_holder(me, most=(offered.rows * held_out + 1) / (1 - held_out))
+    most = sampling.draws_for(me.settings, offered) or offered.rows
+    sampled = (await trainers.key_holder(me, offered, most)).sampled
+    tested = await prediction.key_holder(me, most=(offered.rows * held_out + 1) / (1 - held_out))
+    return Counts(offered.rows, tested, sampled)
 
 
 def cost(bill: Bill, extent: Extent) -> None:
@@ -145,8 +164,8 @@ async def party(
     notes += [f"left out constant columns: {', '.join(constant)}"] if constant else []
     warnings = _thin_class(holding, sample, me.settings.min_support)
     warnings += await to_thread(prediction.decoding_warnings, part.job, part.party, encoding, train)
-    quality = _measure(part, test, margins)
-    return Share(part, constant, full.left_out(encoding), notes, warnings, quality)
+    quality, counts = _measure(part, test, margins), Counts(len(train), len(test), len(sample))
+    return Share(part, constant, full.left_out(encoding), notes, warnings, quality, counts)
 
 
 def _thin_class(holding: Holding, sample: Rows, least: int) -> list[str]:

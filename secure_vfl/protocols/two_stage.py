@@ -103,7 +103,7 @@ DECLARATION = Declaration(
             "partner-pilot-margins",
             Who.LABEL_PARTY,
             Stake.ROWS,
-            "TWO-STAGE: the other party's own part of both numbers, for every training row",
+            "TWO-STAGE: the other party's own part of every pilot score and leverage",
             worst="If that party has one column, each person's value in it, up to its unit.",
             remedy=REMEDY,
             when=CHOSEN & TWO_PARTIES,
@@ -161,10 +161,8 @@ async def party(me: Party, holding: Holding, draws: int) -> tuple[Rows, Fitted]:
     settings, table, target = me.settings, holding.table, holding.target
     rows, first = len(table), second_stage.pilot_draws(draws)
     scores = await to_thread(holding.scores, PAPERS_SAMPLERS[settings.model], settings.strength)
-    chances = scores / (2 * await coreset.party_total(me, scores))  # 1. Its part of p₀.
-    if table.labels:
-        classes = table.labels.values if table.labels.classes else np.zeros(rows)
-        chances += second_stage.balancing(classes) / 2
+    total = await coreset.party_total(me, scores)  # 1.
+    chances = second_stage.pilot_chances(scores, total, holding.strata)
     pilot = await coreset.party_draw(me, chances, first, total=1)
     model = await trainers.party(me.aside(pilot_settings(settings)), holding, pilot)
 

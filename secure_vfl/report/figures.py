@@ -202,7 +202,7 @@ def trade_off(groups: Sequence[Group], quality: str, title: str) -> bytes:
     figure = Figure((10, 6.5), layout="constrained")
     figure.suptitle(title, x=0.01, ha="left", fontweight="bold")
     best, xs = unbeaten(groups), [own["bytes"] for own in groups]
-    leak = [max(own[name] for name in LEAKS[1:]) for own in groups]
+    leak = [max(own[name] or 0 for name in LEAKS[1:]) for own in groups]
     upper, lower = figure.subplots(2, 1, sharex=True)
     kinds = [("private" if own["epsilon"] else own["protocol"]) for own in groups]
     errors = np.array([-own[quality] if quality == "auc" else own[quality] for own in groups])

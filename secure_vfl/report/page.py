@@ -1,19 +1,16 @@
 """Chooses the plots and tables for what a suite varied, and fills in the page."""
 
-import base64
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
-
-import jinja2
 
 from secure_vfl.bench.cells import Row
 from secure_vfl.bench.results import LEAKS, Group, grouped, unbeaten
 from secure_vfl.bench.training_cell import ALL_ROWS
 from secure_vfl.crypto.registry import find_scheme
 from secure_vfl.report import figures
+from secure_vfl.report.templates import filled
 from secure_vfl.report.wording import MEASURES, answer, label, varying
 
 MOST_BARS = 24
@@ -170,12 +167,8 @@ def _schemes(rows: list[Row]) -> list[str]:
 
 
 def render(rows: list[Row], parts: list[Section], about: dict[str, Any]) -> bytes:
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    environment.filters["base64"] = lambda data: base64.b64encode(data).decode()
-    page = environment.get_template("page.html").render(
+    return filled(
+        "page.html",
         answers=answers(rows),
         failures=failures(rows),
         schemes=_schemes(rows),
@@ -184,4 +177,3 @@ def render(rows: list[Row], parts: list[Section], about: dict[str, Any]) -> byte
         audited=any(LEAKS[0] in row for row in rows),
         **about,
     )
-    return page.encode()

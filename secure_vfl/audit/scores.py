@@ -1,0 +1,122 @@
+"""Attacks on per-row numbers: the label party's scores, and the key holder's margins."""
+
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from secure_vfl.arrays import Floats
+from secure_vfl.audit import lattice
+from secure_vfl.audit.findings import Finding, correlations, most_gained, together
+from secure_vfl.audit.guesses import Exam
+from secure_vfl.audit.recording import Recording
+from secure_vfl.parties.table import Table
+from secure_vfl.protocols import prediction, shuffled, two_stage
+from secure_vfl.settings import KEY_HOLDER
+
+FEWEST_ROWS = 3
+SLACK = 8 * 2.0**-prediction.MARGIN_BITS
+
+
+class Scored(NamedTuple):
+    """Rows that were scored."""
+
+    tables: Mapping[str, Table]
+    rest: Floats
+    """Each score, less the parts that the label party's operator knows."""
+
+
+def scored(seen: Recording, tables: Mapping[str, Table], totals: Floats) -> Scored:
+    total = prediction.margin_sum(seen.job.settings, len(totals))
+    own = [total.rounded(seen.run.parties[x].part.margins(tables[x])) for x in seen.label_side]
+    return Scored(tables, totals - np.sum(own, axis=0))
+
+
+def tested(seen: Recording) -> Scored | None:
+    totals = seen.views[seen.job.roster.label_party].opened(prediction.PartialMargins)
+    if not totals or len(totals[0]) < FEWEST_ROWS:
+        return None
+    rows = seen.split()[1]
+    return scored(seen, {name: own.take(rows) for name, own in seen.tables.items()}, totals[0])
+
+
+def partners_columns(seen: Recording, tables: Mapping[str, Table]) -> tuple[Floats, Floats]:
+    """Those columns, and how well the best of the label party's own follows each."""
+    theirs, own = (
+        np.hstack([seen.block(name, tables[name]) for name in side])
+        for side in (seen.partners, seen.label_side)
+    )
+    return theirs, correlations(own, theirs).max(axis=0)
+
+
+def features_from_scores(seen: Recording) -> Iterator[Finding]:
+    if not seen.partners:
+        return
+    rows = tested(seen)
+    tables = rows.tables if rows else seen.training_tables(seen.tables)
+    theirs, unaided = partners_columns(seen, tables)
+    aided = correlations(rows.rest[:, None], theirs)[0] if rows else unaided
+    target = "the partner's feature that gains most, from prediction scores"
+    yield Finding(together(seen.label_side), target, "correlation", *most_gained(aided, unaided))
+
+
+def records_from_scores(seen: Recording, rows: Scored | None = None) -> Iterator[Finding]:
+    """By default those of the test rows."""
+    if not (seen.partners and (rows := rows or tested(seen))):
+        return
+    exam = Exam(seen.records({name: rows.tables[name] for name in seen.partners}))
+    me, unaided, clues = together(seen.label_side), exam.unaided(), rows.rest[:, None]
+    decoded = max(
+        unaided,
+        exam.by_linear_map(lattice.coordinates(rows.rest, prediction.MARGIN_BITS, signed=True)),
+        exam.by_linear_map(np.column_stack([clues, np.ones_like(clues)])),  # For a lone column.
+        exam.by_search(rows.rest, SLACK),
+    )
+    target = "the partners' whole records, decoded from scores"
+    yield Finding(me, target, "records_from_scores", decoded, unaided)
+    target = "the same, guessed from known rows with a like score"
+    yield Finding(me, target, "records_by_lookup", max(exam.by_lookup(clues), unaided), unaided)
+
+
+def records_from_the_pilot(seen: Recording) -> Iterator[Finding]:
+    kinds = two_stage.PilotMargins, two_stage.Leverages
+    sights = [x for x in seen.views[seen.job.roster.label_party].sights if x.kind in kinds]
+    if sights and seen.partners:
+        rests = np.column_stack([x.values - x.own for x in sights if x.own is not None])
+        clues = np.ldexp(rests, [two_stage.MARGIN_BITS, two_stage.LEVERAGE_BITS])
+        exam = Exam(seen.records(seen.training_tables(seen.partners)))
+        target, unaided = "the partners' training records, from the pilot's sums", exam.unaided()
+        value = max(exam.by_lookup(clues), unaided)
+        yield Finding(together(seen.label_side), target, "records_by_lookup", value, unaided)
+
+
+def _margins(seen: Recording) -> list[Floats]:
+    """Each round's, put back in the sample's order. That is for marking: no attack uses it."""
+    margins = seen.views[KEY_HOLDER].opened(shuffled.ShuffledMargins)[-seen.run.server.fit.rounds :]
+    return [own[np.argsort(order)] for own, order in zip(margins, seen.orders(), strict=True)]
+
+
+def records_from_margins(seen: Recording) -> Iterator[Finding]:
+    tables = seen.training_tables(seen.job.roster.order)
+    exam = Exam(seen.records({name: own.take(seen.sample) for name, own in tables.items()}))
+    margins, unaided = _margins(seen), exam.unaided()
+    found = [
+        lattice.coordinates(own, shuffled.MARGIN_BITS, signed=False)
+        for own in margins[:: max(len(margins) - 1, 1)]  # The first round and the last.
+    ]
+    target = "the records trained on, up to one linear map, from a round's margins"
+    value = max([unaided, *map(exam.by_linear_map, found)])
+    yield Finding(KEY_HOLDER, target, "records_from_margins", value, unaided)
+
+
+def rows_linked(seen: Recording) -> Iterator[Finding]:
+    # The guess pairs equal ranks. Among equal sizes it can only follow the shuffled order.
+    ranked = [
+        order[np.argsort(np.abs(own[order]), kind="stable")]
+        for own, order in zip(_margins(seen), seen.orders(), strict=True)
+    ]
+    chance = 1 / len(seen.sample)
+    linked = max((float((a == b).mean()) for a, b in pairwise(ranked)), default=chance)
+    target = "rows linked between two rounds, at worst"
+    yield Finding(KEY_HOLDER, target, "share_linked", linked, chance)

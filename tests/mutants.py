@@ -1,0 +1,156 @@
+"""Removes each protection in turn from a copy of the code, and fails if the tests stay green.
+
+Usage: python tests/mutants.py [PATTERN]    (only the mutants whose names match)
+
+Guards are found in the source: each refusal in `GUARDED` is removed, and so is each part of its
+condition. Masks, shuffles and the like are listed in protections.py.
+"""
+
+import ast
+import contextlib
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from protections import PROTECTIONS
+
+ROOT = Path(__file__).parent.parent
+PACKAGE, KILLERS = ROOT / "secure_vfl", ROOT / ".mutants_cache" / "killers.json"
+GUARDED = (
+    "protocols/*.py",
+    "net/*.py",
+    "crypto/*.py",
+    *(f"federation/{x}.py" for x in ("connections", "handshake", "folders")),
+)
+UNGUARDED = "conformance.py", "registry.py"  # They protect no data.
+CHECKS = re.compile(r"require|check_(range|capacity|columns|classes)")
+FIRST = {  # Only to save time: a survivor faces all the tests.
+    "protocols": ["guards", "hiding", "views", "audit"],
+    "crypto": ["malformed", "hiding", "packing", "paillier"],
+    "net": ["folders", "views", "network"],
+    "federation": ["folders", "network"],
+    "": ["support", "steps", "disclosures", "privacy", "cli"],
+}
+SECONDS = 900
+
+
+class Mutant(NamedTuple):
+    name: str
+    file: str
+    source: str
+
+
+def _replaced(source, node, text):
+    lines = source.encode().splitlines(keepends=True)
+    before = b"".join(lines[: node.lineno - 1]) + lines[node.lineno - 1][: node.col_offset]
+    after = lines[node.end_lineno - 1][node.end_col_offset :] + b"".join(lines[node.end_lineno :])
+    return before.decode() + text + after.decode()
+
+
+def _reasons(condition, refuses=True):
+    """The parts that can each cause the refusal, and the value at which each does not."""
+    match condition:
+        case ast.UnaryOp(ast.Not(), operand):
+            return _reasons(operand, not refuses)
+        case ast.BoolOp(op, parts) if isinstance(op, ast.Or) == refuses:
+            return [reason for part in parts for reason in _reasons(part, refuses)]
+    return [(condition, not refuses)]
+
+
+def _guards(file, source):
+    for node in ast.walk(ast.parse(source)):
+        changes = []
+        match node:
+            case ast.Raise(ast.Call()):
+                changes = [(node, "pass")]
+            case ast.Expr(ast.Call(function)) if CHECKS.search(ast.unparse(function)):
+                changes = [(node, "pass")]
+            case ast.If(condition, [*_, ast.Raise()]) if len(reasons := _reasons(condition)) > 1:
+                changes = reasons
+        for part, text in changes:
+            name = f"{file}: without `{ast.unparse(part)[:110]}`"
+            yield Mutant(name, file, _replaced(source, part, str(text)))
+
+
+def mutants():
+    paths = {path for pattern in GUARDED for path in PACKAGE.glob(pattern)}
+    for path in sorted(path for path in paths if path.name not in UNGUARDED):
+        yield from _guards(path.relative_to(PACKAGE).as_posix(), path.read_text())
+    for file, changes in PROTECTIONS.items():
+        source = (PACKAGE / file).read_text()
+        for name, old, new in changes:
+            if source.count(old) != 1:
+                raise LookupError(f"{file} has {source.count(old)} places for {name!r}, not one")
+            yield Mutant(f"{file}: {name}", file, source.replace(old, new))
+
+
+def _first_failure(copy, *tests):
+    """A test's name, or nothing if all pass."""
+    # That one test only checks this list against the source, and so would fail on any mutant.
+    command = [sys.executable, "-m", "pytest", "-x", "--tb=no", "--ignore=tests/test_mutants.py"]
+    variables = os.environ | {"PYTHONPATH": str(copy), "OPENBLAS_NUM_THREADS": "1", "COLUMNS": "1"}
+    with subprocess.Popen(
+        [*command, f"--basetemp={copy / 'scratch'}", *tests],
+        cwd=copy,
+        env=variables,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    ) as pytest:
+        try:
+            output = pytest.communicate(timeout=SECONDS)[0]
+        except subprocess.TimeoutExpired:
+            return ""  # A hang shows no test that knows of the protection.
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(pytest.pid, signal.SIGKILL)  # With whatever roles it started.
+    failed = re.search(r"^FAILED (.+)$", output, re.MULTILINE)
+    return failed[1] if failed else ""
+
+
+@contextlib.contextmanager
+def _copy():
+    with tempfile.TemporaryDirectory() as folder:
+        skipped = shutil.ignore_patterns(".*", "build", "dist", "*.egg-info", "__pycache__")
+        yield Path(shutil.copytree(ROOT, Path(folder) / "copy", ignore=skipped))
+
+
+def killer(mutant, last_time):
+    likely = FIRST.get(mutant.file.partition("/")[0], FIRST[""])
+    attempts = [[last_time]] * bool(last_time) + [[f"tests/test_{x}.py" for x in likely], []]
+    with _copy() as copy:
+        (copy / PACKAGE.name / mutant.file).write_text(mutant.source)
+        return next(filter(None, (_first_failure(copy, *tests) for tests in attempts)), "")
+
+
+def main(only=""):
+    chosen = [mutant for mutant in mutants() if re.search(only, mutant.name)]
+    if not chosen:
+        raise SystemExit(f"no mutant's name matches {only!r}")
+    with _copy() as copy:
+        if failed := not only and _first_failure(copy, "--numprocesses=auto"):
+            raise SystemExit(f"{failed} fails with nothing removed")
+    known, survivors = json.loads(KILLERS.read_text()) if KILLERS.exists() else {}, []
+    KILLERS.parent.mkdir(exist_ok=True)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        results = pool.map(killer, chosen, [known.get(mutant.name) for mutant in chosen])
+        for mutant, test in zip(chosen, results, strict=True):
+            print(f"{'killed' if test else 'SURVIVED'}  {mutant.name}\n        {test}", flush=True)
+            survivors += [] if test else [mutant.name]
+            known[mutant.name] = test
+            KILLERS.write_text(json.dumps(known, indent=1))
+    print(f"{len(chosen) - len(survivors)} killed, {len(survivors)} survived", *survivors, sep="\n")
+    return bool(survivors)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

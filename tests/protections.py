@@ -1,0 +1,248 @@
+"""What `make mutants` removes beside the guards that it finds: a name, the code, its replacement.
+
+A replacement leaves an honest run correct, so that only a test of the protection can notice it.
+"""
+
+PROTECTIONS = {
+    "protocols/secure_sum.py": [
+        (
+            "the server's mask is zero",
+            "masked, unmask = await cipher.mask(",
+            "cipher.key.random_mask = lambda: 0; masked, unmask = await cipher.mask(",
+        ),
+        (
+            "the label party's mask is zero",
+            "masked, unmask = await me.sums.mask(",
+            "me.sums.key.random_mask = lambda: 0; masked, unmask = await me.sums.mask(",
+        ),
+        ("the key holder adds no noise", "if noise is not None:", "if False:"),
+    ],
+    "protocols/keys.py": [
+        ("no signature is checked", "    seat.credentials.verify(", "    ("),
+        (
+            "the key holder's signature is not checked",
+            "    _verify(seat, KEY_HOLDER,",
+            "    (seat,",
+        ),
+        ("introductions are not checked", "_verify(seat, name, run, own)", "pass"),
+        ("signatures leave out the job", "[seat.job, run, keys]", "[run, keys]"),
+        ("signatures leave out the run", "[seat.job, run, keys]", "[seat.job, keys]"),
+        ("signatures leave out the keys", "[seat.job, run, keys]", "[seat.job, run]"),
+        ("a party's nonce is fixed", "Nonce(secrets.token_bytes(", "Nonce(bytes("),
+        ("the key holder's nonce is fixed", "theirs, secrets.token_bytes(", "theirs, bytes("),
+    ],
+    "protocols/alignment.py": [
+        (
+            "IDs are not shuffled",
+            "Stream(fresh_key()).permutation(len(ids))",
+            "np.arange(len(ids))",
+        ),
+        ("the shuffle is fixed", "Stream(fresh_key())", "Stream(bytes(32))"),
+        ("the scalar is fixed", "order = fresh_key(),", "order = bytes(32),"),
+    ],
+    "protocols/shuffled.py": [
+        ("margins keep their order", "stream.permutation(rows),", "np.arange(rows),"),
+        ("margins keep their signs", "stream.signs(rows)", "np.ones(rows, np.int64)"),
+        ("the shuffle is fixed", "Shuffle(fresh_key())", "Shuffle(bytes(32))"),
+        ("products get no noise", "secrets.randbits(width)", "0"),
+        ("products get narrow noise", "secrets.randbits(width)", "secrets.randbits(width - 8)"),
+        ("margins are not rounded", "settings.margin_step or 0", "0"),
+    ],
+    "protocols/prediction.py": [
+        ("scores are not rounded", "settings.score_step or 0", "0"),
+        ("exact scores get no warning", "encoding.categorical(table)[:1]", "[]"),
+    ],
+    "protocols/noisy_gram.py": [
+        (
+            "mirrored noise differs",
+            "noise[j, i] = discrete_gaussian(variance)",
+            "discrete_gaussian(variance); noise[j, i] = discrete_gaussian(variance)",
+        ),
+        (
+            "the noise is too small",
+            "2 * FEATURE_BITS\n    return gram_v",
+            "FEATURE_BITS\n    return gram_v",
+        ),
+    ],
+    "protocols/resume.py": [
+        ("a fingerprint can be guessed", "me.seat.credentials.sign(", "("),
+        ("a checkpoint outlives the data", "[me.seat.job, digests]", "[me.seat.job]"),
+        ("a checkpoint outlives the settings", "[me.seat.job, digests]", "[digests]"),
+    ],
+    "protocols/trainers.py": [
+        ("--min-support is ignored", "else me.settings.min_support", "else 0"),
+        ("private columns depend on the data", "0 if holding.public else ", ""),
+        ("a checkpoint outlives its columns", "me.seat.checkpoint.fit_to(sizes.columns)", "pass"),
+    ],
+    "protocols/training.py": [("a thin class gets no warning", "rarer >= least", "True")],
+    "protocols/ledger.py": [("the ledger hides a missing cipher", "not all(protected)", "False")],
+    "crypto/residues.py": [
+        ("masks have 8 bits", "secrets.randbelow(self.plaintext_modulus)", "secrets.randbits(8)"),
+        (
+            "plaintexts share a mask",
+            "[self.random_mask() for _ in range(count)]",
+            "[self.random_mask()] * count",
+        ),
+        (
+            "a mask is not rerandomised",
+            "Residues(flat, layout, trace), unmask",
+            "Residues(flat, layout, Trace.NONE), unmask",
+        ),
+        (
+            "a mask gets short noise",
+            "Residues(flat, layout, trace), unmask",
+            "Residues(flat, layout, Trace.ORIGIN), unmask",
+        ),
+        ("a sum is not rerandomised", "right.trace, Trace.ORIGIN)", "right.trace)"),
+        (
+            "a sum forgets its parts' history",
+            "max(left.trace, right.trace, Trace.ORIGIN)",
+            "Trace.ORIGIN",
+        ),
+        ("weights count as a sum", "max(encrypted.trace, Trace.WEIGHTS)", "Trace.ORIGIN"),
+        ("a product gets short noise", "layout, Trace.MULTIPLIERS)", "layout, Trace.ORIGIN)"),
+        (
+            "what is passed on is not rerandomised",
+            "Residues(flat, layout, Trace.ORIGIN)",
+            "Residues(flat, layout, Trace.NONE)",
+        ),
+        ("nothing is rerandomised", "encrypted.trace != Trace.NONE", "False"),
+        ("encryption has no noise", "os.urandom(count * width)", "bytes(count * width)"),
+        ("noise has 8 bits", "-(-self.noise_bits // 8)", "1"),
+        ("full noise is fixed", "1 + secrets.randbelow(self.n - 1)", "1"),
+    ],
+    "crypto/paillier.py": [
+        (
+            "the key's owner adds no noise",
+            "self.public.random_exponents(count),",
+            "0 * self.public.random_exponents(count),",
+        ),
+        ("noise has a short exponent", "self.n.bit_length() // 2", "64"),
+        ("h is fixed", "(1 + secrets.randbelow(key.n - 1))", "2"),
+    ],
+    "crypto/textbook.py": [("`phe` adds no noise", "raw_encrypt(0)", "raw_encrypt(0, 1)")],
+    "crypto/okamoto_uchiyama.py": [
+        ("masks have no slack", "self.capacity_bits + STATISTICAL_BITS)", "self.capacity_bits)"),
+        ("primes are short", "SHORTEST_PRIME if self.security_bits else 0", "0"),
+        ("noise has a short exponent", "2 * prime_bits + STATISTICAL_BITS", "64"),
+    ],
+    "crypto/bfv.py": [
+        ("the secret key is published", '"save_secret_key": False', '"save_secret_key": True'),
+        ("spare slots get no mask", "_filled(slots, ", "_filled(slots[: span(block)], "),
+        (
+            "spare slots hold copies",
+            "*[0] * (DEGREE - len(values))",
+            "*np.resize(_centred(values, prime), DEGREE - len(values)).tolist()",
+        ),
+        ("masks have 8 bits", "secrets.randbelow(prime)", "secrets.randbits(8)"),
+        ("nothing is rerandomised", "not encrypted.fresh", "False"),
+    ],
+    "crypto/masking.py": [
+        (
+            "parties share no pads",
+            "for key, later in self._pairs:",
+            "for key, later in self._pairs[-1:]:",
+        ),
+        ("pads repeat", "next(self._nonces)", "0"),
+        ("the mask is fixed", "key, layout = fresh_key(),", "key, layout = bytes(32),"),
+        ("a total is not padded anew", "if encrypted.summed:", "if False:"),
+    ],
+    "crypto/blinding.py": [
+        ("IDs may hash to the twist", "gmpy2.jacobi(u * (u * (u + _A) + 1), _P) == 1", "True")
+    ],
+    "crypto/randomness.py": [
+        ("fresh keys are fixed", "os.urandom(KEY_BYTES)", "bytes(KEY_BYTES)"),
+        ("roles share a seed's stream", "{seed}/{purpose}", "{seed}"),
+    ],
+    "crypto/signatures.py": [("signatures have no context", 'b"secure-vfl/signature/"', 'b""')],
+    "crypto/privacy.py": [
+        (
+            "the budget is overspent",
+            "-(-(squared_norm**2) * bottom // top)",
+            "squared_norm**2 * bottom // top // 2",
+        )
+    ],
+    "crypto/scheme.py": [
+        (
+            "a secret key prints itself",
+            'f"<{type(self).__name__}: redacted>"',
+            "str([vars(self), getattr(self, '_primes', 0)])",
+        )
+    ],
+    "net/messages.py": [
+        (
+            "a message prints its fields",
+            'f"<{type(self).__name__}>"',
+            "str(msgspec.structs.astuple(self))",
+        )
+    ],
+    "net/certificates.py": [
+        ("TLS 1.2 is allowed", "TLSVersion.TLSv1_3", "TLSVersion.TLSv1_2"),
+        ("any client is let in", "= ssl.CERT_REQUIRED", "= ssl.CERT_OPTIONAL"),
+        (
+            "any server is trusted",
+            "= ssl.CERT_REQUIRED",
+            "= ssl.CERT_REQUIRED if server else ssl.CERT_NONE",
+        ),
+        ("a certificate can vouch for others", "ca=False", "ca=True"),
+    ],
+    "federation/handshake.py": [
+        ("certificates are not compared", "= federation.certified", "= None"),
+        ("tasks are not compared", '--predict)"] = task', '--predict)"] = None'),
+        ("rosters are not compared", " | msgspec.to_builtins(federation.roster)", ""),
+        (
+            "unset settings are not compared",
+            "dict.fromkeys(federation.settings.__struct_encode_fields__)",
+            "{}",
+        ),
+    ],
+    "federation/connections.py": [
+        ("a role may connect twice", "if role not in seated:", "if True:"),
+        ("a party's error is passed on", "told = serving and ", "told = "),
+    ],
+    "federation/folders.py": [
+        ("private keys are readable", "if path.name == KEY]", "if False]"),
+        (
+            "a party trusts any listed role as its server",
+            " if (name == SERVER) != (role.name == SERVER)]",
+            "]",
+        ),
+    ],
+    "federation/record.py": [
+        ("the job's digest leaves out certificates", "job.roster, certificates]", "job.roster]"),
+        ("the job's digest leaves out settings", "[job.settings, job.roster,", "[job.roster,"),
+        (
+            "a record holds the whole summary",
+            "for key in _FROM_THE_SUMMARY if",
+            "for key in result if",
+        ),
+    ],
+    "parties/encoding.py": [
+        ("rare numbers are kept", "counts.sum() - counts.max() >= least", "True"),
+        ("rare levels are kept", "min(counts[level], counts[self.common]) < least", "False"),
+        ("a rare common level is kept", "min(counts[level], counts[self.common])", "counts[level]"),
+        ("sibling flags are kept", "if encoder.column not in gone", "if True"),
+        ("private values are not clipped", "if self.clipped else values", "if False else values"),
+    ],
+    "parties/labels.py": [
+        ("a private label is not clipped", "if self.clipped else", "if False else")
+    ],
+    "parties/storage.py": [
+        ("private files are readable", "0o600 if path in private", "0o666 if path in private"),
+        ("text may run as a formula", "if formula and", "if False and"),
+    ],
+    "report/templates.py": [("text may run as markup", "autoescape=True", "autoescape=False")],
+    "cli/terminal.py": [("text may steer the terminal", "if c.isprintable()", "if True")],
+    "settings.py": [
+        ("a seed fixes a real draw", "None if self.networked else ", ""),
+        (
+            "the key holder may have an ally",
+            "not (allies := self.allies(KEY_HOLDER))",
+            "[allies := []]",
+        ),
+        ("a short key needs no flag", "short and self.insecure_short_key", "short"),
+        ("a private job may score rows", "self.sampler == UNIFORM,", "True,"),
+        ("a private job may run rounds", 'self.protocol == "gram",', "True,"),
+        ("a private job needs no schema", "self.schema is not None,", "True,"),
+    ],
+}
