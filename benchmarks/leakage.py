@@ -1,0 +1,136 @@
+"""What the audit finds on real data, with and without each remedy. It needs no cipher.
+
+Usage: python benchmarks/leakage.py [NAME ...] --data DIR
+"""
+
+import argparse
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from secure_vfl.audit import attacks
+from secure_vfl.audit.recording import record
+from secure_vfl.bench.sources import Source, load
+from secure_vfl.settings import Job, Roster, Settings
+
+SEEDS, TRIES, STEPS = range(5), 10, (0, 0.0625, 0.25)
+TEXTS = [
+    "job",
+    "marital",
+    "education",
+    "default",
+    "housing",
+    "loan",
+    "contact",
+    "month",
+    "poutcome",
+]
+FOLDER = Path()
+
+
+@cache
+def whole(name):
+    source = Source.from_catalogue(name, FOLDER)
+    return source.model, load(source).table
+
+
+def recorded(name, own, partners=None, rows=None, **options):
+    """The first party has the label and the columns `own`. By default the other has the rest."""
+    model, table = whole(name)
+    table = table.take(np.arange(rows or len(table)))
+    partners = partners or [column for column in table.columns if column not in own]
+    tables = {
+        "a": replace(table, columns={column: table.columns[column] for column in own}),
+        "b": replace(
+            table, columns={column: table.columns[column] for column in partners}, labels=None
+        ),
+    }
+    settings = Settings.parse({"model": model, "scheme": "insecure-plain", **options})
+    return record(
+        Job(settings=settings, roster=Roster(parties=("a", "b"), label_party="a")), tables
+    )
+
+
+def first_half(name):
+    columns = list(whole(name)[1].columns)
+    return columns[: len(columns) // 2]
+
+
+def figures(seen, *chosen):
+    found = [finding for attack in chosen for finding in attack(seen)]
+    values = {f"{x.role}: {x.metric}": x.value for x in found}
+    return values | {"baseline": found[0].baseline, **seen.run.parties["a"].test}
+
+
+def medians(runs):
+    runs = list(runs)
+    return {name: round(float(np.median([run[name] for run in runs])), 4) for name in runs[0]}
+
+
+def scores():
+    """Bank marketing: the partner has all nine columns of text."""
+    own = [column for column in whole("bank")[1].columns if column not in TEXTS]
+    for step in STEPS:
+        runs = (recorded("bank", own, score_step=step, seed=seed) for seed in SEEDS)
+        yield step, medians(figures(seen, attacks.records_from_scores) for seen in runs)
+
+
+def margins():
+    """Bank marketing with only its columns of text."""
+    for step in STEPS:
+        runs = [
+            recorded("bank", TEXTS[:4], TEXTS[4:], margin_step=step, seed=seed) for seed in SEEDS
+        ]
+        yield (
+            step,
+            medians(figures(x, attacks.records_from_margins, attacks.rows_linked) for x in runs),
+        )
+
+
+def retraining():
+    """Credit default, growing by one row at a time."""
+    own, rows = first_half("credit-default"), len(whole("credit-default")[1])
+    for setting, options in {
+        "all rows": {"coreset": "none", "test_fraction": 0, "max_rounds": 1},
+        "all rows, gradient": {"coreset": "none", "test_fraction": 0, "protocol": "gradient"},
+        "a fresh coreset": {"test_fraction": 0, "max_rounds": 1},
+    }.items():
+        runs = [
+            recorded("credit-default", own, rows=rows - k, **options) for k in range(TRIES, -1, -1)
+        ]
+        yield setting, next(attacks.records_from_retraining(runs)).value
+
+
+def ridge():
+    """CASP, with a label party that has no other column, or half of them."""
+    for own, sampler in [([], None), (first_half("casp"), None), ([], "uniform")]:
+        runs = (recorded("casp", own, sampler=sampler, seed=seed) for seed in SEEDS)
+        chosen = attacks.labels_from_weights, attacks.as_host
+        yield (
+            f"{len(own)} columns, {sampler or 'default'}",
+            medians(figures(x, *chosen) for x in runs),
+        )
+
+
+def records():
+    """NSL-KDD at m = 500: each draw's records decoded from one column, and by differencing."""
+    for protocol in ("gram", "gradient"):
+        for least in (0, 5):
+            options = {"protocol": protocol, "min_support": least, "coreset": 500, "penalty": "l2"}
+            runs = (recorded("nsl-kdd", first_half("nsl-kdd"), seed=x, **options) for x in SEEDS)
+            found = [[x.value for x in attacks.records_from_gram(seen)][:2] for seen in runs]
+            yield f"{protocol}, --min-support {least}", found
+
+
+if __name__ == "__main__":
+    measures = {own.__name__: own for own in (scores, margins, retraining, ridge, records)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help=", ".join(measures))
+    parser.add_argument("--data", type=Path, default=FOLDER, help="holds the data sets")
+    arguments = parser.parse_args()
+    FOLDER = arguments.data
+    for name in arguments.names or measures:
+        for setting, result in (measures.get(name) or parser.error(f"no measure {name}"))():
+            print(name, setting, result, flush=True)
