@@ -22,7 +22,7 @@ lint: .venv/installed-dev
 docs: .venv/installed-dev
 	$(BIN)/python tests/leak_tables.py
 
-# Removes each protection in turn, and fails if the tests stay green. ONLY=TEXT picks some by name.
+# Removes each protection in turn, and fails if the tests stay green. ONLY=PATTERN picks by name.
 mutants: .venv/installed-dev
 	$(BIN)/python tests/mutants.py "$(ONLY)"
 

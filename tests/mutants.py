@@ -16,6 +16,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -33,13 +34,13 @@ GUARDED = (
 UNGUARDED = "conformance.py", "registry.py"  # They protect no data.
 CHECKS = re.compile(r"require|check_(range|capacity|columns|classes)")
 FIRST = {  # Only to save time: a survivor faces all the tests.
-    "protocols": ["guards", "hiding", "views", "audit"],
-    "crypto": ["malformed", "hiding", "packing", "paillier"],
+    "protocols": ["guards", "hiding", "views", "alignment", "support", "steps", "privacy"],
+    "crypto": ["malformed", "hiding", "packing", "alignment", "paillier", "schemes"],
     "net": ["folders", "views", "network"],
     "federation": ["folders", "network"],
     "": ["support", "steps", "disclosures", "privacy", "cli"],
 }
-SECONDS = 900
+SLOW, SECONDS = "five_processes or a_fault_is_named or real_key_sizes", 90
 
 
 class Mutant(NamedTuple):
@@ -66,6 +67,7 @@ def _reasons(condition, refuses=True):
 
 
 def _guards(file, source):
+    seen = Counter()
     for node in ast.walk(ast.parse(source)):
         changes = []
         match node:
@@ -77,6 +79,8 @@ def _guards(file, source):
                 changes = reasons
         for part, text in changes:
             name = f"{file}: without `{ast.unparse(part)[:110]}`"
+            seen[name] += 1
+            name += f" ({seen[name]})" * (seen[name] > 1)
             yield Mutant(name, file, _replaced(source, part, str(text)))
 
 
@@ -92,29 +96,30 @@ def mutants():
             yield Mutant(f"{file}: {name}", file, source.replace(old, new))
 
 
-def _first_failure(copy, *tests):
-    """A test's name, or nothing if all pass."""
-    # That one test only checks this list against the source, and so would fail on any mutant.
-    command = [sys.executable, "-m", "pytest", "-x", "--tb=no", "--ignore=tests/test_mutants.py"]
-    variables = os.environ | {"PYTHONPATH": str(copy), "OPENBLAS_NUM_THREADS": "1", "COLUMNS": "1"}
-    with subprocess.Popen(
-        [*command, f"--basetemp={copy / 'scratch'}", *tests],
-        cwd=copy,
-        env=variables,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        start_new_session=True,
-    ) as pytest:
-        try:
-            output = pytest.communicate(timeout=SECONDS)[0]
-        except subprocess.TimeoutExpired:
-            return ""  # A hang shows no test that knows of the protection.
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(pytest.pid, signal.SIGKILL)  # With whatever roles it started.
-    failed = re.search(r"^FAILED (.+)$", output, re.MULTILINE)
-    return failed[1] if failed else ""
+def _first_failure(copy, *arguments):
+    """A test's name, or nothing if all pass. Without a guard, a test may also wait for ever."""
+    command = [sys.executable, "-m", "pytest", "-x", "--tb=no", f"--basetemp={copy / 'scratch'}"]
+    command += ["-o", f"faulthandler_timeout={SECONDS}", "-o", "faulthandler_exit_on_timeout=true"]
+    command += ["--ignore=tests/test_mutants.py"]  # It compares the source with the list.
+    variables = {"PYTHONPATH": str(copy), "OPENBLAS_NUM_THREADS": "1", "CI": "", "COLUMNS": "1"}
+    with (copy / "output").open("w+") as log:
+        pytest = subprocess.Popen(
+            [*command, *arguments],
+            cwd=copy,
+            env=os.environ | variables,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+        pytest.wait()
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(pytest.pid, signal.SIGKILL)  # Whatever roles it left running.
+        log.seek(0)
+        output = log.read()
+    if failed := re.search(r"^FAILED (.+)$", output, re.MULTILINE):
+        return failed[1]
+    hung = re.search(r'Timeout \(.*?(tests/\w+\.py)", line \d+ in (test_\w+)', output, re.DOTALL)
+    return f"{hung[1]}::{hung[2]}" if hung else ""
 
 
 @contextlib.contextmanager
@@ -126,7 +131,8 @@ def _copy():
 
 def killer(mutant, last_time):
     likely = FIRST.get(mutant.file.partition("/")[0], FIRST[""])
-    attempts = [[last_time]] * bool(last_time) + [[f"tests/test_{x}.py" for x in likely], []]
+    quick = ["-k", f"not ({SLOW})", *(f"tests/test_{name}.py" for name in likely)]
+    attempts = [[last_time]] * bool(last_time) + [quick, []]
     with _copy() as copy:
         (copy / PACKAGE.name / mutant.file).write_text(mutant.source)
         return next(filter(None, (_first_failure(copy, *tests) for tests in attempts)), "")

@@ -46,12 +46,15 @@ PROTECTIONS = {
         ("the shuffle is fixed", "Shuffle(fresh_key())", "Shuffle(bytes(32))"),
         ("products get no noise", "secrets.randbits(width)", "0"),
         ("products get narrow noise", "secrets.randbits(width)", "secrets.randbits(width - 8)"),
-        ("margins are not rounded", "settings.margin_step or 0", "0"),
+        ("margins are not rounded", "MARGIN_BITS, step)", "MARGIN_BITS)"),
+        ("a fine step counts as a remedy", "< COARSE_STEP", "== 0"),
     ],
     "protocols/prediction.py": [
-        ("scores are not rounded", "settings.score_step or 0", "0"),
+        ("scores are not rounded", "MARGIN_BITS, settings.score_step or 0", "MARGIN_BITS"),
+        ("a fine step counts as a remedy", "< COARSE_STEP", "== 0"),
         ("exact scores get no warning", "encoding.categorical(table)[:1]", "[]"),
     ],
+    "protocols/two_stage.py": [("the pilot's margins are not rounded", "_BITS, step)", "_BITS)")],
     "protocols/noisy_gram.py": [
         (
             "mirrored noise differs",

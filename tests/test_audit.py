@@ -97,10 +97,12 @@ def test_exact_scores_give_categorical_records_away_and_rounded_ones_do_not():
         gains(attacks.records_from_scores, seen) for seen in (exact, coarse)
     )
     assert decoded > 0.95
-    assert blurred < 0.02 < still < guessed
+    assert blurred < 0.05 < still < 0.25 < guessed
+    fine = recorded(x, y, [range(2), range(2, 16)], test_fraction=0.4, score_step=1e-4)
+    assert gains(attacks.records_from_scores, fine)[0] > 0.8
     aucs = [seen.run.parties["party1"].test["auc"] for seen in (exact, coarse)]
     assert 0 < abs(aucs[0] - aucs[1]) < 0.001
-    for seen, least, most in [(exact, 0.95, 1), (coarse, 0, 0.02)]:
+    for seen, least, most in [(exact, 0.95, 1), (coarse, 0.02, 0.25)]:
         (found,) = [x for x in attacks.as_host(seen) if x.metric == "records_from_the_model"]
         assert least <= found.value <= most
 
@@ -108,9 +110,9 @@ def test_exact_scores_give_categorical_records_away_and_rounded_ones_do_not():
 def test_each_way_of_decoding_scores_works_alone(rng):
     x, _ = categories()
     scores, exam = (x @ rng.normal(size=16) * 2**32).round() / 2**32, Exam(x)
-    assert exam.by_linear_map(lattice.coordinates(scores, 32, signed=True)) > 0.9
-    assert exam.by_search(scores, 2**-29) == 1
-    assert exam.by_search(rng.permutation(scores), 2**-29) == 0
+    assert exam.by_linear_map(lattice.coordinates(scores, 2**-32, signed=True)) > 0.9
+    assert exam.by_search(scores, 2**-29) == (1, 1)
+    assert exam.by_search(rng.permutation(scores), 2**-29) == (0, 0)
 
 
 def test_scores_give_away_a_lone_column_of_numbers_but_not_several(noise):
@@ -126,25 +128,34 @@ def test_exact_margins_give_the_key_holder_a_categorical_table_and_rounded_ones_
     exact, coarse = (recorded(x, y, margin_step=step) for step in (0, 0.0625))
     assert gains(attacks.records_from_margins, exact)[0] > 0.8
     assert gains(attacks.records_from_margins, coarse)[0] < 0.02
+    assert gains(attacks.records_from_margins, recorded(x, y, margin_step=1e-6))[0] > 0.8
 
 
-def test_the_pilots_sums_fingerprint_categorical_records_whatever_the_score_step(noise):
-    options = {"sampler": "two-stage", "coreset": 600, "score_step": 1}
-    assert gains(attacks.records_from_the_pilot, recorded(*categories(), 2, **options))[0] > 0.8
-    assert gains(attacks.records_from_the_pilot, recorded(*noise, 2, **options)) == [0]
+def test_the_pilots_sums_show_categorical_records_and_a_score_step_hides_some(noise):
+    def gain(data, **options):
+        seen = recorded(
+            *data,
+            [range(2), range(2, data[0].shape[1])],
+            sampler="two-stage",
+            coreset=600,
+            **options,
+        )
+        return gains(attacks.records_from_the_pilot, seen)[0]
+
+    assert (
+        gain(categories()) > 0.6 > 0.5 > gain(categories(), score_step=0.0625) > 0.05 > gain(noise)
+    )
 
 
-@pytest.mark.parametrize(("sampler", "leak"), [(None, 1), ("two-stage", 1), ("uniform", 0)])
-def test_ridges_scores_show_the_size_of_each_sampled_label(sampler, leak):
-    x, y = synthetic("ridge", rows=2000)
-    options = {"model": "ridge", "coreset": 600, "sampler": sampler}
-    seen = recorded(x, y, [[], range(6)], **options)
-    found = {
-        (x.role, x.metric): x for x in (*attacks.labels_from_weights(seen), *attacks.as_host(seen))
-    }
-    rank, exact = (found["party2 + server", x] for x in ("label_rank", "labels_up_to_sign"))
-    assert (rank.value, exact.value) == pytest.approx((1, 1) if leak else (0, exact.baseline))
-    assert (found["server", "label_rank"].value > 0.4) == leak
+@pytest.mark.parametrize("sampler", [None, "sqrt-leverage", "two-stage", "uniform"])
+def test_ridges_scores_show_the_size_of_each_sampled_label(sampler):
+    seen = recorded(
+        *synthetic("ridge", rows=2000), [[], range(6)], model="ridge", coreset=600, sampler=sampler
+    )
+    findings = *attacks.labels_from_weights(seen), *attacks.as_host(seen)
+    found = {(x.role, x.metric): x.value for x in findings if x.metric.startswith("label")}
+    assert (found.pop(("server", "label_rank")) > 0.4) == (sampler != "uniform")
+    assert list(found.values()) == pytest.approx([1, 1] * (sampler != "uniform"))
 
 
 def test_two_nearly_equal_flags_give_a_record_away_despite_min_support(rng):
@@ -292,6 +303,14 @@ def test_the_command_reports_findings_as_lower_bounds(cli, model):
     assert "lower bounds" in cli.ok(*audit(model))
 
 
+@pytest.mark.parametrize(
+    "options",
+    [["--lambda", 1e9], ["--max-rounds", 1, "--protocol", "gradient"], ["--test-fraction", 0.997]],
+)
+def test_a_job_that_leaves_little_to_attack_is_audited_too(cli, options):
+    assert len(cli.json(*audit(), *options)["findings"]) > 20
+
+
 def test_a_model_with_no_test_rows_is_audited_as_if_in_use(cli):
     findings = cli.json(*audit("ridge"), "--test-fraction", 0, "--score-step", 0.5)["findings"]
     (found,) = [x for x in findings if x["metric"] == "records_from_scores"]
@@ -308,7 +327,7 @@ def test_the_audit_follows_the_operators(cli):
         return {(x["role"], x["metric"]): x["value"] for x in findings if x["scenario"] == "as run"}
 
     label_host, partner_host = as_run("server=clinic"), as_run("server=insurer")
-    assert ("clinic + server", "records_from_the_model") in label_host
+    assert ("clinic + server", "correlation") in label_host
     assert ("server", "auc") in partner_host.keys() - label_host.keys()
     assert ("insurer + server", "auc") in partner_host
     assert partner_host["insurer + server", "share_exact"] == 0

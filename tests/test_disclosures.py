@@ -45,7 +45,8 @@ def test_every_remedy_names_real_options():
 
 
 def test_the_audit_measures_just_what_the_ledger_names(cli):
-    jobs = [*LOGISTIC, "--coreset", 150], [*RIDGE, "--coreset", 150]
+    codes = [f"--drop={x}" for x in ("log_incentive", "log_expense_cap", "physical_limitation")]
+    jobs = [*LOGISTIC, "--coreset", 150, *codes], [*RIDGE, "--coreset", 150, "--sampler=two-stage"]
     measured = {x["metric"] for job in jobs for x in cli.json("audit", *job)["findings"]}
     assert measured == {metric for leak in LEAKS.values() for metric in leak.metrics}
 
@@ -62,11 +63,17 @@ def disclosed(cli, *job):
     ("job", "name", "who", "remedy"),
     [
         (LOGISTIC, "exact-scores", ["clinic"], ["--score-step", 0.0625]),
-        (LOGISTIC, "exact-margins", ["key-holder"], ["--margin-step", 0.0625]),
+        ([*LOGISTIC, "--score-step", 0.06], "exact-scores", ["clinic"], ["--score-step", 1]),
+        (
+            [*LOGISTIC, "--margin-step", 0.06],
+            "exact-margins",
+            ["key-holder"],
+            ["--margin-step", 0.0625],
+        ),
         (LOGISTIC, "margins", ["key-holder"], ["--protocol", "gram"]),
         ([*LOGISTIC, "--min-support", 1], "lone-records", ["server"], ["--min-support", 2]),
         (RIDGE, "ridge-weights", ["server"], ["--sampler", "uniform"]),
-        (RIDGE, "rows-identified", ["server"], ["--coreset", "none"]),
+        (RIDGE, "rows-identified", ["server"], ["--sampler", "uniform"]),
         (
             [*RIDGE, "--operator=server=survey"],
             "ridge-labels",
@@ -90,10 +97,8 @@ def disclosed(cli, *job):
 def test_the_option_that_an_entry_names_removes_it(cli, job, name, who, remedy):
     assert disclosed(cli, *job)[name] == who
     assert name not in disclosed(cli, *job, *remedy)
-    assert (
-        any(str(word).partition("=")[0] in LEAKS[name].remedy for word in remedy[:2])
-        or name == "rows-identified"
-    )
+    named = [str(word).partition("=")[0] for word in remedy if str(word).startswith("--")]
+    assert any(option in LEAKS[name].remedy for option in named)
 
 
 def test_an_estimators_ledger_covers_prediction():

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from federations import EXAMPLE_FILES, JOBS, PLAIN, flags, synthetic, train
+from federations import EXAMPLE_FILES, JOBS, PLAIN, SHORT_KEY, federation, flags, synthetic, train
 
+from secure_vfl.audit.recording import record
+from secure_vfl.audit.wire import openings_unmasked
 from secure_vfl.crypto import conformance
 from secure_vfl.crypto.bigint.ring import flatten
 from secure_vfl.crypto.okamoto_uchiyama import OkamotoUchiyama
@@ -100,6 +102,27 @@ def test_the_kit_catches_copies_in_the_spare_slots_of_a_plug_in():
     scheme = type("Broken", (Paillier,), {"public_type": Repeating, "secret_type": Terse})(512)
     with pytest.raises(AssertionError, match="a party's mask leaves bits"):
         conformance.masks_hide_every_slot(Rehearsal(scheme))
+
+
+def test_the_kit_says_so_if_it_cannot_read_the_spare_slots():
+    class Strict(PaillierKey):
+        def load(self, data, layout):
+            if layout == (1, self.slots(40), 40):
+                raise ProtocolError("the vector is shorter than that")
+            return super().load(data, layout)
+
+    class Released(PaillierSecret):
+        every_slot = SecretKey.every_slot
+
+    scheme = type("Opaque", (Paillier,), {"public_type": Strict, "secret_type": Released})(512)
+    with pytest.warns(UserWarning, match="NOT CHECKED: .* define `every_slot`"):
+        check_scheme(scheme)
+
+
+def test_the_audit_reads_a_plug_in_whose_masked_values_fit_no_float(monkeypatch):
+    monkeypatch.setattr(PaillierSecret, "every_slot", lambda *_: np.array([1 << 2000], object))
+    job = federation(*synthetic("ridge", rows=20), model="ridge", **SHORT_KEY)
+    assert next(openings_unmasked(record(*job, readable=True))).value == 0
 
 
 def test_the_kit_catches_a_sum_that_shows_its_parts():

@@ -39,6 +39,7 @@ def test_a_model_keeps_its_step_and_predict_may_name_another(cli):
     assert exact["test"]["log_loss"] != coarse["test"]["log_loss"]
     assert [warning.split()[0] for warning in exact["warnings"]] == ["insurer", "survey"]
     assert coarse["warnings"] == []
+    assert cli.json(*TRAIN, "--score-step", 0.01)["warnings"] == exact["warnings"]
     (fine, warned), (rounded, unwarned) = log_odds(cli, "a"), log_odds(cli, "b")
     assert (warned, unwarned) == (exact["warnings"], [])
     assert np.allclose(rounded * 4, np.rint(rounded * 4))

@@ -74,7 +74,8 @@ def _decodes_a_new_row(earlier: Recording, later: Recording) -> bool:
     if before is None or after is None or before.shape != after.shape or not len(new):
         return False
     truth = np.hstack([earlier.block(x, later.tables[x].take(new)) for x in later.job.roster.order])
-    return bool(records.recovered(matrices.added_row(before, after, len(earlier.sample)), truth))
+    candidates = matrices.added_row(before, after, len(earlier.sample))
+    return bool(records.recovered(candidates, truth, within=0.05))  # All rows' rounding adds up.
 
 
 def records_from_retraining(runs: Sequence[Recording]) -> Iterator[Finding]:

@@ -5,12 +5,14 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from secure_vfl.arrays import Floats
 
 KNOWN_SHARE, MOST_MARKED = 0.2, 2_000
-MOST_SORTED, MOST_TRIED = 1 << 20, 1 << 11
+MOST_SORTED, MOST_TRIED, MOST_WEIGHED = 1 << 20, 1 << 11, 16
+EXACT = 2.0**-28  # Sums this close are one, as when two levels have the same coefficient.
 
 
 class Exam:
@@ -55,11 +57,15 @@ class Exam:
             weights = np.maximum(np.abs(x @ linear - y).sum(axis=1, keepdims=True), 1e-3) ** -0.5
         return self.mark(coordinates[self.marked] @ linear)
 
-    def by_search(self, scores: Floats, slack: float) -> float:
-        """The known rows give the coefficients. Each score is then a sum of known terms."""
+    def by_search(self, scores: Floats, slack: float) -> tuple[float, float]:
+        """The known rows give the coefficients. Each score is then a sum of known terms.
+
+        The first share counts only scores that leave no choice, and the second all best guesses.
+        """
         design = np.column_stack([self.examples, np.ones(len(self.known))])
         q = np.linalg.lstsq(design, scores[self.known])[0]
-        return self.mark(search(scores[self.marked] - q[-1], self.examples, q[:-1], slack))
+        found, sure = search(scores[self.marked] - q[-1], self.examples, q[:-1], slack)
+        return self.mark(np.where(sure[:, None], found, np.nan)), self.mark(found)
 
 
 class _Levels(NamedTuple):
@@ -94,26 +100,37 @@ def _all_sums(terms: list[Floats]) -> Floats:
     return sums
 
 
-def search(scores: Floats, examples: Floats, q: Floats, slack: float) -> Floats:
-    """For each score, the likeliest combination of the examples' levels that has it, or NaN.
+def search(
+    scores: Floats, examples: Floats, q: Floats, slack: float
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """For each score, the likeliest combination of the examples' levels that has it, or NaN; and
+    whether no other sum is within `slack` of it.
 
     It meets in the middle: the sums of some columns are sorted, and those of the rest are tried.
     """
-    groups, found = _levels(examples), np.full((len(scores), len(q)), np.nan)
+    distinct, places = np.unique(scores, return_inverse=True)
+    found, sure = np.full((len(distinct), len(q)), np.nan), np.zeros(len(distinct), bool)
+    groups = _levels(examples)
     sizes = [len(own.values) for own in groups]
     cut = sum(math.prod(sizes[: k + 1]) <= MOST_SORTED for k in range(len(sizes)))
-    if math.prod(sizes[cut:]) > MOST_TRIED:
-        return found
+    if not groups or math.prod(sizes[cut:]) > MOST_TRIED:
+        return found[places], sure[places]
     terms, shares = [x.values @ q[x.columns] for x in groups], [x.log_shares for x in groups]
     sums, tried = _all_sums(terms[:cut]), _all_sums(terms[cut:])
-    likely, likely_tried = _all_sums(shares[:cut]), _all_sums(shares[cut:])
-    sums = sums[order := np.argsort(sums)]
-    for row, score in enumerate(scores):
+    order = np.argsort(sums)
+    sums, likely, likely_tried = (
+        sums[order],
+        _all_sums(shares[:cut])[order],
+        _all_sums(shares[cut:]),
+    )
+    for row, score in enumerate(distinct):
         low, high = (np.searchsorted(sums, score - tried + edge) for edge in (-slack, slack))
-        matches = [(order[low[b] : high[b]], b) for b in np.flatnonzero(low < high)]
-        pairs = [(several[likely[several].argmax()], b) for several, b in matches]
-        if pairs:
-            a, b = max(pairs, key=lambda pair: likely[pair[0]] + likely_tried[pair[1]])
-            picks = np.unravel_index(a * len(tried) + b, sizes)
-            found[row] = np.concatenate([x.values[k] for x, k in zip(groups, picks, strict=True)])
-    return found
+        if not len(hits := np.flatnonzero(low < high)):
+            continue
+        sure[row] = np.ptp(sums[[low[hits], high[hits] - 1]] + tried[hits]) <= 2 * EXACT
+        hits = hits[np.argsort(-likely_tried[hits])[:MOST_WEIGHED]]
+        pairs = [(low[b] + likely[low[b] : high[b]].argmax(), b) for b in hits]
+        a, b = max(pairs, key=lambda pair: likely[pair[0]] + likely_tried[pair[1]])
+        picks = np.unravel_index(order[a] * len(tried) + b, sizes)
+        found[row] = np.concatenate([x.values[k] for x, k in zip(groups, picks, strict=True)])
+    return found[places], sure[places]

@@ -20,10 +20,13 @@ from secure_vfl.audit.guesses import Exam, search
 from secure_vfl.audit.labels import unaided_auc
 from secure_vfl.audit.recording import Recording
 from secure_vfl.coresets.samplers import TWO_STAGE
+from secure_vfl.parties.encoding import FEW_VALUES
 from secure_vfl.protocols.coreset import SampleScores, Total
+from secure_vfl.protocols.prediction import margin_sum
 from secure_vfl.settings import SERVER
 
 FINGERPRINTS = "a partner's exact scores, which fingerprint records"
+_POWER_TO_LEVERAGE = {"ridge-leverage": 1, "leverage": 1, TWO_STAGE: 1, "sqrt-leverage": 2}
 
 
 def _others_scores(seen: Recording, side: list[str]) -> Floats | None:
@@ -61,19 +64,25 @@ def _estimates(seen: Recording, side: list[str], wanted: list[int]) -> Floats | 
 
 
 def _label_sizes(seen: Recording, side: list[str], me: str) -> Iterator[Finding]:
-    """A label party with no other column scores a row (t² + 2)/n, for its standardised label t."""
-    truth, rows = seen.label_sizes[seen.first_sample], len(seen.labels)
-    unaided = float(np.bincount(np.rint(truth / 0.02).astype(int)).max() / len(truth))
-    rank, exact = 0.0, unaided
-    if (rest := _others_scores(seen, side)) is not None:
-        if seen.job.settings.sampler == TWO_STAGE:
-            rest = (2 * rest - 1 / rows) * seen.views[side[0]].received(Total)[0].score
-        guess = np.sqrt(np.maximum(rows * rest - 2, 0))
-        rank, exact = rank_correlation(rest, truth), float((np.abs(guess - truth) < 0.01).mean())
+    """With no other column, a row's leverage is (t² + 1)/n, for its standardised label t."""
+    truth, rows, sampler = (
+        seen.label_sizes[seen.first_sample],
+        len(seen.labels),
+        seen.job.settings.sampler,
+    )
+    if (rest := _others_scores(seen, side)) is None:
+        return
     target = "how far the drawn rows' labels are from the mean, from the others' scores"
-    yield Finding(me, target, "label_rank", rank, 0)
-    target = "those labels exactly, up to their sign"
-    yield Finding(me, target, "labels_up_to_sign", max(exact, unaided), unaided)
+    yield Finding(me, target, "label_rank", rank_correlation(rest, truth), 0)
+    if sampler == TWO_STAGE:
+        rest = (2 * rest - 1 / rows) * seen.views[side[0]].received(Total)[0].score
+    if power := _POWER_TO_LEVERAGE.get(sampler):
+        guess = np.sqrt(np.maximum(rows * (rest - 1 / rows) ** power - 1, 0))
+        unaided = float(np.bincount(np.rint(truth / 0.02).astype(int)).max() / len(truth))
+        exact = max(float((np.abs(guess - truth) < 0.01).mean()), unaided)
+        yield Finding(
+            me, "those labels exactly, up to their sign", "labels_up_to_sign", exact, unaided
+        )
 
 
 def _by_a_partner(seen: Recording, side: list[str]) -> Iterator[Finding]:
@@ -87,17 +96,18 @@ def _by_a_partner(seen: Recording, side: list[str]) -> Iterator[Finding]:
 
 
 def _records_from_the_model(seen: Recording, me: str) -> Iterator[Finding]:
-    """The Gram matrix shows the levels of two-valued columns, so no record need be known."""
-    if not (rows := scores.tested(seen)):
-        return
+    """It is granted each column's levels and their shares, as from a code book, but no record."""
     levels = np.hstack([seen.blocks[name] for name in seen.partners])
-    exam = Exam(np.hstack([seen.block(name, rows.tables[name]) for name in seen.partners]))
-    value = unaided = exam.unaided()
-    if all(len(np.unique(column)) <= 2 for column in levels.T):
+    if (rows := scores.tested(seen)) and all(len(np.unique(x)) <= FEW_VALUES for x in levels.T):
+        exam = Exam(np.hstack([seen.block(name, rows.tables[name]) for name in seen.partners]))
         q = seen.run.server.fit.coefficients[_places(seen, seen.partners)]
-        value = max(value, exam.mark(search(rows.rest[exam.marked], levels, q, scores.SLACK)))
-    target = "the partners' whole records, from scores and their coefficients"
-    yield Finding(me, target, "records_from_the_model", value, unaided)
+        slack = scores.slack(margin_sum(seen.job.settings, 0), len(seen.partners))
+        value, unaided = (
+            exam.mark(search(rows.rest[exam.marked], levels, q, slack)[0]),
+            exam.unaided(),
+        )
+        target = "the partners' whole records, from scores, coefficients and the columns' levels"
+        yield Finding(me, target, "records_from_the_model", max(value, unaided), unaided)
 
 
 def _by_the_label_party(seen: Recording) -> Iterator[Finding]:

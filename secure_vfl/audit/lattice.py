@@ -82,9 +82,9 @@ def _walk(nodes: Floats, gaps: Floats, moves: Rows, mirrored: bool) -> dict[int,
     return placed
 
 
-def coordinates(scores: Floats, fraction_bits: int, signed: bool) -> Floats:
-    """A row for each score, which is NaN if the walk did not reach it."""
-    scores = np.rint(np.ldexp(scores if signed else np.abs(scores), fraction_bits))
+def coordinates(scores: Floats, unit: float, signed: bool) -> Floats:
+    """A row for each score, or NaN if the walk did not reach it. `unit` is their last place."""
+    scores = np.rint((scores if signed else np.abs(scores)) / unit)
     gaps, nodes = _common_gaps(_distinct(scores, MOST_COMPARED)), _distinct(scores, MOST_WALKED)
     moves, nodes = _moves(gaps), nodes if signed else np.r_[-nodes[::-1], nodes]
     placed = _walk(nodes, np.r_[gaps, -gaps], np.r_[moves, -moves], mirrored=not signed)

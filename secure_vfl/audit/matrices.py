@@ -9,7 +9,7 @@ from secure_vfl.arrays import Floats
 from secure_vfl.audit.records import ONE
 
 SHORTEST_STEP = 1e-9  # As a share of the longest. Along a shorter one, the change is rounding.
-CORE_COLUMNS, STARTS = 8, 12
+CORE_COLUMNS, STARTS = 12, 8
 
 
 def _completed(partial: Floats, free: Floats, known: dict[tuple[int, int], float]) -> Floats:

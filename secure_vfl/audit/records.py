@@ -115,10 +115,10 @@ class Decoder:
             yield from [(a, b, int(rows[0]))] if len(rows) == 1 else []
 
 
-def recovered(candidates: Iterator[Floats], truth: Floats) -> set[int]:
-    """The rows that a candidate matches in every standardised column, to within 0.01."""
+def recovered(candidates: Iterator[Floats], truth: Floats, within: float = 0.01) -> set[int]:
+    """The rows that a candidate matches in every standardised column."""
     found = set()
     for record in candidates:
         errors = np.abs(truth - record).max(axis=1)
-        found |= {int(errors.argmin())} if errors.min() < 0.01 else set()
+        found |= {int(errors.argmin())} if errors.min() < within else set()
     return found

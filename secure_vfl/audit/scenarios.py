@@ -18,6 +18,7 @@ from secure_vfl.parties.table import Table
 from secure_vfl.settings import SERVER, Job, Roster, Settings
 
 RETRAININGS, MOST_SCORED = 3, 20_000
+_optional = contextlib.suppress(DataError)  # A further run on a tiny table may draw just one class.
 CAVEAT = (
     "These are lower bounds from simple attacks, not proofs. A figure at its baseline means that "
     "this attack failed, and a better one may not. Of several parties, the one that gains most "
@@ -56,6 +57,17 @@ def _regrouped(seen: Recording) -> tuple[Roster, dict[str, Table]] | None:
     return Roster(parties=tuple(regrouped), label_party="label party"), regrouped
 
 
+def _with_other_parties(seen: Recording, progress: Progress) -> Iterator[Finding]:
+    if not seen.job.settings.private and (other := _regrouped(seen)):
+        roster, tables = other
+        job = Job(settings=_unencrypted(seen.job.settings), roster=roster)
+        contrast, count = record(job, tables, progress), f"T = {len(tables)}"
+        yield from _labelled(
+            attacks.features_from_scores(contrast), f"regrouped into {count} parties"
+        )
+        yield from _labelled(attacks.as_host(contrast), f"if one of those {count} ran the server")
+
+
 def _first_rows(tables: Mapping[str, Table], count: int) -> dict[str, Table]:
     return {name: table.take(np.arange(min(count, len(table)))) for name, table in tables.items()}
 
@@ -78,10 +90,9 @@ def _retrained(seen: Recording, progress: Progress) -> Iterator[Finding]:
         structs.replace(seen.job, settings=_unencrypted(settings, max_rounds=rounds)),
         [seen],
     )
-    with contextlib.suppress(DataError):  # A tiny table may have no row to spare.
-        for fewer in range(1, RETRAININGS + 1):
-            runs.insert(0, record(job, _first_rows(seen.tables, rows - fewer), progress))
-    return attacks.records_from_retraining(runs) if len(runs) > 1 else iter(())
+    for fewer in range(1, RETRAININGS + 1):
+        runs.insert(0, record(job, _first_rows(seen.tables, rows - fewer), progress))
+    return attacks.records_from_retraining(runs)
 
 
 def _exposed(seen: Recording, progress: Progress) -> Recording:
@@ -106,18 +117,16 @@ def findings(seen: Recording, progress: Progress = None) -> Iterator[Finding]:
     yield from (finding for attack in attacks.ON_THE_CIPHER for finding in attack(seen))
     if not scores.tested(seen):
         yield from _labelled(_in_use(seen), "if the model then scored these rows")
-    yield from _labelled(_retrained(seen, progress), "if it were retrained with one more row")
+    with _optional:
+        yield from _labelled(_retrained(seen, progress), "if it were retrained with one more row")
     if not seen.side(SERVER):
         hosted = f"if one of the T = {len(seen.tables)} parties ran the server"
         yield from _labelled(attacks.as_host(seen), hosted)
-    if not seen.job.settings.private and (other := _regrouped(seen)):
-        roster, tables = other
-        job = Job(settings=_unencrypted(seen.job.settings), roster=roster)
-        contrast, count = record(job, tables, progress), f"T = {len(tables)}"
-        regrouped = f"regrouped into {count} parties"
-        yield from _labelled(attacks.features_from_scores(contrast), regrouped)
-        yield from _labelled(attacks.as_host(contrast), f"if one of those {count} ran the server")
-    exposed = _exposed(seen, progress)
+    with _optional:
+        yield from _with_other_parties(seen, progress)
     for scenario, attack in attacks.BESIDE_NO_CIPHER.items():
         yield from _labelled(attack(seen), f"{AS_RUN}, unlike {scenario}")
-        yield from _labelled(attack(exposed), scenario)
+    with _optional:
+        exposed = _exposed(seen, progress)
+        for scenario, attack in attacks.BESIDE_NO_CIPHER.items():
+            yield from _labelled(attack(exposed), scenario)

@@ -9,14 +9,14 @@ import numpy as np
 from secure_vfl.arrays import Floats
 from secure_vfl.audit import lattice
 from secure_vfl.audit.findings import Finding, correlations, most_gained, together
-from secure_vfl.audit.guesses import Exam
+from secure_vfl.audit.guesses import EXACT, Exam
 from secure_vfl.audit.recording import Recording
 from secure_vfl.parties.table import Table
 from secure_vfl.protocols import prediction, shuffled, two_stage
+from secure_vfl.protocols.secure_sum import SecureSum
 from secure_vfl.settings import KEY_HOLDER
 
 FEWEST_ROWS = 3
-SLACK = 8 * 2.0**-prediction.MARGIN_BITS
 
 
 class Scored(NamedTuple):
@@ -25,6 +25,11 @@ class Scored(NamedTuple):
     tables: Mapping[str, Table]
     rest: Floats
     """Each score, less the parts that the label party's operator knows."""
+
+
+def slack(total: SecureSum, parties: int) -> float:
+    """How far these parties' rounding can move a sum, with some room for errors in the attack."""
+    return max(EXACT / 2, total.unit * (parties / 2 + 0.15))
 
 
 def scored(seen: Recording, tables: Mapping[str, Table], totals: Floats) -> Scored:
@@ -67,16 +72,20 @@ def records_from_scores(seen: Recording, rows: Scored | None = None) -> Iterator
         return
     exam = Exam(seen.records({name: rows.tables[name] for name in seen.partners}))
     me, unaided, clues = together(seen.label_side), exam.unaided(), rows.rest[:, None]
+    total = prediction.margin_sum(seen.job.settings, len(clues))
+    searched, guessed = exam.by_search(rows.rest, slack(total, len(seen.partners)))
     decoded = max(
         unaided,
-        exam.by_linear_map(lattice.coordinates(rows.rest, prediction.MARGIN_BITS, signed=True)),
+        searched,
+        exam.by_linear_map(lattice.coordinates(rows.rest, total.unit, signed=True)),
         exam.by_linear_map(np.column_stack([clues, np.ones_like(clues)])),  # For a lone column.
-        exam.by_search(rows.rest, SLACK),
     )
     target = "the partners' whole records, decoded from scores"
     yield Finding(me, target, "records_from_scores", decoded, unaided)
-    target = "the same, guessed from known rows with a like score"
-    yield Finding(me, target, "records_by_lookup", max(exam.by_lookup(clues), unaided), unaided)
+    target = "the same, if it also guesses the likeliest record wherever a score leaves a choice"
+    yield Finding(
+        me, target, "records_guessed", max(decoded, guessed, exam.by_lookup(clues)), unaided
+    )
 
 
 def records_from_the_pilot(seen: Recording) -> Iterator[Finding]:
@@ -84,11 +93,13 @@ def records_from_the_pilot(seen: Recording) -> Iterator[Finding]:
     sights = [x for x in seen.views[seen.job.roster.label_party].sights if x.kind in kinds]
     if sights and seen.partners:
         rests = np.column_stack([x.values - x.own for x in sights if x.own is not None])
-        clues = np.ldexp(rests, [two_stage.MARGIN_BITS, two_stage.LEVERAGE_BITS])
+        total = two_stage.margin_sum(seen.job.settings, len(rests))
+        clues = rests / [total.unit, two_stage.leverage_sum(len(rests)).unit]
         exam = Exam(seen.records(seen.training_tables(seen.partners)))
         target, unaided = "the partners' training records, from the pilot's sums", exam.unaided()
-        value = max(exam.by_lookup(clues), unaided)
-        yield Finding(together(seen.label_side), target, "records_by_lookup", value, unaided)
+        searched = exam.by_search(rests[:, 0], slack(total, len(seen.tables) - 1))
+        value = max(exam.by_lookup(clues), *searched, unaided)
+        yield Finding(together(seen.label_side), target, "records_from_the_pilot", value, unaided)
 
 
 def _margins(seen: Recording) -> list[Floats]:
@@ -101,8 +112,9 @@ def records_from_margins(seen: Recording) -> Iterator[Finding]:
     tables = seen.training_tables(seen.job.roster.order)
     exam = Exam(seen.records({name: own.take(seen.sample) for name, own in tables.items()}))
     margins, unaided = _margins(seen), exam.unaided()
+    unit = shuffled.margin_sum(seen.job.settings, seen.run.server.sizes).unit
     found = [
-        lattice.coordinates(own, shuffled.MARGIN_BITS, signed=False)
+        lattice.coordinates(own, unit, signed=False)
         for own in margins[:: max(len(margins) - 1, 1)]  # The first round and the last.
     ]
     target = "the records trained on, up to one linear map, from a round's margins"

@@ -18,8 +18,7 @@ from secure_vfl.audit.recording import Recording
 from secure_vfl.crypto.bigint.ring import unflatten
 from secure_vfl.crypto.paillier import PaillierKey
 from secure_vfl.crypto.randomness import Stream
-from secure_vfl.crypto.scheme import Integers, Scheme, SecretKey
-from secure_vfl.errors import ProtocolError
+from secure_vfl.crypto.scheme import REFUSALS, Integers, Scheme, SecretKey
 from secure_vfl.protocols.coreset import SCORE_BITS, SampleScores
 from secure_vfl.protocols.gradient import ResidualParts
 from secure_vfl.protocols.gram import RowParts, WeightedRows
@@ -29,6 +28,11 @@ from secure_vfl.protocols.witness import Receipt
 from secure_vfl.settings import KEY_HOLDER, SERVER
 
 NARROWEST = 40  # In fewer bits, some masked slot would hold a true value by chance.
+
+
+def _floats(values: Integers) -> Floats:
+    """A masked value may be as long as the key, which no float holds."""
+    return np.asarray(values.astype(object).clip(-(1 << 1000), 1 << 1000), float)
 
 
 @cache
@@ -50,12 +54,12 @@ def _read(seen: Recording, receipt: Receipt | None) -> Floats | None:
         return None
     key = receipt.key
     if isinstance(key, PaillierKey) and (values := _without_noise(key, receipt)) is not None:
-        return values.astype(float)
+        return _floats(values)
     for scheme in seen.job.settings.schemes(linear=True).values():
         own = _own_key(type(scheme), scheme.key_bits)
-        with contextlib.suppress(ProtocolError):
+        with contextlib.suppress(*REFUSALS):
             if type(own.public) is type(key):
-                return own.decrypt(own.public.load(receipt.data, receipt.layout)).astype(float)
+                return _floats(own.decrypt(own.public.load(receipt.data, receipt.layout)))
     return None
 
 
@@ -112,8 +116,8 @@ def openings_unmasked(seen: Recording) -> Iterator[Finding]:
     found = count = 0
     for opening in seen.views[KEY_HOLDER].openings:
         if opening.bits >= NARROWEST:
-            truth = truths[opening.reply].astype(float)
-            truth, slots = truth[truth != 0], np.sort(opening.every_slot().astype(float))
+            truth = _floats(truths[opening.reply])
+            truth, slots = truth[truth != 0], np.sort(_floats(opening.every_slot()))
             slack = np.abs(truth) * 2.0**-24  # A mask of a few bits hides nothing.
             low, high = (
                 np.searchsorted(slots, truth - slack),

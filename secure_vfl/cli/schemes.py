@@ -72,11 +72,13 @@ def command(ctx: click.Context, key_bits: int, as_json: bool) -> None:
 @key_bits
 def check(name: str, key_bits: int) -> None:
     """Run the conformance kit on the scheme NAME."""
-    failed = []
-    for what, why in conformance.results(_scheme(name, key_bits)):
+    failed, scheme = [], _scheme(name, key_bits)
+    for what, why in conformance.results(scheme):
         say(f"FAILED {what}: {why}" if why else f"ok     {what}")
         failed += [what] if why else []
     if failed:
         raise SecureVflError(
             f"{name} fails {len(failed)} check(s)", "do not use it until it passes"
         )
+    if unchecked := conformance.blind_spot(scheme):
+        say(f"NOT CHECKED: {unchecked}")

@@ -6,6 +6,7 @@ import copy
 import pickle
 import random
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from secure_vfl.crypto import wide
 from secure_vfl.crypto.rehearsal import Rehearsal, layout_of
-from secure_vfl.crypto.scheme import Integers, Layout, LinearKey, Scheme
+from secure_vfl.crypto.scheme import REFUSALS, Integers, Layout, LinearKey, Scheme, SecretKey
 from secure_vfl.errors import CapacityError, ProtocolError
 
 WIDTHS = 8, 40, 63, 64, 65, 83
@@ -135,7 +136,7 @@ def _all_it_can_decrypt(trial: Rehearsal, encrypted: Any, layout: Layout) -> lis
     data, secret, readings = trial.server.export(encrypted), trial.secret, []
     for shape in (layout, _widest(trial, layout)):
         opened = slots = b""
-        with contextlib.suppress(ProtocolError):
+        with contextlib.suppress(*REFUSALS):
             loaded = secret.public.load(data, shape)
             slots = wide.to_words(secret.every_slot(loaded), wide.word_count(shape.bits)).tobytes()
             opened = secret.open(loaded)
@@ -238,6 +239,21 @@ def products_are_exact(trial: Rehearsal) -> None:
         _expect(np.array_equal(opened, expected), f"a product is wrong at {bits} bits")
 
 
+def blind_spot(scheme: Scheme) -> str:
+    """What the kit cannot look at in this scheme, if anything."""
+    trial, layout = Rehearsal(scheme), Layout(1, 3, 40)
+    if scheme.assumption and type(trial.secret).every_slot is SecretKey.every_slot:
+        data = trial.server.export(trial.total(_shares(_opposites(40)[0], 40), 40))
+        try:
+            trial.secret.public.load(data, _widest(trial, layout))
+        except REFUSALS:
+            return (
+                "its ciphertexts have spare slots that the kit cannot read, so it cannot tell "
+                "whether masks cover them; define `every_slot` on the secret key"
+            )
+    return ""
+
+
 def checks_for(scheme: Scheme) -> list[Callable[[Rehearsal], None]]:
     hiding = [encryption_is_fresh, export_is_fresh, masks_are_fresh]
     hiding += [masks_hide_every_slot, a_sum_shows_only_its_total]
@@ -269,6 +285,9 @@ def results(scheme: Scheme) -> Iterator[tuple[str, str]]:
 
 
 def check_scheme(scheme: Scheme) -> None:
-    """Raises an `AssertionError` that lists every check the scheme fails."""
+    """Raises an `AssertionError` that lists every check the scheme fails, and warns of any that
+    cannot be made."""
     failures = [f"{name}: {why}" for name, why in results(scheme) if why]
     _expect(not failures, "; ".join(failures))
+    if unchecked := blind_spot(scheme):
+        warnings.warn(f"NOT CHECKED: {unchecked}", stacklevel=2)

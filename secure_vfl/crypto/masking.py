@@ -142,8 +142,6 @@ class MaskingKey(PublicKey[Padded]):
         return nonce + sealer + _to_bytes(words, encrypted.layout.bits)
 
     def load(self, data: bytes, layout: Layout) -> Padded:
-        if len(data) != self.size(layout).exported_bytes:
-            raise ProtocolError("a message holds the wrong number of values")
         nonce, start = int.from_bytes(data[:NONCE_BYTES], "little"), NONCE_BYTES + POINT_BYTES
         words = _to_words(data[start:], layout)
         return Padded(words, layout, nonce, sealer=data[NONCE_BYTES:start])

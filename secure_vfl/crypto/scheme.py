@@ -16,6 +16,9 @@ from secure_vfl.errors import CapacityError, ProtocolError
 Integers: TypeAlias = NDArray[Any]
 """Signed integers: dtype int64, or dtype object holding Python integers of any size."""
 
+REFUSALS = ProtocolError, ArithmeticError, ValueError
+"""How a scheme may fail on a matrix that it was not meant to read."""
+
 C = TypeVar("C")
 """A scheme's own type for an encrypted matrix."""
 
@@ -138,7 +141,7 @@ class SecretKey(ABC, Generic[C]):
         """
         try:
             return self.decrypt(encrypted).ravel()
-        except ProtocolError:
+        except REFUSALS:
             return np.empty(0, object)
 
     def __repr__(self) -> str:

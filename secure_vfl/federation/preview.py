@@ -7,7 +7,7 @@ from secure_vfl.federation import record, summary
 from secure_vfl.federation.folders import Federation
 from secure_vfl.federation.networked import Member
 from secure_vfl.federation.summary import Summary
-from secure_vfl.parties.encoding import Encoding
+from secure_vfl.parties.holding import Holding
 from secure_vfl.parties.table import Reading, Table
 from secure_vfl.protocols import prediction, scoring, training
 
@@ -49,9 +49,9 @@ def of_member(member: Member, predict: bool) -> Summary:
     try:
         reading, part = member.own_file()[1], member.own_part() if predict else None
         table = member.own_table(part)
+        encoding = (part or Holding(table, name, federation.settings.schema)).encoding
     except DataError as error:  # Whoever signs may have no access to the data.
         result["warnings"].append(f"the columns of {name} are not listed: {error}")
         return result
-    encoding = part.encoding if part else Encoding.fit(table)
     result["warnings"] += prediction.decoding_warnings(federation.job, name, encoding, table)
     return result | {"columns": _columns(reading, table, encoding.kinds)}

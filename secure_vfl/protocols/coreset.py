@@ -94,7 +94,8 @@ DECLARATION = Declaration(
             Stake.LABELS,
             "which rows are in the coreset, and the total of the scores by which they were drawn",
             worst="Unusual rows are the likeliest to be drawn. So a person in the coreset is more "
-            "likely to be in a rare class or, for ridge, to have an extreme label.",
+            "likely to be in a rare class or, for ridge, to have an extreme label. If only "
+            "two parties have columns, each can tell which rows the other drew.",
             remedy=UNIFORM_REMEDY,
             when=SCORED,
             metrics=("precision",),

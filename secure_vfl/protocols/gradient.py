@@ -36,7 +36,7 @@ DECLARATION = Declaration(
             "the gradient in every round; the first shows how each column correlates with the "
             "label, and together they give the columns' weighted Gram matrix",
             worst="All that the entries on the Gram matrix allow.",
-            remedy=gram.NOISE_REMEDY,
+            remedy="Use --epsilon, with --protocol gram.",
             when=When("gradient"),
             metrics=("gram_recovered",),
         ),

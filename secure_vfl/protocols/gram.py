@@ -39,7 +39,6 @@ class GramRows(Encrypted, frozen=True):
 
 
 EXACT = When("no --epsilon", lambda job: not job.settings.private)
-NOISE_REMEDY = "Use --epsilon, which adds noise to the matrix."
 # What follows from the matrix, whichever protocol gave it to the server.
 INFERENCES = (
     Leak(
@@ -110,7 +109,7 @@ DECLARATION = Declaration(
             "other on the rows trained on",
             worst="It can fit any linear model among the columns. Other entries say when single "
             "records follow.",
-            remedy=NOISE_REMEDY,
+            remedy="Use --epsilon, which adds noise to the matrix and needs --protocol gram.",
             when=EXACT,
             metrics=("gram_recovered",),
         ),

@@ -1,7 +1,7 @@
 """The key holder makes fresh keys for each job and signs them. The server passes them on.
 
-Every role that checks a signature has put a nonce into the run's name, and every signature covers
-that name. So nothing that was signed in an earlier run passes in this one.
+Every party and the key holder put a nonce into the run's name, and every signature covers that
+name. So the server cannot pass them anything that was signed in an earlier run.
 """
 
 import hashlib

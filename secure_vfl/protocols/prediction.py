@@ -6,7 +6,7 @@ from secure_vfl.parties.encoding import Encoding
 from secure_vfl.parties.table import Table
 from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.roles import KeyHolder, Party, Server
-from secure_vfl.protocols.secure_sum import SecureSum
+from secure_vfl.protocols.secure_sum import COARSE_STEP, SecureSum
 from secure_vfl.protocols.sizes import MAX_ROWS, RowCount
 from secure_vfl.protocols.views import (
     LABEL_PARTY_HOSTS,
@@ -31,7 +31,9 @@ class PartialMargins(Encrypted, frozen=True):
     pass
 
 
-EXACT = When("no --score-step", lambda job: not job.settings.score_step)
+EXACT = When(
+    "no --score-step of 0.0625 or more", lambda job: (job.settings.score_step or 0) < COARSE_STEP
+)
 STEP_REMEDY = "Use --score-step 0.0625, which rounds each party's part of a score."
 DECLARATION = Declaration(
     {Who.SERVER: (PartialMargins,), Who.KEY_HOLDER: (RowsToScore,)},
@@ -51,10 +53,11 @@ DECLARATION = Declaration(
             "other parties' summed part",
             worst="That part follows their strongest columns. Where they have few columns or few "
             "distinct records, even a rounded score narrows a person's record down, and the "
-            "scores of several models narrow it further.",
+            "scores of several models narrow it further. If only one of them has columns in the "
+            "model, the part is that party's own.",
             remedy="No option removes it, since the scores are the product. A larger --score-step "
             "blurs them.",
-            metrics=("correlation", "records_by_lookup"),
+            metrics=("correlation", "records_guessed"),
         ),
         Leak(
             "partner-part",
@@ -70,7 +73,7 @@ DECLARATION = Declaration(
             "exact-scores",
             Who.LABEL_PARTY,
             Stake.RECORDS,
-            "the scores to 32 binary places, which tell apart all combinations of categories",
+            "the scores exactly or nearly so, which tells combinations of categories apart",
             worst="Where the others' columns are categories or codes, the whole record of nearly "
             "every scored person, once it knows the records of a few.",
             remedy=STEP_REMEDY,
@@ -83,7 +86,7 @@ DECLARATION = Declaration(
             Stake.RECORDS,
             "exact scores together with the other parties' coefficients",
             worst="Where the others' columns are categories, the whole record of nearly every "
-            "scored person, with no need to know any beforehand.",
+            "scored person. It need know only the columns' levels, and no record.",
             remedy=STEP_REMEDY,
             when=EXACT & LABEL_PARTY_HOSTS,
             metrics=("records_from_the_model",),
@@ -99,7 +102,7 @@ def margin_sum(settings: Settings, rows: int) -> SecureSum:
 def decoding_warnings(job: AnyJob, party: str, encoding: Encoding, table: Table) -> list[str]:
     """For a party whose records the label party could decode. Only it knows its columns."""
     label_party = job.roster.label_party
-    if job.settings.score_step or party in (label_party, *job.roster.allies(label_party)):
+    if not EXACT.holds(job) or party in (label_party, *job.roster.allies(label_party)):
         return []
     return [
         f"{party} has categorical columns, such as {column!r}, and from exact scores {label_party} "

@@ -20,6 +20,7 @@ from secure_vfl.protocols.views import Declaration, Who
 from secure_vfl.protocols.witness import Opening, Unmasking
 
 BLOCK_VALUES = 1 << 15
+COARSE_STEP = 0.0625  # Sums of coefficients that are rounded more finely can still be decoded.
 
 
 class Masked(Encrypted, frozen=True):
@@ -80,15 +81,16 @@ class SecureSum:
     step: float = 0
     """If given, each party rounds to a multiple of this instead, and sends the whole number."""
 
+    @property
+    def unit(self) -> float:
+        """The last place."""
+        return self.step or 2.0**-self.fraction_bits
+
     def _quantise(self, values: Floats) -> Integers:
-        return (
-            quantise(values / self.step, 0) if self.step else quantise(values, self.fraction_bits)
-        )
+        return quantise(values / self.unit, 0)
 
     def _dequantise(self, whole: Integers) -> Floats:
-        return (
-            self.step * dequantise(whole, 0) if self.step else dequantise(whole, self.fraction_bits)
-        )
+        return self.unit * dequantise(whole, 0)
 
     def rounded(self, values: Floats) -> Floats:
         """What a party's values count as in the total."""
@@ -158,7 +160,7 @@ class SecureSum:
             masked, unmask = await me.sums.mask(await self._encrypt(me, values[block], layout))
             await me.sums.send([me.server], self.kind, masked)
             parts.append(await _unmasked(me, me.server, unmask))
-        return self._decode(me, parts, own=values)
+        return self._decode(me, parts, own=self.rounded(values))
 
     async def relay(self, me: Server) -> None:
         for _, layout in self._blocks(me):

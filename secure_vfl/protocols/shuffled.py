@@ -20,7 +20,7 @@ from secure_vfl.protocols.bill import Bill
 from secure_vfl.protocols.fitting import Fit
 from secure_vfl.protocols.products import GradientPart, WeightedResiduals
 from secure_vfl.protocols.roles import KeyHolder, Party, Server
-from secure_vfl.protocols.secure_sum import SecureSum
+from secure_vfl.protocols.secure_sum import COARSE_STEP, SecureSum
 from secure_vfl.protocols.sizes import BLOCK_ROWS, Sizes
 from secure_vfl.protocols.split import StreamKey
 from secure_vfl.protocols.views import Declaration, Leak, Stake, When, Who
@@ -44,6 +44,9 @@ class SlopesAndLosses(Encrypted, frozen=True):
 
 
 SHUFFLED = When("shuffled")
+EXACT = When(
+    "no --margin-step of 0.0625 or more", lambda job: (job.settings.margin_step or 0) < COARSE_STEP
+)
 DECLARATION = Declaration(
     {
         Who.PARTY: (Shuffle,),
@@ -77,12 +80,11 @@ DECLARATION = Declaration(
             "exact-margins",
             Who.KEY_HOLDER,
             Stake.RECORDS,
-            "the margins' sizes to 26 binary places, which tell apart all combinations of "
-            "categories",
+            "the margins' sizes exactly or nearly so, which tells combinations of categories apart",
             worst="Where all columns are categories or codes, most of the rows trained on, without "
             "IDs or labels. It takes some knowledge of the table to name the columns and levels.",
             remedy="Use --margin-step 0.0625, which rounds each party's part of a margin.",
-            when=SHUFFLED & When("no --margin-step", lambda job: not job.settings.margin_step),
+            when=SHUFFLED & EXACT,
             metrics=("records_from_margins",),
         ),
     ),

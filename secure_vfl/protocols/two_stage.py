@@ -92,12 +92,12 @@ DECLARATION = Declaration(
             Stake.RECORDS,
             "TWO-STAGE: every training row's score under the pilot model, and how unusual the "
             "others' columns are in it (their summed leverage)",
-            worst="Where those columns are categories, the pair of numbers is a fingerprint that "
-            "matches a person to any known one with the same record. "
-            "--score-step does not round it.",
+            worst="Where those columns are categories, many people's whole records, once it knows "
+            "a few. --score-step rounds the score, but the leverage still matches a person to "
+            "known ones with the same record.",
             remedy=REMEDY,
             when=CHOSEN,
-            metrics=("records_by_lookup",),
+            metrics=("records_from_the_pilot",),
         ),
         Leak(
             "partner-pilot-margins",
@@ -122,8 +122,9 @@ DECLARATION = Declaration(
 WARM_START = Declaration({Who.SERVER: (Coefficients,)})
 
 
-def margin_sum(rows: int) -> SecureSum:
-    return SecureSum(PilotMargins, rows, MARGIN_BOUND, MARGIN_BITS)
+def margin_sum(settings: Settings, rows: int) -> SecureSum:
+    step = max(settings.score_step, 2.0**-MARGIN_BITS) if settings.score_step else 0
+    return SecureSum(PilotMargins, rows, MARGIN_BOUND, MARGIN_BITS, step)
 
 
 def leverage_sum(rows: int) -> SecureSum:
@@ -146,7 +147,7 @@ async def server(me: Server, rows: int, draws: int) -> tuple[Coreset, Course]:
     pilot = await coreset.server_draw(me, rows, first, total=1)
     sizes, fit = await trainers.server(me.aside(pilot_settings(me.settings)), rows, pilot)  # 2.
     me.meter.report(f"the pilot's margins on {rows:,} rows")
-    await margin_sum(rows).relay(me)  # 3.
+    await margin_sum(me.settings, rows).relay(me)  # 3.
     await leverage_sum(rows).relay(me)
     new = await coreset.receive_sample(me.parties[-1], rows)  # 4.
     sample = np.union1d(pilot.rows, new)
@@ -173,7 +174,7 @@ async def party(me: Party, holding: Holding, draws: int) -> tuple[Rows, Fitted]:
     leverage = rows * await to_thread(holding.scores, LEVERAGE, settings.strength)
     leverage, hazards = np.minimum(leverage, LEVERAGE_BOUND), first * chances
     if target and table.labels:
-        margins = await margin_sum(rows).contribute_and_learn(me, margins)
+        margins = await margin_sum(settings, rows).contribute_and_learn(me, margins)
         leverage = await leverage_sum(rows).contribute_and_learn(me, leverage)
         fitted = sigmoid(margins) if target.classes else target.mean + target.scale * margins
         start = float(coreset.draw_stream(me, "second stage").uniform(1)[0])
@@ -183,7 +184,7 @@ async def party(me: Party, holding: Holding, draws: int) -> tuple[Rows, Fitted]:
         await me.server.send(Sample.of(np.setdiff1d(drawn, pilot)))
         hazards += second
     else:
-        await margin_sum(rows).contribute(me, margins)
+        await margin_sum(settings, rows).contribute(me, margins)
         await leverage_sum(rows).contribute(me, leverage)
     sample = np.union1d(pilot, await coreset.receive_sample(me.server, rows))
     await hazard_sum(len(sample), draws).contribute(me, hazards[sample])  # 5.
@@ -194,7 +195,7 @@ async def key_holder(me: KeyHolder, offered: Sizes, draws: int) -> None:
     first = second_stage.pilot_draws(draws)
     await coreset.key_holder(me, offered.rows, first)  # 1.
     await trainers.key_holder(me.aside(pilot_settings(me.settings)), offered, first)  # 2.
-    await margin_sum(offered.rows).open(me)  # 3.
+    await margin_sum(me.settings, offered.rows).open(me)  # 3.
     await leverage_sum(offered.rows).open(me)
     await hazard_sum(await coreset.sample_size(me, draws), draws).open(me)  # 5.
 
@@ -205,7 +206,7 @@ def cost(bill: Bill, offered: Sizes, draws: int, sampled: int, pilot: Course) ->
         bill.compute(sampler, rows * offered.columns)
     coreset.cost(bill, rows, second_stage.pilot_draws(draws), pilot.sizes.sampled)
     trainers.cost(bill, pilot)
-    margin_sum(rows).cost(bill, Who.LABEL_PARTY)
+    margin_sum(bill.settings, rows).cost(bill, Who.LABEL_PARTY)
     leverage_sum(rows).cost(bill, Who.LABEL_PARTY)
     bill.note(Sample(b""), payload=4 * new)
     coreset.announce_cost(bill, sampled, new)
