@@ -34,7 +34,7 @@ GUARDED = (
 UNGUARDED = "conformance.py", "registry.py"  # They protect no data.
 CHECKS = re.compile(r"require|check_(range|capacity|columns|classes)")
 FIRST = {  # Only to save time: a survivor faces all the tests.
-    "protocols": ["guards", "hiding", "views", "alignment", "support", "steps", "privacy"],
+    "protocols": ["guards", "hiding", "views", "alignment", "support", "steps", "privacy", "audit"],
     "crypto": ["malformed", "hiding", "packing", "alignment", "paillier", "schemes"],
     "net": ["folders", "views", "network"],
     "federation": ["folders", "network"],
@@ -116,7 +116,7 @@ def _first_failure(copy, *arguments):
             os.killpg(pytest.pid, signal.SIGKILL)  # Whatever roles it left running.
         log.seek(0)
         output = log.read()
-    if failed := re.search(r"^FAILED (.+)$", output, re.MULTILINE):
+    if failed := re.search(r"^FAILED (.+?)( - .*)?$", output, re.MULTILINE):
         return failed[1]
     hung = re.search(r'Timeout \(.*?(tests/\w+\.py)", line \d+ in (test_\w+)', output, re.DOTALL)
     return f"{hung[1]}::{hung[2]}" if hung else ""

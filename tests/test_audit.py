@@ -69,12 +69,13 @@ def test_so_is_one_that_a_party_holds_as_flags_but_not_one_split_between_parties
 def test_retraining_with_one_more_row_shows_it_unless_the_draw_is_fresh(model, protocol):
     x, y = synthetic(model)
 
-    def found(**options):
+    def found(seeds=(1, 1, 1), **options):
         options |= {"model": model, "protocol": protocol}
-        runs = [recorded(x[:rows], y[:rows], **options) for rows in (298, 299, 300)]
+        pairs = zip((298, 299, 300), seeds, strict=True)
+        runs = [recorded(x[:rows], y[:rows], seed=seed, **options) for rows, seed in pairs]
         return gains(attacks.records_from_retraining, runs)
 
-    assert (found(), found(coreset=150, seed=None)) == ([1], [0])
+    assert (found(), found((1, 2, 3), coreset=150)) == ([1], [0])
 
 
 @pytest.mark.parametrize("coreset", ["none", 200])

@@ -101,6 +101,13 @@ def test_masking_pads_each_part_afresh_and_against_every_coalition():
     assert not {*trial.delivered(total, layout).words.flat} & {*total.words.flat}
 
 
+def test_the_server_and_the_key_holder_together_cannot_read_one_partys_masked_part():
+    trial, layout = rehearsal("masking"), Layout(1, 50, 64)
+    part = trial.server.load(trial.sent([np.zeros((1, 50), np.int64)] * 3, 64)[0], layout)
+    trial.secret.public.meet([trial.parties[0].introduce()])  # So it takes off just that pad.
+    assert len({*trial.secret.decrypt(part).flat}) == 50
+
+
 def test_bfv_publishes_no_secret_key_and_masks_and_refreshes_every_slot():
     tenseal, trial = pytest.importorskip("tenseal"), rehearsal("bfv")
     published = msgspec.msgpack.decode(trial.secret.public.to_bytes())

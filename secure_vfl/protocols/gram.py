@@ -21,7 +21,15 @@ from secure_vfl.protocols.fitting import Fit, penalty_for, squared_loss
 from secure_vfl.protocols.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.secure_sum import open_masked, reveal, reveal_cost
 from secure_vfl.protocols.sizes import BLOCK_ROWS, Sizes
-from secure_vfl.protocols.views import INDEPENDENT_SERVER, Declaration, Leak, Stake, When, Who
+from secure_vfl.protocols.views import (
+    INDEPENDENT_SERVER,
+    PARTNER_HOSTS,
+    Declaration,
+    Leak,
+    Stake,
+    When,
+    Who,
+)
 
 FEATURE_BITS = 26  # Collinear columns need this many at a small λ.
 
@@ -57,9 +65,10 @@ INFERENCES = (
         Who.SERVER,
         Stake.RECORDS,
         "from the Gram matrix, a record that stands out in a way that --min-support cannot see",
-        worst="The whole record, with the label, of the one person in whom two columns differ, "
-        "whom a category's 0/1 columns at several parties leave over, or who is alone in a class. "
-        "Roughly, that of a person with an extreme value.",
+        worst="One person's whole record and label, in three cases: two columns are equal for "
+        "everyone else; a category's 0/1 columns lie at several parties, and only this person has "
+        "none of them; or nobody else is in this person's class. An extreme value shows it "
+        "roughly.",
         remedy="Use --epsilon. Otherwise drop near-copies of a column, keep each category at one "
         "party, and clip extreme values.",
         when=EXACT,
@@ -89,13 +98,23 @@ INFERENCES = (
         metrics=("rows_identified",),
     ),
     Leak(
-        "regressions",
+        "label-regression",
         Who.HOST,
         Stake.LABELS,
-        "the regression of the label, and of every other column, on its own columns",
-        worst="An estimate of each named person's label, and of each of the others' columns.",
+        "the regression of the label on its own columns",
+        worst="An estimate of each named person's label.",
         remedy=INDEPENDENT_SERVER,
-        metrics=("auc", "correlation"),
+        when=PARTNER_HOSTS,
+        metrics=("auc",),
+    ),
+    Leak(
+        "regressions",
+        Who.HOST,
+        Stake.ROWS,
+        "the regression of each other party's columns on its own",
+        worst="An estimate of each named person's values in those columns.",
+        remedy=INDEPENDENT_SERVER,
+        metrics=("correlation",),
     ),
 )
 DECLARATION = Declaration(

@@ -74,8 +74,8 @@ DECLARATION = Declaration(
             Who.LABEL_PARTY,
             Stake.RECORDS,
             "the scores exactly or nearly so, which tells combinations of categories apart",
-            worst="Where the others' columns are categories or codes, the whole record of nearly "
-            "every scored person, once it knows the records of a few.",
+            worst="Where the others' columns are categories, or numbers whose values often repeat, "
+            "the whole record of nearly every scored person, once it knows the records of a few.",
             remedy=STEP_REMEDY,
             when=EXACT,
             metrics=("records_from_scores",),

@@ -81,8 +81,9 @@ DECLARATION = Declaration(
             Who.KEY_HOLDER,
             Stake.RECORDS,
             "the margins' sizes exactly or nearly so, which tells combinations of categories apart",
-            worst="Where all columns are categories or codes, most of the rows trained on, without "
-            "IDs or labels. It takes some knowledge of the table to name the columns and levels.",
+            worst="Where the columns are categories, or numbers whose values often repeat, most "
+            "of the rows trained on, without IDs or labels. It takes some knowledge of the table "
+            "to name the columns and levels.",
             remedy="Use --margin-step 0.0625, which rounds each party's part of a margin.",
             when=SHUFFLED & EXACT,
             metrics=("records_from_margins",),

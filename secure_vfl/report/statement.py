@@ -84,9 +84,10 @@ def _gravest(about: Summary) -> Iterator[str]:
     for roles in organisations.values():
         numbers: dict[str, list[str]] = {}
         for number, entry in _numbered(about):
-            if set(roles) & set(entry["who"]):
+            own_labels = entry["stake"] == "labels" and about["label_party"] in roles
+            if set(roles) & set(entry["who"]) and not own_labels:
                 numbers.setdefault(STAKES[entry["stake"]], []).append(str(number))
-        stakes = [f"{stake} ({', '.join(own)})" for stake, own in numbers.items()]
+        stakes = [f"{stake} (see {', '.join(own)})" for stake, own in numbers.items()]
         operator = about["operators"][roles[0]]
         who = operator if roles == [operator] else f"{operator}, which runs {listed(roles)},"
         yield f"{who} can at worst learn {listed(stakes[:SHOWN_STAKES])}."
