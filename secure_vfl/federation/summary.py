@@ -63,7 +63,8 @@ def of_server(job: Job, trained: Trained, meter: Meter, predicts: bool = False) 
         summary[unit]["by_phase"] = dict.fromkeys([*early, "coreset"], 0) | spent
     if not fit.converged:
         warning = f"{STOPPED} {fit.rounds} before it converged; raise that"
-        summary["warnings"].append(warning)
+        coarse = ", or use a finer --margin-step or a looser --tol" * bool(job.settings.margin_step)
+        summary["warnings"].append(warning + coarse)
     return summary
 
 

@@ -15,6 +15,7 @@ from secure_vfl.models.quadratic import minimise_quadratic
 COEFFICIENT_CAP = 2.0**16
 """The public bound on ‖q‖₁, from which slot widths follow."""
 CAUTION = 10  # The model's predicted decrease can understate what is left by about this much.
+ABOVE_NOISE = 30  # Two losses say something of a step's curvature only this far above their noise.
 
 
 def _bfgs_update(hessian: Floats, step: Floats, change: Floats) -> Floats:
@@ -48,9 +49,17 @@ class LogisticBfgs(Optimiser):
     """Starts from the loss, gradient and Hessian at zero, which one Gram matrix gives."""
 
     def __init__(
-        self, loss: float, gradient: Floats, hessian: Floats, penalty: Penalty, tolerance: float
+        self,
+        loss: float,
+        gradient: Floats,
+        hessian: Floats,
+        penalty: Penalty,
+        tolerance: float,
+        noise: float = 0,
     ) -> None:
+        """`noise` is how far a reported loss may be off, as a share of the objective."""
         super().__init__(hessian, penalty, tolerance)
+        self._noise = noise
         self._loss, self._gradient, self._reach = loss, gradient, 1.0
         self._negligible = 1e-5 * loss  # Separable classes drive the objective to zero.
         self._plan(gradient)
@@ -61,7 +70,7 @@ class LogisticBfgs(Optimiser):
         decrease = objective - loss - self._penalty(self.point)
         curvature, modelled = float(step @ change), float(step @ self._hessian @ step)
         if min(curvature, modelled) > 1e-12 * objective:
-            if decrease >= 0:
+            if decrease >= 0 and curvature > ABOVE_NOISE * self._noise * objective:
                 # A cubic through both losses gives the curvature at the step's end, not its mean.
                 cubic = 6 * (self._loss - loss) + 3 * float((self._gradient + gradient) @ step)
                 change = change * min(max(1 + cubic / curvature, 0.3), 2)

@@ -134,7 +134,10 @@ async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
     matrix = await gram.open_gram(me, gram.Pass(sizes, FEATURE_BITS), weights)  # 0.
     loss_at_zero, linear, hessian = gram.expand_at_zero(matrix, TAYLOR)  # linear = -XᵀW(y - ½)
     penalty = fitting.penalty_for(me.settings, sizes)
-    optimiser = LogisticBfgs(loss_at_zero, linear, hessian, penalty, me.settings.tol)
+    noise = (
+        me.party_count * (me.settings.margin_step or 0) ** 2 / 24
+    )  # Half the rounding's variance.
+    optimiser = LogisticBfgs(loss_at_zero, linear, hessian, penalty, me.settings.tol, noise)
     if start := me.seat.checkpoint.state.start:
         optimiser.point = np.array(start)
 
