@@ -91,6 +91,11 @@ class CommonSettings(Record, frozen=True, kw_only=True):
         )
         self.schemes(linear=True)
 
+    @property
+    def warnings(self) -> list[str]:
+        """About settings that are allowed, but are seldom what was meant."""
+        return []
+
     def _scheme_names(self) -> list[str]:
         return [self.scheme]
 
@@ -126,6 +131,18 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
     def private(self) -> bool:
         """Whether the job is differentially private."""
         return self.epsilon is not None
+
+    @property
+    def warnings(self) -> list[str]:
+        steps = [
+            ("score-step", self.score_step, 1, "blurs the predictions badly"),
+            ("margin-step", self.margin_step, 0.25, "may keep training from converging"),
+        ]
+        return [
+            f"--{option} {step:g} is so coarse that it {harm}; 0.0625 is usual"
+            for option, step, most, harm in steps
+            if (step or 0) > most
+        ]
 
     def _scheme_names(self) -> list[str]:
         return [self.sum_scheme, self.scheme]

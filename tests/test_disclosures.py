@@ -156,6 +156,8 @@ def test_the_page_to_sign_is_for_its_reader(cli):
         assert sorted(order, key=page.index) == order
         assert not any(word in page for word in ("coinsurance", "excellent"))
     assert "&lt;b&gt;odd" in html
+    assert "The file of survey stays" in html
+    assert re.search(r"score_step +off", text)
     assert sorted(path.name for path in Path("f/survey").iterdir()) == [
         "federation.toml",
         "private.key",

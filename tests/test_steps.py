@@ -82,6 +82,20 @@ def test_only_a_partners_categories_get_a_warning(rng, columns, warned):
             VerticalLogisticRegression(**PLAIN).fit(x, y)
 
 
+def test_an_estimator_predicts_with_the_step_that_its_ledger_states():
+    x, y = synthetic("logistic")
+    model = VerticalLogisticRegression(score_step=0.5, **PLAIN).fit(x, y)
+    assert not (model.set_params(score_step=0).decision_function(x) % 0.5).any()
+
+
+@pytest.mark.parametrize("option", ["--score-step", "--margin-step"])
+def test_a_step_that_would_ruin_the_model_gets_a_warning(cli, option):
+    assert (
+        f"{option} 6.25 is so coarse"
+        in cli.json(*TRAIN, option, 6.25, "--max-rounds", 2)["warnings"][0]
+    )
+
+
 def test_a_party_of_the_label_partys_operator_gets_none(cli):
     (warning,) = cli.json(*TRAIN, "--operator", "survey=clinic")["warnings"]
     assert warning.startswith("insurer")

@@ -89,9 +89,7 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
     def _scores(self, X: ArrayLike) -> Floats:
         check_is_fitted(self, "coef_")
         tables = self._groups.tables(validate_data(self, X, reset=False, **_MATRIX))
-        return one_process.scores(
-            one_process.predict(self._parts, tables, score_step=self.score_step)
-        )
+        return one_process.scores(one_process.predict(self._parts, tables))
 
 
 class VerticalLogisticRegression(ClassifierMixin, _Vertical):  # type: ignore[misc]

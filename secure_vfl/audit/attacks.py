@@ -24,7 +24,12 @@ from secure_vfl.audit.wire import (
     scores_in_the_clear,
 )
 
-__all__ = ["as_host", "features_from_scores", "records_from_retraining", "records_from_scores"]
+__all__ = [  # Scenarios also run these on other recordings.
+    "as_host",
+    "features_from_scores",
+    "records_from_retraining",
+    "records_from_scores",
+]
 
 ON_EVERY_RUN = (  # What these see is the same under every scheme.
     gram_recovered,

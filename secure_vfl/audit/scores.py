@@ -117,7 +117,7 @@ def records_from_margins(seen: Recording) -> Iterator[Finding]:
         lattice.coordinates(own, unit, signed=False)
         for own in margins[:: max(len(margins) - 1, 1)]  # The first round and the last.
     ]
-    target = "the records trained on, up to one linear map, from a round's margins"
+    target = "the records trained on, without the columns' names or scales, from margins"
     value = max([unaided, *map(exam.by_linear_map, found)])
     yield Finding(KEY_HOLDER, target, "records_from_margins", value, unaided)
 

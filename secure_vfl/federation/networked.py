@@ -126,16 +126,10 @@ class Member:
         result["notes"] += filter(
             None, [me.seat.checkpoint.note, "Each party keeps its own part of the model."]
         )
-        q, order = trained.fit.coefficients, job.roster.order
-        model = {
-            "standardised_coefficients": {
-                x: q[trained.sizes.own(k)].tolist() for k, x in enumerate(order)
-            }
-        }
-        self._keep(
-            record.OF_TRAINING, me, result, {name: json_bytes(x) for name, x in model.items()}
-        )
-        return result | model
+        q, name = trained.fit.coefficients, "standardised_coefficients"
+        self._keep(record.OF_TRAINING, me, result, {name: q.astype("<f8").tobytes()})
+        own = {party: q[trained.sizes.own(k)].tolist() for k, party in enumerate(job.roster.order)}
+        return result | {name: own}
 
     def _train_as_key_holder(self, job: Job, declarations: list[Declaration]) -> Summary:
         counts, me = self._run("train", declarations, training.key_holder)
@@ -194,7 +188,8 @@ class Member:
             if scored.scores is not None:
                 save_predictions(out, part, table.ids[scored.rows[order]], scored.scores[order])
                 scored.notes.append(f"Wrote {rows:,} predictions to {out}.")
-            result |= {"notes": result["notes"] + scored.notes, "warnings": scored.warnings}
+            result["notes"] += scored.notes
+            result["warnings"] += scored.warnings
         result = {"rows": rows, **result}
         try:
             self._keep(record.OF_PREDICTION, me, result, model)

@@ -33,7 +33,7 @@ def of_federation(federation: Federation, predict: bool = False) -> Summary:
 
 
 def _columns(reading: Reading, table: Table, kinds: Mapping[str, str]) -> list[dict[str, str]]:
-    uses = [(reading.id, "the ID, which is sent only blinded")]
+    uses = [(reading.id, "the ID, which is sent only in a form that others cannot read")]
     uses += [(table.labels.name, "the label")] if table.labels else []
     uses += [(x, _USES[kinds[x]] if x in kinds else "not used: constant") for x in table.columns]
     uses += [(name, "not used: dropped") for name in reading.drop]

@@ -34,7 +34,7 @@ def of_job(job: AnyJob, declarations: Sequence[Declaration]) -> Summary:
         "disclosures": disclosed,
         "assumptions": assumptions(job, declarations),
         "notes": [],
-        "warnings": [],
+        "warnings": job.settings.warnings,
     }
 
 

@@ -58,7 +58,7 @@ DECLARATION = Declaration(
             "common-ids",
             Who.PARTY,
             Stake.ROWS,
-            "which of its own IDs every party has",
+            "which of its own IDs are also in all the other files",
             worst="By listing an ID that it does not hold, it can test whether the others know "
             "that person.",
             remedy="No option removes it. Agree beforehand whose IDs may be listed.",
@@ -67,7 +67,7 @@ DECLARATION = Declaration(
             "id-spelling",
             Who.SERVER | Who.PARTY,
             Stake.SIZES,
-            "whether some party has IDs like 007 and 7 for two people",
+            "whether any file has two IDs for one number, such as 007 and 7",
             worst="One yes or no about how the IDs are written.",
         ),
         Leak(

@@ -104,10 +104,10 @@ DECLARATION = Declaration(
             "weights",
             Who.SERVER,
             Stake.LABELS,
-            "each coreset row's summed score and weight, and how often it was drawn; also the "
-            "draw's surplus rows, and sums of the row numbers that collided in it",
-            worst="Where the rare class is unusual, the weights give away most of its labels. "
-            "Equal scores show which rows are alike.",
+            "each coreset row's summed score and weight, and how often it was drawn; also rows "
+            "that were drawn but not needed, and sums of row numbers where two draws collided",
+            worst="If people in the rarer class also have unusual data, the weights give away most "
+            "of their labels. Equal scores show which rows are alike.",
             remedy=UNIFORM_REMEDY,
             when=SCORED,
             metrics=("auc",),
@@ -128,7 +128,7 @@ DECLARATION = Declaration(
             "nominations",
             Who.PARTY,
             Stake.ROWS,
-            "the other party's total score, and the rows it nominated",
+            "the other party's total score, and the rows it nominated for the coreset",
             worst="Which people are likely to be unusual in the other party's columns.",
             remedy=UNIFORM_REMEDY,
             when=SCORED & TWO_PARTIES,

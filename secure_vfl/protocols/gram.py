@@ -64,13 +64,14 @@ INFERENCES = (
         "records-that-stand-out",
         Who.SERVER,
         Stake.RECORDS,
-        "from the Gram matrix, a record that stands out in a way that --min-support cannot see",
+        "from the Gram matrix, a record that is unique in a way that the check for small groups "
+        "(--min-support) misses",
         worst="One person's whole record and label, in three cases: two columns are equal for "
         "everyone else; a category's 0/1 columns lie at several parties, and only this person has "
         "none of them; or nobody else is in this person's class. An extreme value shows it "
         "roughly.",
-        remedy="Use --epsilon. Otherwise drop near-copies of a column, keep each category at one "
-        "party, and clip extreme values.",
+        remedy="Add noise with --epsilon. Otherwise drop near-copies of a column, keep each "
+        "category at one party, and clip extreme values.",
         when=EXACT,
         metrics=("records_by_differencing", "records_recovered"),
     ),
@@ -81,8 +82,8 @@ INFERENCES = (
         "if the job is run again, the difference between the two Gram matrices",
         worst="If the rows trained on differ by one person, that person's whole record and label. "
         "If they differ by a few, statistics of just those few.",
-        remedy="Use --epsilon, whose budget adds up over the runs. Otherwise retrain on a fresh "
-        "draw (a coreset, and no --seed), or only once many rows have changed.",
+        remedy="Add noise with --epsilon, whose budget adds up over the runs. Otherwise retrain "
+        "on a fresh draw (a coreset, and no --seed), or only once many rows have changed.",
         when=EXACT,
         metrics=("records_from_retraining",),
     ),
@@ -92,7 +93,7 @@ INFERENCES = (
         Stake.ROWS,
         "from the Gram matrix and the weights, which sampled row has two given levels, wherever "
         "only one has both",
-        worst="Two cells of a row whose place in the sample it knows.",
+        worst="Two facts about one row of the sample.",
         remedy="Use --sampler uniform, whose weights are all equal.",
         when=coreset.SCORED,
         metrics=("rows_identified",),
@@ -101,7 +102,7 @@ INFERENCES = (
         "label-regression",
         Who.HOST,
         Stake.LABELS,
-        "the regression of the label on its own columns",
+        "how to estimate the label from its own columns",
         worst="An estimate of each named person's label.",
         remedy=INDEPENDENT_SERVER,
         when=PARTNER_HOSTS,
@@ -111,7 +112,7 @@ INFERENCES = (
         "regressions",
         Who.HOST,
         Stake.ROWS,
-        "the regression of each other party's columns on its own",
+        "how to estimate the other parties' columns from its own",
         worst="An estimate of each named person's values in those columns.",
         remedy=INDEPENDENT_SERVER,
         metrics=("correlation",),

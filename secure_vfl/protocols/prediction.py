@@ -48,12 +48,12 @@ DECLARATION = Declaration(
         Leak(
             "scores",
             Who.LABEL_PARTY,
-            Stake.ROWS,
+            Stake.RECORDS,
             "one score for each test row or predicted row and, by taking its own part away, the "
             "other parties' summed part",
-            worst="That part follows their strongest columns. Where they have few columns or few "
-            "distinct records, even a rounded score narrows a person's record down, and the "
-            "scores of several models narrow it further. If only one of them has columns in the "
+            worst="That part mostly reflects their most influential columns. If many people have "
+            "the same values there, even a rounded score lets it guess many records, and the "
+            "scores of several models tell it more. If only one other party has columns in the "
             "model, the part is that party's own.",
             remedy="No option removes it, since the scores are the product. A larger --score-step "
             "blurs them.",
@@ -64,7 +64,8 @@ DECLARATION = Declaration(
             Who.LABEL_PARTY,
             Stake.ROWS,
             "the other party's own part of each score",
-            worst="If that party has one column, each scored person's value in it, up to its unit.",
+            worst="If that party has one column, each scored person's value in it, apart from "
+            "its scale.",
             remedy=THIRD_PARTY,
             when=TWO_PARTIES,
             metrics=("correlation",),
@@ -73,7 +74,7 @@ DECLARATION = Declaration(
             "exact-scores",
             Who.LABEL_PARTY,
             Stake.RECORDS,
-            "the scores exactly or nearly so, which tells combinations of categories apart",
+            "the scores so precisely that it can work out which categories went into each",
             worst="Where the others' columns are categories, or numbers whose values often repeat, "
             "the whole record of nearly every scored person, once it knows the records of a few.",
             remedy=STEP_REMEDY,
@@ -106,7 +107,7 @@ def decoding_warnings(job: AnyJob, party: str, encoding: Encoding, table: Table)
         return []
     return [
         f"{party} has categorical columns, such as {column!r}, and from exact scores {label_party} "
-        "can decode their values for the people it scores; use --score-step 0.0625"
+        "can decode their values for the people it scores; use --score-step 0.0625 or more"
         for column in encoding.categorical(table)[:1]
     ]
 

@@ -60,7 +60,7 @@ DECLARATION = Declaration(
             Stake.TOTALS,
             "the loss and its gradient in every round",
             worst="More sums over the rows, in which a row that the model fits badly stands out.",
-            remedy="Use --protocol gram, which has no rounds.",
+            remedy="Use --protocol gram, which makes a single pass.",
             when=SHUFFLED,
         ),
         Leak(
@@ -80,7 +80,7 @@ DECLARATION = Declaration(
             "exact-margins",
             Who.KEY_HOLDER,
             Stake.RECORDS,
-            "the margins' sizes exactly or nearly so, which tells combinations of categories apart",
+            "the margins' sizes so precisely that it can work out which categories went into each",
             worst="Where the columns are categories, or numbers whose values often repeat, most "
             "of the rows trained on, without IDs or labels. It takes some knowledge of the table "
             "to name the columns and levels.",

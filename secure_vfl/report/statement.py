@@ -14,8 +14,13 @@ SHOWN_STAKES = 3
 BASELINE = "The baseline is a guess made without the protocol."
 
 TERMS = {
+    "party": "An organisation that supplies columns. The label party also has the label.",
+    "server": "The role that passes messages on and steers training. It has no data and no key.",
+    "key holder": "The independent role that can decrypt. It has no data.",
+    "operator": "The organisation that runs a role.",
     "record": "All of one person's values, in the columns that the model uses.",
     "label": "The column that the model predicts.",
+    "class": "One of the two values of a yes-or-no label.",
     "level": "One value of a column of categories, such as one region.",
     "coefficient": "The model's multiplier for one column. Each party gets those of its own.",
     "score": "The model's output for one person: the sum of one part from each party. In drawing "
@@ -28,6 +33,8 @@ TERMS = {
     "margin": "A row's score under a trial model.",
     "residual": "How far a row's label is from what a trial model predicts.",
     "gradient": "For each column, a sum over the rows that says how to improve its coefficient.",
+    "loss": "How badly a trial model fits, summed over the rows.",
+    "--epsilon": "The option for differential privacy, which adds noise and costs accuracy.",
     "pilot": "A first, rough model, which helps to choose the rest of the coreset.",
 }
 
@@ -89,21 +96,49 @@ def _gravest(about: Summary) -> Iterator[str]:
                 numbers.setdefault(STAKES[entry["stake"]], []).append(str(number))
         stakes = [f"{stake} (see {', '.join(own)})" for stake, own in numbers.items()]
         operator = about["operators"][roles[0]]
-        who = operator if roles == [operator] else f"{operator}, which runs {listed(roles)},"
+        alone = [fold(role) for role in roles] == [fold(operator)]
+        who = operator if alone else f"{operator}, which runs {listed(roles)},"
         yield f"{who} can at worst learn {listed(stakes[:SHOWN_STAKES])}."
 
 
-def _summary(about: Summary, task: str) -> Section:
-    job = (
-        f"{listed(about['parties'])} {task} {about['settings']['model']} model. "
-        f"{about['label_party']} has the label, and alone gets the scores."
+def _at_stake(about: Summary, reader: str) -> str:
+    """Which entries bear on this party's data."""
+    own = fold(about["operators"][reader])
+    ignored = {"sizes"} | ({"labels"} if reader != about["label_party"] else set())
+    numbers = [
+        str(number)
+        for number, entry in _numbered(about)
+        if entry["stake"] not in ignored
+        and any(fold(about["operators"][role]) != own for role in entry["who"])
+    ]
+    above_all = f", above all in entries {listed(numbers)}" if numbers else ""
+    return (
+        f"The file of {reader} stays on its own machine. What others can learn from it is in the "
+        f"ledger{above_all}."
     )
-    rest = "The numbers are entries of the ledger, which give the conditions and the remedies."
-    warnings = [f"Warning: {warning}." for warning in about["warnings"]]
-    return Section("Summary", [job, *_gravest(about), rest, *warnings])
+
+
+def _summary(about: Summary, task: str) -> Section:
+    lines = [
+        f"{listed(about['parties'])} {task} {about['settings']['model']} model. "
+        f"{about['label_party']} holds the outcome to be predicted, and alone gets the scores.",
+        "The ledger below lists every known leak of this job, with its worst case and its remedy. "
+        "A worst case may need data of a certain kind; `secure-vfl audit` measures it on a trial "
+        "table.",
+        *_gravest(about),
+    ]
+    if about.get("role") in about["parties"]:
+        lines.append(_at_stake(about, about["role"]))
+    return Section("Summary", [*lines, *(f"Warning: {warning}." for warning in about["warnings"])])
 
 
 def _ledger(about: Summary, learn: str) -> Iterator[Section]:
+    text = "server, key holder" + "".join(
+        x["learns"] + x["worst"] + x["remedy"] for x in about["disclosures"]
+    )
+    yield Section(
+        "Terms", rows=[(term, meaning) for term, meaning in TERMS.items() if term in text]
+    )
     for key, stake in STAKES.items():
         entries = [
             Entry(
@@ -114,16 +149,14 @@ def _ledger(about: Summary, learn: str) -> Iterator[Section]:
         ]
         yield from [Section(f"Ledger: at worst, {stake}", entries=entries)] if entries else []
     yield Section("The ledger assumes", about["assumptions"])
-    text = " ".join(f"{x['learns']} {x['worst']}" for x in about["disclosures"])
-    yield Section(
-        "Terms", rows=[(term, meaning) for term, meaning in TERMS.items() if term in text]
-    )
 
 
 def _job(about: Summary) -> Iterator[Section]:
     settings = {
         name: x for name, x in about["settings"].items() if x is not None and x is not False
     }
+    for step in ["score_step", *["margin_step"] * (settings["protocol"] == "shuffled")]:
+        settings[step] = settings.get(step) or "off (exact)"
     yield Section("Settings", rows=[(name, str(x)) for name, x in settings.items()])
     lines = [f"Date: {about['date']}", f"Software: secure-vfl {about['versions']['secure-vfl']}"]
     yield Section("This job", [*lines, f"Digest (SHA-256): {about['job_digest']}"])
@@ -147,7 +180,7 @@ def to_sign(about: Summary) -> Page:
         *_job(about),
     ]
     if reader:
-        agreed = f"I accept these disclosures for {about['operators'][reader]}, as {reader}."
+        agreed = f"I accept these disclosures on behalf of {about['operators'][reader]}."
         same = "Every role's page must show the same digest."
         blanks = [f"{what}: {'_' * 40}" for what in ("Name", "Date", "Signature")]
         sections.append(Section("Approval", [f"{agreed} {same}", *blanks]))
