@@ -15,6 +15,9 @@ from secure_vfl.protocols.views import Declaration, Leak, Who
 ROOT = Path(__file__).parent.parent
 SECURITY, PROTOCOL_PAGES = ROOT / "docs" / "security.md", sorted(ROOT.glob("protocols/*.md"))
 TABLE = re.compile(r"<!-- leaks: ([\w ]+) -->\n.*?<!-- end -->", re.DOTALL)
+OPTION = re.compile(
+    r"--(?:protocol|sampler|scheme|centres|prune) [a-z-]+|--[a-z][a-z-]*(?: none| [0-9.]*[0-9])?"
+)
 ROLES = {
     Who.EVERYONE: "every role",
     Who.SERVER: "the server",
@@ -56,7 +59,7 @@ def _who(who):
 def _row(leak, in_full):
     cells = [f"`{leak.name}`", _who(leak.who), leak.when.words, leak.what]
     cells += [leak.worst, leak.remedy, ", ".join(f"`{x}`" for x in leak.metrics)] * in_full
-    return re.sub(r"--[a-z][a-z-]*", r"`\g<0>`", f"| {' | '.join(cells)} |")
+    return OPTION.sub(r"`\g<0>`", f"| {' | '.join(cells)} |")
 
 
 def rewritten(page):
