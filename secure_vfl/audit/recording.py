@@ -10,7 +10,6 @@ import numpy as np
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.coresets import second_stage
 from secure_vfl.coresets.samplers import PAPERS_SAMPLERS, TWO_STAGE
-from secure_vfl.crypto.randomness import Stream
 from secure_vfl.crypto.scheme import Integers
 from secure_vfl.federation import one_process
 from secure_vfl.federation.one_process import Observers, Outcome
@@ -19,7 +18,7 @@ from secure_vfl.net.messages import Encrypted, Message
 from secure_vfl.parties.holding import Holding
 from secure_vfl.parties.table import Table
 from secure_vfl.protocols.coreset import Sample, Total
-from secure_vfl.protocols.shuffled import Shuffle
+from secure_vfl.protocols.shuffled import Shuffle, order_and_signs
 from secure_vfl.protocols.split import Split, split_rows
 from secure_vfl.protocols.training import Share, Trained
 from secure_vfl.protocols.witness import Event, Opening, Receipt, Sight, Unmasking
@@ -169,7 +168,7 @@ class Recording:
         """Of the sample, in each round of the last fit. The key holder does not know them."""
         sent = self.views[self.job.roster.label_party].received(Shuffle)
         keys = [own.key for own in sent[-self.run.server.fit.rounds :]]
-        return [Stream(key).permutation(len(self.sample)) for key in keys]
+        return [order_and_signs(key, len(self.sample))[0] for key in keys]
 
 
 def record(

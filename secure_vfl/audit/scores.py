@@ -92,9 +92,16 @@ def records_from_the_pilot(seen: Recording) -> Iterator[Finding]:
     kinds = two_stage.PilotMargins, two_stage.Leverages
     sights = [x for x in seen.views[seen.job.roster.label_party].sights if x.kind in kinds]
     if sights and seen.partners:
-        rests = np.column_stack([x.values - x.own for x in sights if x.own is not None])
-        total = two_stage.margin_sum(seen.job.settings, len(rests))
-        clues = rests / [total.unit, two_stage.leverage_sum(len(rests)).unit]
+        rows = len(seen.labels)
+        total, leverage = (
+            two_stage.margin_sum(seen.job.settings, rows),
+            two_stage.leverage_sum(rows),
+        )
+        pairs = zip(sights, (total, leverage), strict=True)
+        rests = np.column_stack(
+            [x.values - own.rounded(x.own) for x, own in pairs if x.own is not None]
+        )
+        clues = rests / [total.unit, leverage.unit]
         exam = Exam(seen.records(seen.training_tables(seen.partners)))
         target, unaided = "the partners' training records, from the pilot's sums", exam.unaided()
         searched = exam.by_search(rests[:, 0], slack(total, len(seen.tables) - 1))

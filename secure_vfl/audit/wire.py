@@ -17,13 +17,12 @@ from secure_vfl.audit.labels import oddness
 from secure_vfl.audit.recording import Recording
 from secure_vfl.crypto.bigint.ring import unflatten
 from secure_vfl.crypto.paillier import PaillierKey
-from secure_vfl.crypto.randomness import Stream
 from secure_vfl.crypto.scheme import REFUSALS, Integers, Scheme, SecretKey
 from secure_vfl.protocols.coreset import SCORE_BITS, SampleScores
 from secure_vfl.protocols.gradient import ResidualParts
 from secure_vfl.protocols.gram import RowParts, WeightedRows
 from secure_vfl.protocols.products import WeightedResiduals
-from secure_vfl.protocols.shuffled import SLOPE, Shuffle
+from secure_vfl.protocols.shuffled import SLOPE, Shuffle, order_and_signs
 from secure_vfl.protocols.witness import Receipt
 from secure_vfl.settings import KEY_HOLDER, SERVER
 
@@ -83,7 +82,7 @@ def _label_guesses(seen: Recording, role: str, sender: str) -> Iterator[tuple[Ro
     if (values := _read(seen, first)) is None:
         return
     if shuffles := view.received(Shuffle):  # The first round's slopes follow the model's scores.
-        order = Stream(shuffles[0].key).permutation(len(seen.first_sample))
+        order, _ = order_and_signs(shuffles[0].key, len(seen.first_sample))
         yield seen.first_sample[order[: len(values)]], values[:, SLOPE]
     else:  # In the first round the model is zero, so a residual is minus the target.
         yield seen.first_sample[: len(values)], -values[:, 0]

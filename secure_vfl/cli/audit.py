@@ -18,7 +18,7 @@ from secure_vfl.parties.storage import check_writable, json_bytes, write_private
 from secure_vfl.report import statement
 
 PAGE, FIGURES = "audit.html", "audit.json"
-STAND_IN = (
+NO_CIPHER = (
     f"{PLAIN} is no cipher, so the attacks on ciphertexts and masks succeed. The others find what "
     "they would under a cipher."
 )
@@ -51,7 +51,7 @@ def command(
         summary.of_server(job, seen.run.server, seen.run.meter), seen.run.parties
     )
     del result["coefficients"], result["intercept"]
-    result["notes"] += [STAND_IN] if PLAIN in (settings.scheme, settings.sum_scheme) else []
+    result["notes"] += [NO_CIPHER] if PLAIN in (settings.scheme, settings.sum_scheme) else []
     result |= {"findings": [x._asdict() for x in findings], "caveat": scenarios.CAVEAT}
     result |= stamp(job)
     if out:

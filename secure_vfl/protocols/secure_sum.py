@@ -160,7 +160,7 @@ class SecureSum:
             masked, unmask = await me.sums.mask(await self._encrypt(me, values[block], layout))
             await me.sums.send([me.server], self.kind, masked)
             parts.append(await _unmasked(me, me.server, unmask))
-        return self._decode(me, parts, own=self.rounded(values))
+        return self._decode(me, parts, own=values)
 
     async def relay(self, me: Server) -> None:
         for _, layout in self._blocks(me):

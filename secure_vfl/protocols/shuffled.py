@@ -115,7 +115,7 @@ def product_layouts(sizes: Sizes) -> list[Layout]:
     return [layout(sizes, rows) for rows in (*sizes.widths[:-1], sizes.widths[-1] + 1)]
 
 
-def _shuffle(key: bytes, rows: int) -> tuple[Rows, Integers]:
+def order_and_signs(key: bytes, rows: int) -> tuple[Rows, Integers]:
     stream = Stream(key)
     return stream.permutation(rows), stream.signs(rows)
 
@@ -143,7 +143,7 @@ async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
 
     async def evaluate() -> tuple[float, Floats]:
         await me.tell_parties(shuffle := Shuffle(fresh_key()))  # 1.
-        order, signs = _shuffle(shuffle.key, sizes.sampled)
+        order, signs = order_and_signs(shuffle.key, sizes.sampled)
         signed_weights = signs * weights[order]
         await margin_sum(me.settings, sizes).forward(me)  # 2.
         for rows in blocks(sizes.sampled, BLOCK_ROWS):
@@ -163,7 +163,7 @@ async def party(me: Party, sizes: Sizes, block: Floats) -> None:
     await gram.contribute(me, gram.Pass(sizes, FEATURE_BITS), block)  # 0.
     cipher, x = me.cipher, quantise(block[:, : sizes.widths[me.place]], FEATURE_BITS)
     async for q in fitting.points(me, sizes):  # 1.
-        order, signs = _shuffle((await me.server.receive(Shuffle)).key, sizes.sampled)
+        order, signs = order_and_signs((await me.server.receive(Shuffle)).key, sizes.sampled)
         margins = dequantise(x, FEATURE_BITS) @ q
         await margin_sum(me.settings, sizes).contribute(me, signs * margins[order])  # 2.
         # The server's weights carry the signs. A column of signs takes them off the losses again.

@@ -15,7 +15,7 @@ class Sight(NamedTuple):
     kind: type[Message]
     values: Floats
     own: Floats | None = None
-    """If they are a sum, the role's own part of it."""
+    """If they are a sum, the role's own part of it, before rounding."""
 
 
 class Receipt(NamedTuple):
