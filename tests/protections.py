@@ -28,6 +28,8 @@ PROTECTIONS = {
         ("signatures leave out the job", "[seat.job, run, keys]", "[run, keys]"),
         ("signatures leave out the run", "[seat.job, run, keys]", "[seat.job, keys]"),
         ("signatures leave out the keys", "[seat.job, run, keys]", "[seat.job, run]"),
+        ("a nonce may be short", "min_length=NONCE_BYTES, ", ""),
+        ("a nonce may be long", ", max_length=NONCE_BYTES", ""),
         ("a party's nonce is fixed", "Nonce(secrets.token_bytes(", "Nonce(bytes("),
         ("the key holder's nonce is fixed", "theirs, secrets.token_bytes(", "theirs, bytes("),
     ],
@@ -226,6 +228,10 @@ PROTECTIONS = {
         ("a rare common level is kept", "min(counts[level], counts[self.common])", "counts[level]"),
         ("sibling flags are kept", "if encoder.column not in gone", "if True"),
         ("private values are not clipped", "if self.clipped else values", "if False else values"),
+    ],
+    "parties/checkpoint.py": [
+        ("a start outlives its columns", "len(state.start), ", ""),
+        ("a Gram matrix outlives its columns", " or len(state.gram) not in", " or 0 not in"),
     ],
     "parties/labels.py": [
         ("a private label is not clipped", "if self.clipped else", "if False else")

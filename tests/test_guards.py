@@ -18,7 +18,7 @@ from secure_vfl.protocols.alignment import BlindedIds, CommonIds, IdCounts
 from secure_vfl.protocols.coreset import Nominations, Sample, SampleScores, SampleSize, Total
 from secure_vfl.protocols.fitting import Coefficients, Round
 from secure_vfl.protocols.gram import RowParts
-from secure_vfl.protocols.keys import Introductions, Nonces, PublicKeys
+from secure_vfl.protocols.keys import Introductions, Nonce, Nonces, PublicKeys
 from secure_vfl.protocols.prediction import RowsToScore
 from secure_vfl.protocols.scoring import ModelName
 from secure_vfl.protocols.sizes import OwnWidth, Sizes
@@ -77,6 +77,8 @@ BREACHES = [
     case("server", Coefficients, fields(values=[np.nan, 0]), "coefficients of the", "party2", 1),
     case("server", Round, fields(another=True), "more rounds than were agreed", "key-holder"),
     case("server", Round, fields(another=True), "more rounds than were agreed", "party"),
+    case("party2", Nonce, fields(value=b"short"), "something other than the Nonce"),
+    case("server", Nonces, fields(parties=[bytes(17)]), "something other than the Nonces"),
     case("server", Introductions, fields(parties=[]), "the wrong number of introductions"),
     case("server", RowsToScore, fields(count=22), "more rows to score than the job has"),
     case("server", Sizes, fields(widths=(2, 5)), UNFIT, "key-holder"),

@@ -325,6 +325,17 @@ def test_a_client_with_no_certificate_or_an_unlisted_one_gets_nothing(cli, addre
         assert running["server"].result()["converged"]
 
 
+def test_scoring_goes_on_where_no_record_can_be_kept(cli, address):
+    cli.ok("init", "f", "--address", address, *JOB, *PLAIN)
+    with threads(*ROLES) as running:
+        assert running["server"].result()["converged"]
+    Path("f/bank/prediction-record.json").mkdir()
+    with ThreadPoolExecutor(len(ROLES)) as pool:
+        results = dict(zip(ROLES, pool.map(lambda x: member(x).predict(None), ROLES), strict=True))
+    assert "no record of this run was kept" in results["bank"]["warnings"][0]
+    assert len(pd.read_csv("f/bank/predictions.csv")) == results["bank"]["rows"]
+
+
 def test_a_partys_reason_for_stopping_stays_with_it(cli, address):
     cli.ok("init", "f", "--address", address, *JOB, *PLAIN)
     pd.read_csv("bank.csv").assign(y=lambda t: t.index == 0).to_csv("bank.csv", index=False)

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from federations import synthetic, train
 
+from secure_vfl.parties.checkpoint import Checkpoint, State
 from secure_vfl.parties.columns import Column
 from secure_vfl.parties.encoding import Category
 from secure_vfl.parties.flags import to_leave_out
@@ -72,6 +73,17 @@ def test_a_common_level_that_the_sample_lacks_takes_in_another():
     sample = Column("category", np.array([0] + [1] * 6 + [2] * 9 + [3] * 9, float), tuple("abcd"))
     category = Category(column="kind", common="a", shares=dict.fromkeys("abcd", 0.25))
     assert category.supported(sample, 5).merged == ("b",)
+
+
+@pytest.mark.parametrize(
+    "saved", [{"start": [1.0] * 3}, {"gram": bytes(8 * 4**2)}, {"reports": [(1.0, [1.0] * 3)]}]
+)
+def test_a_checkpoint_on_other_columns_keeps_only_its_sample(saved):
+    checkpoint = Checkpoint(state=State(rows=[4], **saved))
+    checkpoint.fit_to(3)
+    assert checkpoint.state == State(rows=[4], **saved)
+    checkpoint.fit_to(2)
+    assert checkpoint.state == State(rows=[4])
 
 
 def test_a_thin_class_gets_a_warning():
