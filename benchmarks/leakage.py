@@ -10,10 +10,13 @@ from pathlib import Path
 
 import numpy as np
 
-from secure_vfl.audit import attacks
-from secure_vfl.audit.recording import record
-from secure_vfl.bench.sources import Source, load
-from secure_vfl.settings import Job, Roster, Settings
+from secure_vfl.jobs.catalogue import job_for, settings_from
+from secure_vfl.lab.audit.gram import records_from_gram, records_from_retraining
+from secure_vfl.lab.audit.hosts import as_host
+from secure_vfl.lab.audit.labels import labels_from_weights
+from secure_vfl.lab.audit.recording import record
+from secure_vfl.lab.audit.scores import records_from_margins, records_from_scores, rows_linked
+from secure_vfl.lab.bench.sources import Source, load
 
 SEEDS, TRIES, STEPS = range(5), 10, (0, 0.0625, 0.25)
 TEXTS = [
@@ -47,10 +50,8 @@ def recorded(name, own, partners=None, rows=None, **options):
             table, columns={column: table.columns[column] for column in partners}, labels=None
         ),
     }
-    settings = Settings.parse({"model": model, "scheme": "insecure-plain", **options})
-    return record(
-        Job(settings=settings, roster=Roster(parties=("a", "b"), label_party="a")), tables
-    )
+    settings = settings_from({"model": model, "scheme": "insecure-plain", **options})
+    return record(job_for(settings, tables, "a"), tables)
 
 
 def first_half(name):
@@ -74,7 +75,7 @@ def scores():
     own = [column for column in whole("bank")[1].columns if column not in TEXTS]
     for step in STEPS:
         runs = (recorded("bank", own, score_step=step, seed=seed) for seed in SEEDS)
-        yield step, medians(figures(seen, attacks.records_from_scores) for seen in runs)
+        yield step, medians(figures(seen, records_from_scores) for seen in runs)
 
 
 def margins():
@@ -85,7 +86,7 @@ def margins():
         ]
         yield (
             step,
-            medians(figures(x, attacks.records_from_margins, attacks.rows_linked) for x in runs),
+            medians(figures(x, records_from_margins, rows_linked) for x in runs),
         )
 
 
@@ -100,14 +101,14 @@ def retraining():
         runs = [
             recorded("credit-default", own, rows=rows - k, **options) for k in range(TRIES, -1, -1)
         ]
-        yield setting, next(attacks.records_from_retraining(runs)).value
+        yield setting, next(records_from_retraining(runs)).value
 
 
 def ridge():
     """CASP, with a label party that has no other column, or half of them."""
     for own, sampler in [([], None), (first_half("casp"), None), ([], "uniform")]:
         runs = (recorded("casp", own, sampler=sampler, seed=seed) for seed in SEEDS)
-        chosen = attacks.labels_from_weights, attacks.as_host
+        chosen = labels_from_weights, as_host
         yield (
             f"{len(own)} columns, {sampler or 'default'}",
             medians(figures(x, *chosen) for x in runs),
@@ -120,7 +121,7 @@ def records():
         for least in (0, 5):
             options = {"protocol": protocol, "min_support": least, "coreset": 500, "penalty": "l2"}
             runs = (recorded("nsl-kdd", first_half("nsl-kdd"), seed=x, **options) for x in SEEDS)
-            found = [[x.value for x in attacks.records_from_gram(seen)][:2] for seen in runs]
+            found = [[x.value for x in records_from_gram(seen)][:2] for seen in runs]
             yield f"{protocol}, --min-support {least}", found
 
 

@@ -28,12 +28,12 @@ def check(found, expected):
 
 
 def measure(encrypt, decrypt, product):
-    encrypting, sealed = cpu_time(lambda: encrypt(VALUES))
-    decrypting, opened = cpu_time(lambda: decrypt(sealed))
+    encrypting, encrypted = cpu_time(lambda: encrypt(VALUES))
+    decrypting, opened = cpu_time(lambda: decrypt(encrypted))
     check(opened, VALUES)
     products = []
     for matrix in (MATRIX, MATRIX + SHIFT):  # Undoing the shift is not charged for.
-        seconds, result = cpu_time(lambda matrix=matrix: product(sealed, matrix))
+        seconds, result = cpu_time(lambda matrix=matrix: product(encrypted, matrix))
         check(decrypt(result), VALUES @ matrix)
         products.append(seconds)
     return {
@@ -43,8 +43,8 @@ def measure(encrypt, decrypt, product):
     }
 
 
-def phe_product(sealed, matrix):
-    return [sum(c * int(x) for c, x in zip(sealed, column, strict=True)) for column in matrix.T]
+def phe_product(encrypted, matrix):
+    return [sum(c * int(x) for c, x in zip(encrypted, column, strict=True)) for column in matrix.T]
 
 
 def time_phe(bits):
@@ -53,7 +53,7 @@ def time_phe(bits):
     public, secret = phe.generate_paillier_keypair(n_length=bits)
     return measure(
         lambda values: [public.encrypt(int(x)) for x in values],
-        lambda sealed: [secret.decrypt(c) for c in sealed],
+        lambda encrypted: [secret.decrypt(c) for c in encrypted],
         phe_product,
     )
 
@@ -65,8 +65,8 @@ def time_heu(bits, schema="ZPaillier"):
     kit, whole = arrays.setup(getattr(phe.SchemaType, schema), bits), phe.BigintEncoderParams()
     return measure(
         lambda values: kit.encryptor().encrypt(kit.array(values[None], whole)),
-        lambda sealed: kit.decryptor().decrypt(sealed).to_numpy().ravel(),
-        lambda sealed, matrix: kit.evaluator().matmul(sealed, kit.array(matrix, whole)),
+        lambda encrypted: kit.decryptor().decrypt(encrypted).to_numpy().ravel(),
+        lambda encrypted, matrix: kit.evaluator().matmul(encrypted, kit.array(matrix, whole)),
     )
 
 
@@ -76,8 +76,8 @@ def time_fate(bits):
     secret, public, coder = paillier.keygen(bits)
     return measure(
         lambda values: public.encrypt_encoded(coder.encode_i64_vec(values), True),
-        lambda sealed: coder.decode_i64_vec(secret.decrypt_to_encoded(sealed)),
-        lambda sealed, matrix: sealed.matmul(
+        lambda encrypted: coder.decode_i64_vec(secret.decrypt_to_encoded(encrypted)),
+        lambda encrypted, matrix: encrypted.matmul(
             public, coder.encode_i64_vec(matrix.ravel()), [1, ROWS], [ROWS, COLUMNS]
         ),
     )

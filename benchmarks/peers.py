@@ -13,7 +13,7 @@ from pathlib import Path
 
 from targets import in_a_process
 
-from secure_vfl.bench.results import machine
+from secure_vfl.lab.bench.results import machine
 
 PEERS = ["numpy<2", "gmpy2", "phe", "sf-heu", "fate_utils", "openmined.psi"]
 OPERATIONS = "encrypt_us", "decrypt_us", "product_ms"

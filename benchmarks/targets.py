@@ -18,21 +18,25 @@ import duckdb
 import numpy as np
 
 from secure_vfl.api.groups import Groups, column_names, labels_of
-from secure_vfl.bench.primitives_cell import BITS, PrimitivesCell, cpu_time
-from secure_vfl.bench.results import machine
 from secure_vfl.crypto.bigint.backend import ring_for
 from secure_vfl.crypto.bigint.ring import unflatten
 from secure_vfl.crypto.paillier import Paillier
-from secure_vfl.datasets import BUNDLED
-from secure_vfl.federation import one_process
-from secure_vfl.federation.party_files import readings_for
-from secure_vfl.parties.holding import Holding
-from secure_vfl.parties.sheets import TEXT
-from secure_vfl.parties.table import Reading, training_table
-from secure_vfl.protocols import alignment, training
-from secure_vfl.protocols.coreset import SampleScores
-from secure_vfl.protocols.secure_sum import SecureSum
-from secure_vfl.settings import Job, Settings
+from secure_vfl.jobs import one_process
+from secure_vfl.jobs.catalogue import job_for, settings_from
+from secure_vfl.jobs.party_files import readings_for
+from secure_vfl.lab.bench.primitives_cell import BITS, PrimitivesCell, cpu_time
+from secure_vfl.lab.bench.results import machine
+from secure_vfl.lab.datasets import locate
+from secure_vfl.protocols.mediated import alignment, workflow
+from secure_vfl.protocols.mediated.keys import after_keys
+from secure_vfl.protocols.mediated.samplers import SAMPLERS
+from secure_vfl.protocols.mediated.samplers.scored import SampleScores
+from secure_vfl.protocols.mediated.secure_sum import SecureSum
+from secure_vfl.runtime.context import Observers
+from secure_vfl.runtime.one_process import run_roles
+from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.sheets import TEXT
+from secure_vfl.tables.table import Reading, training_table
 
 
 def measured(command, **variables):
@@ -62,10 +66,9 @@ def federation(rows, columns, parties, **options):
     x = rng.standard_t(5, (rows, columns))
     y = x @ rng.normal(size=columns) / np.sqrt(columns) + rng.logistic(size=rows) > 0
     groups = Groups(parties, None, column_names(None, columns))
-    settings = Settings.parse({"model": "logistic", "test_fraction": 0, "seed": 0, **options})
-    return Job(settings=settings, roster=groups.roster), groups.tables(
-        x, labels_of(y, "logistic")[0]
-    )
+    settings = settings_from({"model": "logistic", "test_fraction": 0, "seed": 0, **options})
+    tables = groups.tables(x, labels_of(y, settings.family)[0])
+    return job_for(settings, tables, "party1"), tables
 
 
 # What the child processes run.
@@ -82,14 +85,14 @@ def round_time():
         marks.extend([time.process_time()] if "round" in doing else [])
 
     job, tables = federation(5000, 30, 2, coreset="none", tol=1e-12, max_rounds=5)
-    one_process.train(job, tables, "", one_process.Observers(mark))
+    one_process.train(job, tables, "", Observers(mark))
     return {"cpu_seconds": float(np.median(np.diff(marks)))}
 
 
 def synthetic_training(rows, columns, parties, options):
     run = one_process.train(*federation(rows, columns, parties, **options), "")
-    traffic, rounds = run.meter.cost()["bytes"]["by_phase"], run.server.fit.rounds
-    return {"rounds": rounds, "rows": run.server.sizes.sampled, "bytes": traffic}
+    traffic, rounds = run.meter.cost()["bytes"]["by_phase"], run.result.fit.rounds
+    return {"rounds": rounds, "rows": run.result.sizes.sampled, "bytes": traffic}
 
 
 async def idle(me):
@@ -102,7 +105,7 @@ def alignment_time():
     roles = {
         n: partial(alignment.party, ids=x) for n, x in zip(job.roster.parties, ids, strict=True)
     }
-    run = one_process.run_roles(job, training.declarations(job), alignment.server, idle, roles)
+    run = run_roles(job, workflow.training_view(job), after_keys(alignment.server, idle, roles))
     if {len(rows) for rows in run.parties.values()} != {90_000}:
         raise SystemExit("the intersection is wrong")
     return {"seconds": run.meter.cost()["seconds"]["by_phase"]["align"]}
@@ -113,9 +116,9 @@ def masking_time():
     total, values = SecureSum(SampleScores, 10**6, 100, 32), np.linspace(-99, 99, 10**6)
     roles = dict.fromkeys(job.roster.parties, partial(total.contribute, values=values))
     start = time.perf_counter()
-    run = one_process.run_roles(job, training.declarations(job), total.collect, total.open, roles)
+    run = run_roles(job, workflow.training_view(job), after_keys(total.collect, total.open, roles))
     seconds = time.perf_counter() - start
-    if not np.allclose(run.server, 3 * values):
+    if not np.allclose(run.result, 3 * values):
         raise SystemExit("the sum is wrong")
     return {"seconds": seconds}
 
@@ -130,14 +133,14 @@ def write_table(path, rows):
 def scoring_time(path):
     readings, sheets = readings_for({"party": Path(path)}, Reading(id="id"))
     table = training_table(sheets.pop("party"), readings["party"], "logistic").anonymous()
-    return {"total_score": float(Holding(table).scores("aug-lewis", 1.0).sum())}
+    return {"total_score": float(LocalData(table).scores(SAMPLERS["aug-lewis"].score, 1.0).sum())}
 
 
 def kernel_distance(bits):
     """Each operation's time over its count of multiplications at the ring's best rate."""
     secret, rng = Paillier(bits).generate(), np.random.default_rng(0)
     key, values = secret.public, rng.integers(2**31, size=(2000, 1))
-    sealed, matrix = key.encrypt(values, BITS), rng.integers(-(2**31), 2**31, (2000, 10))
+    encrypted, matrix = key.encrypt(values, BITS), rng.integers(-(2**31), 2**31, (2000, 10))
     kind, counts = type(ring_for(key.modulus)), Counter()
 
     def counted(method, count):
@@ -165,8 +168,8 @@ def kernel_distance(bits):
     result = {"multiplication_us": 1e6 * rate(ring_for(key.modulus))}
     for name, action in [
         ("encrypt", lambda: key.encrypt(values, BITS)),
-        ("decrypt", lambda: secret.decrypt(sealed)),
-        ("product", lambda: key.tdot(matrix, sealed)),
+        ("decrypt", lambda: secret.decrypt(encrypted)),
+        ("product", lambda: key.tdot(matrix, encrypted)),
     ]:
         seconds = cpu_time(action)[0]
         counts.clear()
@@ -193,7 +196,7 @@ def kernel(**_):
 
 
 def cores(scratch, **_):
-    job = dealt(BUNDLED["shuttle"].path, "anomaly", scratch)
+    job = dealt(locate("shuttle", None), "anomaly", scratch)
     allowed, runs = sorted(os.sched_getaffinity(0)), []
     for count in (2, 1) * 3:
         os.sched_setaffinity(0, allowed[:count])
@@ -236,7 +239,7 @@ def masking(**_):
 
 
 def audit(scratch, **_):
-    return command("audit", *dealt(BUNDLED["shuttle"].path, "anomaly", scratch))[1]
+    return command("audit", *dealt(locate("shuttle", None), "anomaly", scratch))[1]
 
 
 def horizontal(scratch, **_):

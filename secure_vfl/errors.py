@@ -1,5 +1,7 @@
 """The one error family. Messages never hold a secret or a cell's value."""
 
+from collections.abc import Collection
+
 
 class SecureVflError(Exception):
     """Something the user can put right: the cause, then the remedy, on one line."""
@@ -26,3 +28,16 @@ class ProtocolError(SecureVflError):
 
 class ConnectionLostError(ProtocolError):
     pass
+
+
+def require(holds: bool, cause: str, remedy: str) -> None:
+    if not holds:
+        raise SettingsError(cause, remedy)
+
+
+def require_choice(what: str, value: str, choices: Collection[str]) -> None:
+    require(value in choices, f"there is no {what} {value!r}", f"choose from {', '.join(choices)}")
+
+
+def require_range(option: str, holds: bool, wanted: str) -> None:
+    require(holds, f"--{option} is out of range", f"give a number {wanted}")

@@ -12,14 +12,5 @@ from secure_vfl.crypto.scheme import (
     check_range,
 )
 
-__all__ = [
-    "Integers",
-    "Layout",
-    "LinearKey",
-    "PublicKey",
-    "Scheme",
-    "SecretKey",
-    "Size",
-    "check_range",
-    "check_scheme",
-]
+__all__ = ["Integers", "Layout", "LinearKey", "PublicKey", "Scheme", "SecretKey", "Size"]
+__all__ += ["check_range", "check_scheme"]

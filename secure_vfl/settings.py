@@ -7,46 +7,23 @@ from typing import Any, Generic, Literal, Self, TypeAlias, TypeVar
 
 import msgspec
 import numpy as np
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, UnsetType, structs
 from msgspec.structs import force_setattr
 
-from secure_vfl.coresets.pruning import CENTRES, PRUNERS
-from secure_vfl.coresets.samplers import PAPERS_SAMPLERS, SAMPLER_NAMES, TWO_STAGE, UNIFORM
-from secure_vfl.crypto.registry import find_scheme
+from secure_vfl.crypto.registry import PLAIN, SCHEMES
 from secure_vfl.crypto.scheme import Scheme
-from secure_vfl.errors import SettingsError
+from secure_vfl.errors import SettingsError, require, require_choice, require_range
+from secure_vfl.models.families import FAMILIES, Family
 from secure_vfl.names import fold
+from secure_vfl.programs import HELPERS, MEDIATED, PROGRAMS, Program
 
 T = TypeVar("T")
 
-MODELS, PENALTIES = ("logistic", "ridge"), ("l1", "l2")
-PROTOCOLS, ALIGNMENTS = ("gram", "gradient", "shuffled"), ("local", "private")
-KEY_BITS, SHORTEST_KEY = (2048, 3072, 4096), 512
-SERVER, KEY_HOLDER, MAX_PARTIES = "server", "key-holder", 64
+PENALTIES, ALIGNMENTS = ("l1", "l2"), ("local", "private")
+KEY_BITS, SHORTEST_KEY, MAX_PARTIES = (2048, 3072, 4096), 512, 64
 
 Schema: TypeAlias = dict[str, dict[str, list[float | str]]]
 """For each party and column, a range of two numbers or a list of categories."""
-
-_DEFAULTS = {
-    "logistic": {"penalty": "l1", "protocol": "shuffled"},
-    "ridge": {"penalty": "l2", "protocol": "gram"},
-}
-_PRIVATE_DEFAULTS = {"sampler": UNIFORM, "protocol": "gram"}
-# `shuffled` stops early on purpose: once the model stands still, the key holder can link rows.
-_DEFAULT_TOLERANCES = {"gram": 1e-12, "gradient": 1e-12, "shuffled": 1e-3}
-
-
-def require(holds: bool, cause: str, remedy: str) -> None:
-    if not holds:
-        raise SettingsError(cause, remedy)
-
-
-def require_choice(what: str, value: str, choices: Collection[str]) -> None:
-    require(value in choices, f"there is no {what} {value!r}", f"choose from {', '.join(choices)}")
-
-
-def require_range(option: str, holds: bool, wanted: str) -> None:
-    require(holds, f"--{option} is out of range", f"give a number {wanted}")
 
 
 def convert(fields: Any, kind: type[T]) -> T:
@@ -102,11 +79,14 @@ class CommonSettings(Record, frozen=True, kw_only=True):
     def schemes(self, linear: bool) -> dict[str, Scheme]:
         """The first serves the secure sums and, if there is training, the last serves that."""
         names = self._scheme_names()[: 1 + linear]
-        return {name: find_scheme(name)(self.key_bits) for name in names}
+        return {name: SCHEMES[name](self.key_bits) for name in names}
 
 
 class Settings(CommonSettings, frozen=True, kw_only=True):
-    """An empty name or a zero tolerance asks for the default, which is filled in at once."""
+    """An empty name or a zero tolerance asks for the default, which `jobs.catalogue` fills in.
+
+    No sampler, trainer or family is looked up here, so a stored model outlives its plug-ins.
+    """
 
     model: str
     strength: float = msgspec.field(name="lambda", default=1.0)
@@ -126,6 +106,10 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
     # they are set. So a stored checkpoint still matches its job.
     score_step: float | UnsetType = UNSET
     margin_step: float | UnsetType = UNSET
+
+    @property
+    def family(self) -> Family:
+        return FAMILIES[self.model]
 
     @property
     def private(self) -> bool:
@@ -148,43 +132,21 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
         return [self.sum_scheme, self.scheme]
 
     def __post_init__(self) -> None:
-        require_choice("model", self.model, MODELS)
-        defaults = {"sampler": PAPERS_SAMPLERS[self.model], "sum_scheme": self.scheme}
-        defaults |= _DEFAULTS[self.model] | (_PRIVATE_DEFAULTS if self.private else {})
-        for name, default in defaults.items():
-            force_setattr(self, name, getattr(self, name) or default)
+        force_setattr(self, "sum_scheme", self.sum_scheme or self.scheme)
         super().__post_init__()
-        require_choice("penalty", self.penalty, PENALTIES)
-        require_choice("sampler", self.sampler, SAMPLER_NAMES)
-        require_choice("protocol", self.protocol, PROTOCOLS)
+        require_choice("penalty", self.penalty or PENALTIES[0], PENALTIES)
         require_choice("alignment", self.align, ALIGNMENTS)
-        force_setattr(self, "tol", self.tol or _DEFAULT_TOLERANCES[self.protocol])
         require(
-            find_scheme(self.scheme).tier == "linear",
+            SCHEMES[self.scheme].tier == "linear",
             f"the scheme {self.scheme} only makes sums, and training needs the linear tier",
             f"use --sum-scheme {self.scheme}, beside a linear --scheme such as paillier",
         )
-        if self.model == "ridge":
-            require(self.penalty == "l2", "ridge has an l2 penalty", "leave out --penalty")
-            require(
-                self.protocol != "shuffled",
-                "the shuffled protocol fits only the logistic loss",
-                "use gram or gradient for ridge",
-            )
         require_range("lambda", 0 <= self.strength <= 1e100, "from 0 to 1e100")
-        rows = math.inf if isinstance(self.coreset, str) else self.coreset
-        least = 3 if self.sampler == TWO_STAGE else 2
-        require_range("coreset", rows >= least, f"of {least} or more, or none")
         require_range("min-support", self.min_support >= 0, "of 0 or more")
-        require_range("tol", 0 < self.tol < math.inf, "above 0")
+        require_range("tol", 0 <= self.tol < math.inf, "above 0")
         require_range("max-rounds", self.max_rounds >= 1, "of 1 or more")
         for option, step in [("score-step", self.score_step), ("margin-step", self.margin_step)]:
             require_range(option, not step or 1e-6 <= step <= 16, "from 1e-6 to 16, or 0 for exact")
-        require(
-            not self.margin_step or self.protocol == "shuffled",
-            f"the protocol {self.protocol} shows the key holder no margins to round",
-            "leave out --margin-step",
-        )
         if self.private or self.delta is not None or self.schema is not None:
             self._check_privacy()
 
@@ -201,17 +163,6 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
             "differential privacy needs public ranges and categories, because those read from "
             "the data would leak it",
             "give them with --schema FILE",
-        )
-        require(
-            self.sampler == UNIFORM,
-            f"the sampler {self.sampler} picks rows by their data, so the sample itself would "
-            "break differential privacy",
-            "use --sampler uniform",
-        )
-        require(
-            self.protocol == "gram",
-            f"the protocol {self.protocol} opens values without noise",
-            "use --protocol gram with --epsilon",
         )
         if self.coreset == "auto":  # Sampling buys no privacy here, and makes the noise weigh more.
             force_setattr(self, "coreset", "none")
@@ -232,22 +183,42 @@ class Roster(Record, frozen=True, kw_only=True):
     """Empty if the parties hold rows, each with their labels."""
     operators: dict[str, str] = msgspec.field(default_factory=dict)
     """The organisation that runs a role. One that is not listed is its own."""
+    program_name: str | UnsetType = msgspec.field(name="program", default=UNSET)
+    """Left out for the mediated program, as in version 1 of the formats."""
 
     def __post_init__(self) -> None:
         check_party_names(self.parties)
+        require_choice("program", self.program_name or MEDIATED, PROGRAMS)
         require_choice("party", self.label_party or self.parties[0], self.parties)
         for role in self.operators:
             require_choice("role", role, self.roles)
         require(
-            not (allies := self.allies(KEY_HOLDER)),
+            not (allies := self.allies(self.program.key_maker)),
             f"the key holder shares its operator with {', '.join(allies)}, and together they "
             "could undo the encryption or the shuffle",
             "have an independent organisation hold the key",
         )
 
     @property
+    def program(self) -> Program:
+        return PROGRAMS[self.program_name or MEDIATED]
+
+    @property
     def roles(self) -> tuple[str, ...]:
-        return SERVER, KEY_HOLDER, *self.parties
+        return *self.program.helpers, *self.parties
+
+    @property
+    def listener(self) -> str:
+        return self.program.listener or self.label_party
+
+    def peers(self, role: str) -> list[str]:
+        """The roles that it has a link to."""
+        return [
+            other for other in self.roles if (other == self.listener) != (role == self.listener)
+        ]
+
+    def title(self, role: str) -> str:
+        return role if role in self.parties else f"the {role}"
 
     @property
     def order(self) -> list[str]:
@@ -259,38 +230,8 @@ class Roster(Record, frozen=True, kw_only=True):
 
     def allies(self, role: str) -> list[str]:
         """The other roles of the same operator."""
-        return [r for r in self.roles if r != role and self.operator(r) == self.operator(role)]
-
-
-class HorizontalSettings(CommonSettings, frozen=True, kw_only=True):
-    """For clients that hold different rows with the same columns."""
-
-    prune: str = "fedcs"
-    pf: float = 0.5
-    pl: float = 0.1
-    beta: float = 0.5
-    centres: str = "mean"
-    hidden: int = 64
-    """Zero makes the model softmax regression."""
-    warmup_rounds: int = 4
-    warmup_epochs: int = 5
-    rounds: int = 50
-    """After the warm-up."""
-    epochs: int = 2
-    learning_rate: float = 0.1
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        require_choice("pruning method", self.prune, PRUNERS)
-        require_choice("kind of centre", self.centres, CENTRES)
-        for name in ("pf", "pl"):
-            require_range(name, 0 <= getattr(self, name) < 1, "from 0 to below 1")
-        require_range("beta", 0 <= self.beta <= 1, "from 0 to 1")
-        require_range("learning-rate", 0 < self.learning_rate <= 100, "above 0, up to 100")
-        require_range("hidden", 0 <= self.hidden <= 4096, "from 0 to 4096")
-        for name in ("warmup_rounds", "warmup_epochs", "rounds", "epochs"):
-            holds = 1 <= getattr(self, name) <= 10_000
-            require_range(name.replace("_", "-"), holds, "from 1 to 10,000")
+        same = [r for r in self.roles if self.operator(r) == self.operator(role)]
+        return [other for other in same if other != role and role in same]
 
 
 def check_role_name(name: str) -> None:
@@ -309,11 +250,11 @@ def check_party_names(names: Collection[str]) -> None:
     )
     for name in names:
         check_role_name(name)
-    folded = [name.casefold() for name in (*names, SERVER, KEY_HOLDER)]
+    folded = [name.casefold() for name in (*names, *HELPERS)]
     require(
         len(set(folded)) == len(folded),
         "two roles have the same name",
-        f"give each party a name of its own, other than {SERVER} and {KEY_HOLDER}",
+        f"give each party a name of its own, other than {' and '.join(HELPERS)}",
     )
 
 
@@ -330,6 +271,13 @@ class Agreement(Record, Generic[S], frozen=True, kw_only=True):
     def draw_seed(self) -> int | None:
         """Between real parties a shared seed would expose each one's draw."""
         return None if self.networked else self.settings.seed
+
+    def changed(self, **settings: Any) -> Self:
+        return structs.replace(self, settings=structs.replace(self.settings, **settings))
+
+    def unencrypted(self, **settings: Any) -> Self:
+        """A role decrypts the same values under every scheme, so a study of them needs none."""
+        return self.changed(scheme=PLAIN, sum_scheme=PLAIN, **settings)
 
 
 Job: TypeAlias = Agreement[Settings]

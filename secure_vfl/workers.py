@@ -65,7 +65,7 @@ def _local(workers: int, processes: bool) -> Executor:
 
 
 def alone(function: Callable[..., T], *arguments: Any) -> T:
-    """Runs a function that hands nothing on to other workers."""
+    """Runs a function that groups nothing on to other workers."""
     token = _in_worker.set(True)
     try:
         return function(*arguments)

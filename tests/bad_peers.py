@@ -6,7 +6,7 @@ import itertools
 import msgspec
 from msgspec import structs
 
-from secure_vfl.federation import one_process
+from secure_vfl.runtime import one_process
 
 PATIENCE = 20  # Seconds. Without its guard, a role may wait for ever.
 
@@ -25,24 +25,24 @@ class Rewriting:
 
 
 def misbehave(monkeypatch, sender, kind, script, to="", nth=None):
-    """`script` takes a message and its sender's seat, and gives the fields to replace.
+    """`script` takes a message and its sender's context, and gives the fields to replace.
 
     It applies to every role whose name starts with `sender`, towards those that start with `to`.
     """
-    seat_for, run_blocking = one_process.seat_for, one_process.run_blocking
+    context_for, run_blocking = one_process.context_for, one_process.run_blocking
 
     def seated(job, declarations, name, links, *rest):
         def rewrite(message):
-            return structs.replace(message, **script(message, seat))
+            return structs.replace(message, **script(message, context))
 
         for peer in links if name.startswith(sender) else ():
             links[peer] = (
                 Rewriting(links[peer], kind, rewrite, nth) if peer.startswith(to) else links[peer]
             )
-        seat = seat_for(job, declarations, name, links, *rest)
-        return seat
+        context = context_for(job, declarations, name, links, *rest)
+        return context
 
-    monkeypatch.setattr(one_process, "seat_for", seated)
+    monkeypatch.setattr(one_process, "context_for", seated)
     monkeypatch.setattr(
         one_process, "run_blocking", lambda x: run_blocking(asyncio.wait_for(x, PATIENCE))
     )

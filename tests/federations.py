@@ -6,10 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from secure_vfl.api.groups import Groups, column_names, labels_of
-from secure_vfl.federation import one_process
-from secure_vfl.parties.sheets import TEXT
-from secure_vfl.protocols import alignment, training
-from secure_vfl.settings import Job, Settings
+from secure_vfl.jobs import one_process
+from secure_vfl.jobs.catalogue import job_for, settings_from
+from secure_vfl.protocols.mediated import alignment, workflow
+from secure_vfl.protocols.mediated.keys import after_keys
+from secure_vfl.runtime.context import Observers
+from secure_vfl.runtime.one_process import run_roles
+from secure_vfl.tables.sheets import TEXT
 
 PLAIN = {"scheme": "insecure-plain"}
 SHORT_KEY = {"scheme": "paillier", "key_bits": 512, "insecure_short_key": True}
@@ -38,16 +41,15 @@ def synthetic(model, rows=300, columns=6, seed=0):
 
 
 def federation(x, y, parties=3, **options):
-    settings = Settings.parse({**PLAIN, "seed": 1, "test_fraction": 0, **options})
+    settings = settings_from({**PLAIN, "seed": 1, "test_fraction": 0, **options})
     groups = Groups(parties, None, column_names(None, x.shape[1]))
-    return Job(settings=settings, roster=groups.roster), groups.tables(
-        x, labels_of(y, settings.model)[0]
-    )
+    tables = groups.tables(x, labels_of(y, settings.family)[0])
+    return job_for(settings, tables, next(iter(tables))), tables
 
 
 def train(x, y, parties=3, record=None, **options):
     job, tables = federation(x, y, parties, **options)
-    return one_process.train(job, tables, "id", one_process.Observers(record=record))
+    return one_process.train(job, tables, "id", Observers(record=record))
 
 
 async def idle(me):
@@ -58,8 +60,8 @@ def align(*lists, record=None):
     job, _ = federation(*synthetic("ridge", columns=10), len(lists), model="ridge", align="private")
     ids = {name: np.array(own, TEXT) for name, own in zip(job.roster.parties, lists, strict=True)}
     roles = {name: partial(alignment.party, ids=own) for name, own in ids.items()}
-    declared, observers = training.declarations(job), one_process.Observers(record=record)
-    return ids, one_process.run_roles(job, declared, alignment.server, idle, roles, observers)
+    declared, observers = workflow.training_view(job), Observers(record=record)
+    return ids, run_roles(job, declared, after_keys(alignment.server, idle, roles), observers)
 
 
 def categories(rows=2500, levels=(3, 4, 3, 5, 4, 3), seed=0):

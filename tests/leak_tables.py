@@ -1,22 +1,24 @@
 """Writes the docs' leak tables from the declarations. Usage: python tests/leak_tables.py
 
-In a page, `<!-- leaks: MODULE ... -->` opens the table of those modules of `secure_vfl.protocols`,
+In a page, `<!-- leaks: MODULE ... -->` opens the table of the modules of those names,
 and `<!-- end -->` closes it.
 """
 
 import importlib
 import pkgutil
 import re
+from dataclasses import replace
 from pathlib import Path
 
-from secure_vfl import protocols
-from secure_vfl.protocols.views import Declaration, Leak, Who
+from secure_vfl import horizontal, protocols, runtime
+from secure_vfl.runtime.views import ALWAYS, Declaration, Leak, When, Who
 
 ROOT = Path(__file__).parent.parent
 SECURITY, PROTOCOL_PAGES = ROOT / "docs" / "security.md", sorted(ROOT.glob("protocols/*.md"))
 TABLE = re.compile(r"<!-- leaks: ([\w ]+) -->\n.*?<!-- end -->", re.DOTALL)
 OPTION = re.compile(
-    r"--(?:protocol|sampler|scheme|centres|prune) [a-z-]+|--[a-z][a-z-]*(?: none| [0-9.]*[0-9])?"
+    r"--(?:protocol|sampler|scheme|centres|prune|align) [a-z-]+"
+    r"|--[a-z][a-z-]*(?: none| [0-9.]*[0-9])?"
 )
 ROLES = {
     Who.EVERYONE: "every role",
@@ -30,22 +32,26 @@ ROLES = {
 
 
 def _leaks_in(value):
+    """Each with the conditions of its declaration."""
     if isinstance(value, Declaration):
-        return list(value.leaks)
-    if isinstance(value, list):
-        return [leak for own in value for leak in _leaks_in(own)]
-    return [value] if isinstance(value, Leak) else []
+        both = [[x.words for x in (value.when, leak.when) if x != ALWAYS] for leak in value.leaks]
+        return zip(value.leaks, both, strict=True)
+    return [(value, [value.when.words])] if isinstance(value, Leak) else []
 
 
 def declared(*modules):
-    """By name. With no module, all that there are."""
-    modules = modules or [own.name for own in pkgutil.iter_modules(protocols.__path__)]
-    spaces = [vars(importlib.import_module(f"{protocols.__name__}.{name}")) for name in modules]
-    found = [leak for space in spaces for value in space.values() for leak in _leaks_in(value)]
-    by_name = {leak.name: leak for leak in found}
-    if any(leak is not by_name[leak.name] for leak in found):
+    """By name, from the modules whose names end so. With none, all that there are."""
+    packages = protocols, runtime, horizontal
+    paths = [x.name for p in packages for x in pkgutil.walk_packages(p.__path__, f"{p.__name__}.")]
+    paths = [
+        path for end in modules or [""] for path in paths if path.endswith(f".{end}" * bool(end))
+    ]
+    values = [value for path in paths for value in vars(importlib.import_module(path)).values()]
+    found = [pair for value in values for pair in _leaks_in(value)]
+    by_name = {leak.name: leak for leak, _ in found}
+    if any(leak is not by_name[leak.name] for leak, _ in found):
         raise LookupError("two leaks have one name")
-    return by_name
+    return {x.name: replace(x, when=When(", and ".join(words) or "always")) for x, words in found}
 
 
 def _who(who):

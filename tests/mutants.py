@@ -26,10 +26,13 @@ from protections import PROTECTIONS
 ROOT = Path(__file__).parent.parent
 PACKAGE, KILLERS = ROOT / "secure_vfl", ROOT / ".mutants_cache" / "killers.json"
 GUARDED = (
-    "protocols/*.py",
+    "protocols/**/*.py",
+    "runtime/*.py",
+    "horizontal/protocol.py",
     "net/*.py",
     "crypto/*.py",
-    *(f"federation/{x}.py" for x in ("connections", "handshake", "folders")),
+    "stores/folders.py",
+    "jobs/catalogue.py",
 )
 UNGUARDED = "conformance.py", "registry.py"  # They protect no data.
 CHECKS = re.compile(r"require|check_(range|capacity|columns|classes)")
@@ -37,7 +40,9 @@ FIRST = {  # Only to save time: a survivor faces all the tests.
     "protocols": ["guards", "hiding", "views", "alignment", "support", "steps", "privacy", "audit"],
     "crypto": ["malformed", "hiding", "packing", "alignment", "paillier", "schemes"],
     "net": ["folders", "views", "network"],
-    "federation": ["folders", "network"],
+    "runtime": ["folders", "guards", "programs", "network"],
+    "stores": ["folders", "support", "disclosures"],
+    "horizontal": ["guards"],
     "": ["support", "steps", "disclosures", "privacy", "cli"],
 }
 SLOW, SECONDS = "five_processes or a_fault_is_named or real_key_sizes", 90

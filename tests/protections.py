@@ -4,7 +4,7 @@ A replacement leaves an honest run correct, so that only a test of the protectio
 """
 
 PROTECTIONS = {
-    "protocols/secure_sum.py": [
+    "protocols/mediated/secure_sum.py": [
         (
             "the server's mask is zero",
             "masked, unmask = await cipher.mask(",
@@ -17,23 +17,23 @@ PROTECTIONS = {
         ),
         ("the key holder adds no noise", "if noise is not None:", "if False:"),
     ],
-    "protocols/keys.py": [
-        ("no signature is checked", "    seat.credentials.verify(", "    ("),
+    "protocols/mediated/keys.py": [
+        ("no signature is checked", "    context.credentials.verify(", "    ("),
         (
             "the key holder's signature is not checked",
-            "    _verify(seat, KEY_HOLDER,",
-            "    (seat,",
+            "    _verify(context, KEY_HOLDER,",
+            "    (context,",
         ),
-        ("introductions are not checked", "_verify(seat, name, run, own)", "pass"),
-        ("signatures leave out the job", "[seat.job, run, keys]", "[run, keys]"),
-        ("signatures leave out the run", "[seat.job, run, keys]", "[seat.job, keys]"),
-        ("signatures leave out the keys", "[seat.job, run, keys]", "[seat.job, run]"),
+        ("introductions are not checked", "_verify(context, name, run, own)", "pass"),
+        ("signatures leave out the job", "[context.job, run, keys]", "[run, keys]"),
+        ("signatures leave out the run", "[context.job, run, keys]", "[context.job, keys]"),
+        ("signatures leave out the keys", "[context.job, run, keys]", "[context.job, run]"),
         ("a nonce may be short", "min_length=NONCE_BYTES, ", ""),
         ("a nonce may be long", ", max_length=NONCE_BYTES", ""),
         ("a party's nonce is fixed", "Nonce(secrets.token_bytes(", "Nonce(bytes("),
         ("the key holder's nonce is fixed", "theirs, secrets.token_bytes(", "theirs, bytes("),
     ],
-    "protocols/alignment.py": [
+    "protocols/mediated/alignment.py": [
         (
             "IDs are not shuffled",
             "Stream(fresh_key()).permutation(len(ids))",
@@ -42,7 +42,7 @@ PROTECTIONS = {
         ("the shuffle is fixed", "Stream(fresh_key())", "Stream(bytes(32))"),
         ("the scalar is fixed", "order = fresh_key(),", "order = bytes(32),"),
     ],
-    "protocols/shuffled.py": [
+    "protocols/mediated/trainers/shuffled.py": [
         ("margins keep their order", "stream.permutation(rows),", "np.arange(rows),"),
         ("margins keep their signs", "stream.signs(rows)", "np.ones(rows, np.int64)"),
         ("the shuffle is fixed", "Shuffle(fresh_key())", "Shuffle(bytes(32))"),
@@ -51,13 +51,15 @@ PROTECTIONS = {
         ("margins are not rounded", "MARGIN_BITS, step)", "MARGIN_BITS)"),
         ("a fine step counts as a remedy", "< COARSE_STEP", "== 0"),
     ],
-    "protocols/prediction.py": [
+    "protocols/mediated/prediction.py": [
         ("scores are not rounded", "MARGIN_BITS, settings.score_step or 0", "MARGIN_BITS"),
         ("a fine step counts as a remedy", "< COARSE_STEP", "== 0"),
         ("exact scores get no warning", "encoding.categorical(table)[:1]", "[]"),
     ],
-    "protocols/two_stage.py": [("the pilot's margins are not rounded", "_BITS, step)", "_BITS)")],
-    "protocols/noisy_gram.py": [
+    "protocols/mediated/samplers/two_stage.py": [
+        ("the pilot's margins are not rounded", "_BITS, step)", "_BITS)")
+    ],
+    "protocols/mediated/trainers/noisy_gram.py": [
         (
             "mirrored noise differs",
             "noise[j, i] = discrete_gaussian(variance)",
@@ -69,18 +71,22 @@ PROTECTIONS = {
             "FEATURE_BITS\n    return gram_v",
         ),
     ],
-    "protocols/resume.py": [
-        ("a fingerprint can be guessed", "me.seat.credentials.sign(", "("),
-        ("a checkpoint outlives the data", "[me.seat.job, digests]", "[me.seat.job]"),
-        ("a checkpoint outlives the settings", "[me.seat.job, digests]", "[digests]"),
+    "protocols/mediated/resume.py": [
+        ("a fingerprint can be guessed", "me.context.credentials.sign(", "("),
+        ("a checkpoint outlives the data", "[me.job, digests]", "[me.job]"),
+        ("a checkpoint outlives the settings", "[me.job, digests]", "[digests]"),
     ],
-    "protocols/trainers.py": [
+    "protocols/mediated/trainers/__init__.py": [
         ("--min-support is ignored", "else me.settings.min_support", "else 0"),
-        ("private columns depend on the data", "0 if holding.public else ", ""),
-        ("a checkpoint outlives its columns", "me.seat.checkpoint.fit_to(sizes.columns)", "pass"),
+        ("private columns depend on the data", "0 if data.public else ", ""),
+        (
+            "a checkpoint outlives its columns",
+            "checkpoint.of_fit(name, sizes.columns)",
+            "checkpoint.state",
+        ),
     ],
-    "protocols/training.py": [("a thin class gets no warning", "rarer >= least", "True")],
-    "protocols/ledger.py": [("the ledger hides a missing cipher", "not all(protected)", "False")],
+    "protocols/mediated/workflow.py": [("a thin class gets no warning", "rarer >= least", "True")],
+    "runtime/ledger.py": [("the ledger hides a missing cipher", "not all(protected)", "False")],
     "crypto/residues.py": [
         ("masks have 8 bits", "secrets.randbelow(self.plaintext_modulus)", "secrets.randbits(8)"),
         (
@@ -191,7 +197,7 @@ PROTECTIONS = {
         ),
         ("a certificate can vouch for others", "ca=False", "ca=True"),
     ],
-    "federation/handshake.py": [
+    "runtime/handshake.py": [
         ("certificates are not compared", "= federation.certified", "= None"),
         ("tasks are not compared", '--predict)"] = task', '--predict)"] = None'),
         ("rosters are not compared", " | msgspec.to_builtins(federation.roster)", ""),
@@ -201,19 +207,24 @@ PROTECTIONS = {
             "{}",
         ),
     ],
-    "federation/connections.py": [
-        ("a role may connect twice", "if role not in seated:", "if True:"),
-        ("a party's error is passed on", "told = serving and ", "told = "),
+    "runtime/networked.py": [
+        ("a role may connect twice", "if role not in connected_roles:", "if True:"),
+        (
+            "a party's error is passed on",
+            "told = serving and me not in roster.parties and ",
+            "told = ",
+        ),
+        ("a listening party's error is passed on", " and me not in roster.parties", ""),
     ],
-    "federation/folders.py": [
+    "stores/folders.py": [
         ("private keys are readable", "if path.name == KEY]", "if False]"),
         (
             "a party trusts any listed role as its server",
-            " if (name == SERVER) != (role.name == SERVER)]",
-            "]",
+            "federation.roster.peers(role.name)",
+            "members",
         ),
     ],
-    "federation/record.py": [
+    "stores/record.py": [
         ("the job's digest leaves out certificates", "job.roster, certificates]", "job.roster]"),
         ("the job's digest leaves out settings", "[job.settings, job.roster,", "[job.roster,"),
         (
@@ -222,36 +233,36 @@ PROTECTIONS = {
             "for key in result if",
         ),
     ],
-    "parties/encoding.py": [
+    "tables/encoding.py": [
         ("rare numbers are kept", "counts.sum() - counts.max() >= least", "True"),
         ("rare levels are kept", "min(counts[level], counts[self.common]) < least", "False"),
         ("a rare common level is kept", "min(counts[level], counts[self.common])", "counts[level]"),
         ("sibling flags are kept", "if encoder.column not in gone", "if True"),
         ("private values are not clipped", "if self.clipped else values", "if False else values"),
     ],
-    "parties/checkpoint.py": [
+    "jobs/member.py": [("an edited federation file is not checked", "  check(settings)", "  pass")],
+    "stores/checkpoint.py": [
+        ("fits share a checkpoint", "if name != MAIN_FIT:", "if False:"),
         ("a start outlives its columns", "len(state.start), ", ""),
         ("a Gram matrix outlives its columns", " or len(state.gram) not in", " or 0 not in"),
     ],
-    "parties/labels.py": [
+    "tables/labels.py": [
         ("a private label is not clipped", "if self.clipped else", "if False else")
     ],
-    "parties/storage.py": [
+    "files.py": [
         ("private files are readable", "0o600 if path in private", "0o666 if path in private"),
-        ("text may run as a formula", "if formula and", "if False and"),
     ],
-    "report/templates.py": [("text may run as markup", "autoescape=True", "autoescape=False")],
+    "stores/predictions.py": [("text may run as a formula", "if formula and", "if False and")],
+    "lab/report/templates.py": [("text may run as markup", "autoescape=True", "autoescape=False")],
     "cli/terminal.py": [("text may steer the terminal", "if c.isprintable()", "if True")],
     "settings.py": [
         ("a seed fixes a real draw", "None if self.networked else ", ""),
         (
             "the key holder may have an ally",
-            "not (allies := self.allies(KEY_HOLDER))",
+            "not (allies := self.allies(self.program.key_maker))",
             "[allies := []]",
         ),
         ("a short key needs no flag", "short and self.insecure_short_key", "short"),
-        ("a private job may score rows", "self.sampler == UNIFORM,", "True,"),
-        ("a private job may run rounds", 'self.protocol == "gram",', "True,"),
         ("a private job needs no schema", "self.schema is not None,", "True,"),
     ],
 }

@@ -7,9 +7,9 @@ from federations import align
 
 from secure_vfl.crypto.blinding import blind, blind_again, hash_to_curve, points_of
 from secure_vfl.errors import DataError, ProtocolError
-from secure_vfl.parties.ids import join
-from secure_vfl.planning.forecast import empty_bill
-from secure_vfl.protocols import alignment
+from secure_vfl.lab.planning.forecast import no_costs
+from secure_vfl.protocols.mediated import alignment
+from secure_vfl.tables.ids import join
 
 
 @pytest.mark.parametrize("parties", [2, 3, 10])
@@ -19,8 +19,8 @@ def test_it_finds_the_rows_that_a_local_join_does(parties, rng, monkeypatch):
     for name, rows in join(ids, []).items():
         assert 0 < len(rows) < 66
         assert np.array_equal(run.parties[name], rows)
-    alignment.cost(bill := empty_bill(run.job), run.server)
-    assert bill.bytes == pytest.approx(run.meter.cost()["bytes"]["by_phase"]["align"], rel=0.01)
+    alignment.cost(costs := no_costs(run.job), run.result)
+    assert costs.bytes == pytest.approx(run.meter.cost()["bytes"]["by_phase"]["align"], rel=0.01)
 
 
 @pytest.mark.parametrize(

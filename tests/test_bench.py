@@ -9,12 +9,13 @@ import pytest
 from federations import EXAMPLE_FILES, flags, standardised, synthetic
 from sklearn.linear_model import LogisticRegression
 
-from secure_vfl.bench import results, suite
-from secure_vfl.bench.results import Group
-from secure_vfl.bench.training_cell import TrainingCell
-from secure_vfl.datasets import BUNDLED
+from secure_vfl.lab.bench import results, suite
+from secure_vfl.lab.bench.results import Group
+from secure_vfl.lab.bench.training_cell import TrainingCell
+from secure_vfl.lab.datasets import BUNDLED, locate
+from secure_vfl.lab.pooled import Pooled
+from secure_vfl.models.families.logistic import LOGISTIC
 from secure_vfl.models.objective import Penalty
-from secure_vfl.models.pooled import Pooled
 
 NAME = "=<script>$x^$"
 SUITE = f"""
@@ -35,7 +36,7 @@ insecure_short_key = true
 @pytest.fixture
 def bench(cli, monkeypatch):
     monkeypatch.setenv("SECURE_VFL_WORKERS", "1")
-    monkeypatch.setattr("secure_vfl.planning.unit_costs.LONG_ENOUGH", 0.002)
+    monkeypatch.setattr("secure_vfl.lab.planning.unit_costs.LONG_ENOUGH", 0.002)
     x, y = synthetic("logistic", rows=500)
     pd.DataFrame(x).add_prefix("x").assign(y=y).to_csv("table.csv", index=False)
 
@@ -173,13 +174,13 @@ def test_a_mistake_is_refused_before_any_cell_runs(bench, cli, old, new, message
 
 @pytest.mark.parametrize("name", suite.BUILT_IN)
 def test_every_built_in_suite_is_valid(name, monkeypatch):
-    monkeypatch.setattr("secure_vfl.bench.sources.locate", lambda *_: BUNDLED["shuttle"].path)
+    monkeypatch.setattr("secure_vfl.lab.bench.sources.locate", lambda *_: locate("shuttle", None))
     assert len(suite.read_suite(name).cells) > 5
 
 
 def test_the_pooled_optimum_and_the_mini_batch_baseline_are_sound(rng):
     x, y = synthetic("logistic", rows=2000)
-    pooled = Pooled(np.column_stack([standardised(x), np.ones(2000)]), y.astype(float), True)
+    pooled = Pooled(np.column_stack([standardised(x), np.ones(2000)]), y.astype(float), LOGISTIC)
     penalty, reference = Penalty.of("l2", 5, 7, 6), LogisticRegression(C=0.1, tol=1e-10)
     best = pooled.optimum(penalty)
     assert np.allclose(best[:-1], reference.fit(standardised(x), y).coef_[0], atol=1e-4)

@@ -7,7 +7,8 @@ import pytest
 from federations import EXAMPLE_FILES, flags, synthetic
 
 from secure_vfl.errors import DataError
-from secure_vfl.parties.storage import csv_bytes, write_files
+from secure_vfl.files import write_files
+from secure_vfl.stores.predictions import csv_bytes
 
 PARTIES = flags(EXAMPLE_FILES)
 TRAIN = ["train", *PARTIES, "--id", "person", "--label", "frequent", "--model", "logistic"]

@@ -5,8 +5,8 @@ from scipy import stats
 
 from secure_vfl import build_coreset
 from secure_vfl.coresets import draw, scores, second_stage
-from secure_vfl.coresets.samplers import BY_CLASS, SCORERS, Scored, score_rows
 from secure_vfl.errors import SettingsError
+from secure_vfl.protocols.mediated.samplers import SAMPLERS
 
 
 def leverage(x, ridge):
@@ -67,7 +67,9 @@ def test_the_table_falls_short_less_than_once_in_a_million(draws):
     assert stats.binom.cdf(draws - 1, draw.slot_count(draws), np.exp(-1)) < 1e-6
 
 
-@pytest.mark.parametrize("sampler", [*sorted(SCORERS.keys() - {BY_CLASS}), "uniform"])
+@pytest.mark.parametrize(
+    "sampler", [x.name for x in SAMPLERS.own() if x.oblivious or (x.score and not x.needs_classes)]
+)
 def test_the_weighted_loss_is_unbiased(sampler):
     x, y = synthetic("logistic", rows=80, columns=4)
     losses = np.logaddexp(0, (1 - 2 * y) * standardised(x).sum(axis=1))
@@ -79,9 +81,9 @@ def test_the_weighted_loss_is_unbiased(sampler):
     assert abs(np.mean(estimates) - losses.sum()) < 3.5 * stats.sem(estimates)
 
 
-def test_the_sampler_that_needs_labels_everywhere_says_so(x):
+def test_the_sampler_that_needs_labels_everywhere_says_so():
     with pytest.raises(SettingsError, match="benchmark-only"):
-        score_rows(BY_CLASS, Scored(scores.whole(x), np.ones(6)))
+        build_coreset(*synthetic("logistic"), sampler="class-sqrt-leverage")
 
 
 def test_a_huge_lambda_leaves_the_floor_and_so_bounded_weights():

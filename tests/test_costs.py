@@ -3,13 +3,13 @@
 import pytest
 from federations import EXAMPLE_FILES, JOBS, SHORT_KEY, flags, synthetic, train
 
-from secure_vfl.planning.forecast import bill_for
+from secure_vfl.lab.planning.forecast import costs_of
 
 
 def check(run):
-    bill, cost = bill_for(run.job, run.server.extent), run.meter.cost()
+    costs, cost = costs_of(run.job, run.result.workload), run.meter.cost()
     for unit in ("bytes", "ciphertexts"):
-        computed = {phase: getattr(own, unit) for phase, own in bill.phases.items()}
+        computed = {phase: getattr(own, unit) for phase, own in costs.phases.items()}
         assert computed == pytest.approx(cost[unit]["by_phase"], rel=0.01, abs=3)
 
 
@@ -31,7 +31,7 @@ def test_the_formulas_match_the_meter(model, protocol, sampler):
     ],
 )
 def test_they_hold_for_other_schemes_and_blocks(options, monkeypatch):
-    monkeypatch.setattr("secure_vfl.protocols.shuffled.BLOCK_ROWS", 17)
+    monkeypatch.setattr("secure_vfl.protocols.sizes.BLOCK_ROWS", 17)
     x, y = synthetic("logistic", rows=100, columns=4)
     check(train(x, y, 2, model="logistic", coreset=40, max_rounds=2, **options))
 
@@ -52,7 +52,7 @@ def test_plan_forecasts_the_bytes_of_a_run(cli, protocol):
     shape = ["--rows", 200, "--columns", 7, "--coreset", 80, "--rounds", 2, "--protocol", protocol]
     key, distinct = (
         ["--key-bits", 512, "--insecure-short-key"],
-        runs["coreset"].server.sizes.sampled,
+        runs["coreset"].result.sizes.sampled,
     )
     plan = cli.json(
         "plan", *shape, *key, "--coreset-rows", distinct, "--mbps", 1, "--latency-ms", 0

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from secure_vfl.parties import readers
-from secure_vfl.parties.columns import level_key
-from secure_vfl.parties.dates import parse_date
-from secure_vfl.parties.numbers import parse_number
+from secure_vfl.tables import readers
+from secure_vfl.tables.columns import level_key
+from secure_vfl.tables.dates import parse_date
+from secure_vfl.tables.numbers import parse_number
 
 ROWS = 60
 TRAIN = ["train", "--id", "id", "--label", "bad", "--model", "logistic", "--protocol", "gram"]

@@ -14,10 +14,10 @@ from federations import EXAMPLE_FILES, flags
 from msgspec import structs
 
 from secure_vfl import ProtocolError, SecureVflError
-from secure_vfl.federation import folders
-from secure_vfl.federation.handshake import greet, hello_for
 from secure_vfl.net import certificates, frames
 from secure_vfl.net.wire import Wire
+from secure_vfl.runtime.handshake import greet, hello_for
+from secure_vfl.stores import folders
 
 JOB = [*flags(EXAMPLE_FILES), "--id", "person", "--label", "frequent", "--model", "logistic"]
 

@@ -10,20 +10,29 @@ from msgspec import structs
 
 import secure_vfl
 from secure_vfl import CapacityError, DataError, ProtocolError
-from secure_vfl.federation import one_process
-from secure_vfl.parties.holding import Holding
-from secure_vfl.parties.sheets import TEXT
-from secure_vfl.protocols import horizontal, keys
-from secure_vfl.protocols.alignment import BlindedIds, CommonIds, IdCounts
-from secure_vfl.protocols.coreset import Nominations, Sample, SampleScores, SampleSize, Total
-from secure_vfl.protocols.fitting import Coefficients, Round
-from secure_vfl.protocols.gram import RowParts
-from secure_vfl.protocols.keys import Introductions, Nonce, Nonces, PublicKeys
-from secure_vfl.protocols.prediction import RowsToScore
-from secure_vfl.protocols.scoring import ModelName
-from secure_vfl.protocols.sizes import OwnWidth, Sizes
-from secure_vfl.protocols.split import OwnRows
-from secure_vfl.protocols.two_stage import Hazards
+from secure_vfl.crypto.signatures import trial_credentials
+from secure_vfl.horizontal import protocol
+from secure_vfl.jobs import one_process
+from secure_vfl.protocols.mediated import keys
+from secure_vfl.protocols.mediated.alignment import BlindedIds, CommonIds, IdCounts
+from secure_vfl.protocols.mediated.keys import Introductions, Nonce, Nonces, PublicKeys
+from secure_vfl.protocols.mediated.prediction import RowsToScore
+from secure_vfl.protocols.mediated.samplers import Sample
+from secure_vfl.protocols.mediated.samplers.scored import (
+    Nominations,
+    SampleScores,
+    SampleSize,
+    Total,
+)
+from secure_vfl.protocols.mediated.samplers.two_stage import Hazards
+from secure_vfl.protocols.mediated.setup import OwnRows, OwnWidth
+from secure_vfl.protocols.mediated.trainers import Coefficients
+from secure_vfl.protocols.mediated.trainers.gram_pass import RowParts
+from secure_vfl.protocols.mediated.trainers.iteration import Round
+from secure_vfl.protocols.mediated.workflow import ModelName
+from secure_vfl.protocols.sizes import Sizes
+from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.sheets import TEXT
 
 X, Y = synthetic("logistic", rows=100)
 JOB = {"model": "logistic", "coreset": 40, "test_fraction": 0.2, "align": "private"}
@@ -97,7 +106,7 @@ BREACHES = [
 
 def test_a_script_that_changes_nothing_trips_no_guard(monkeypatch):
     misbehave(monkeypatch, "server", Sizes, fields())
-    assert run().server.counts[:2] == (80, 20)
+    assert run().result.counts[:2] == (80, 20)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +146,7 @@ def test_tiny_scores_cannot_make_weights_that_overflow_a_slot(monkeypatch):
 
 @pytest.mark.parametrize("cells", [slice(1), slice(None)], ids=["one cell", "the squares"])
 def test_a_column_beyond_its_bound_is_not_encrypted(cells):
-    class Wild(Holding):
+    class Wild(LocalData):
         def block(self, encoding, table):
             block = super().block(encoding, table)
             block[cells, 0] = 11.5
@@ -145,7 +154,7 @@ def test_a_column_beyond_its_bound_is_not_encrypted(cells):
             return block
 
     with pytest.raises(CapacityError, match="standardised column is beyond its bound"):
-        one_process.train(*federation(X, Y, **JOB), "id", hold=Wild)
+        one_process.train(*federation(X, Y, **JOB), "id", prepare=Wild)
 
 
 @pytest.mark.parametrize(("shift", "flag"), [(10, b"\0"), (100, b"\xff")], ids=["party", "server"])
@@ -169,7 +178,7 @@ def average(**options):
 
 
 def test_a_client_refuses_a_model_of_another_size(monkeypatch):
-    misbehave(monkeypatch, "server", horizontal.Numbers, fields(data=bytes(8)))
+    misbehave(monkeypatch, "server", protocol.Numbers, fields(data=bytes(8)))
     with pytest.raises(ProtocolError, match=r"^server sent a vector of the wrong length"):
         average()
 
@@ -184,8 +193,8 @@ def test_a_client_sends_no_update_beyond_its_bound():
 
 @pytest.fixture
 def credentials(monkeypatch):
-    own = one_process.trial_credentials(federation(X, Y, **JOB)[0].roster.roles)
-    monkeypatch.setattr(one_process, "trial_credentials", lambda _: own)
+    own = trial_credentials(federation(X, Y, **JOB)[0].roster.roles)
+    monkeypatch.setattr("secure_vfl.runtime.one_process.trial_credentials", lambda _: own)
     return own
 
 
@@ -196,8 +205,8 @@ def sent_in_an_honest_run(kind, **options):
 
 
 def test_the_server_cannot_swap_in_a_key_of_its_own(monkeypatch):
-    def own_key(_, seat):
-        return {"keys": [seat.schemes[0].generate().public.to_bytes()]}
+    def own_key(_, context):
+        return {"keys": [context.schemes[0].generate().public.to_bytes()]}
 
     misbehave(monkeypatch, "server", PublicKeys, own_key)
     with pytest.raises(ProtocolError, match="key-holder did not sign"):
@@ -238,10 +247,10 @@ def test_old_nonces_do_not_make_the_key_holder_repeat_a_runs_name(monkeypatch, c
 
 
 def resigned(job=None, extra=()):
-    def script(message, seat):
-        offered, seat = [*message.keys, *extra], replace(seat, job=job or seat.job)
-        statement = keys._statement(seat, keys._run_name(message.nonces), offered)
-        return {"keys": offered, "signature": seat.credentials.sign(statement)}
+    def script(message, context):
+        offered, context = [*message.keys, *extra], replace(context, job=job or context.job)
+        statement = keys._statement(context, keys._run_name(message.nonces), offered)
+        return {"keys": offered, "signature": context.credentials.sign(statement)}
 
     return script
 

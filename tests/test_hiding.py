@@ -9,23 +9,24 @@ import numpy as np
 import pytest
 from federations import SHORT_KEY, align, federation, synthetic, train
 
-from secure_vfl.audit import attacks
-from secure_vfl.audit.recording import record
 from secure_vfl.crypto import randomness
 from secure_vfl.crypto.bigint.ring import unflatten
-from secure_vfl.crypto.registry import find_scheme
-from secure_vfl.crypto.rehearsal import Rehearsal
+from secure_vfl.crypto.keyset import KeySet
+from secure_vfl.crypto.registry import SCHEMES
 from secure_vfl.crypto.scheme import Layout
-from secure_vfl.protocols import alignment, prediction, shuffled
-from secure_vfl.protocols.split import Split
+from secure_vfl.lab.audit.recording import record
+from secure_vfl.lab.audit.wire import openings_unmasked
+from secure_vfl.protocols.mediated import alignment, prediction
+from secure_vfl.protocols.mediated.setup import Split
+from secure_vfl.protocols.mediated.trainers import shuffled
 
 RESIDUES = ["paillier", "phe", "damgard-jurik", "okamoto-uchiyama"]
 SUMS = ["paillier", "masking", *(["bfv"] if find_spec("tenseal") else [])]
 ZEROS, LAYOUT = np.zeros((48, 1), np.int64), Layout(48, 1, 64)
 
 
-def rehearsal(name):
-    return Rehearsal(find_scheme(name)(1024 if name == "okamoto-uchiyama" else 512))
+def key_set(name):
+    return KeySet(SCHEMES[name](1024 if name == "okamoto-uchiyama" else 512))
 
 
 def numbers(data, count=48):
@@ -40,12 +41,12 @@ def test_the_key_holder_finds_no_true_value_in_all_that_it_opens(name):
     )
     seen = record(*job, readable=True)
     assert len(seen.views["party1"].unmasked) == 3 < len(seen.views["server"].unmasked)
-    assert next(attacks.openings_unmasked(seen)).value < 0.003
+    assert next(openings_unmasked(seen)).value < 0.003
 
 
 @pytest.mark.parametrize("name", RESIDUES)
 def test_each_plaintext_gets_a_mask_of_its_own_and_of_full_width(name):
-    key = (trial := rehearsal(name)).server
+    key = (trial := key_set(name)).server
     masked = key.mask(trial.total([ZEROS] * 3, 64))[0]
     masks = numbers(trial.secret.open(trial.delivered(masked, LAYOUT)))
     beyond_any_value = 64 if name == "okamoto-uchiyama" else 0
@@ -56,7 +57,7 @@ def test_each_plaintext_gets_a_mask_of_its_own_and_of_full_width(name):
 @pytest.mark.parametrize("name", RESIDUES)
 def test_no_ciphertext_leaves_with_the_noise_that_it_came_with(name):
     """Otherwise whoever made its inputs could try out guesses at what was done to them."""
-    key, twos = (trial := rehearsal(name)).server, np.full(48, 2)
+    key, twos = (trial := key_set(name)).server, np.full(48, 2)
     fresh = key.encrypt(ZEROS, 64)
     computed = {
         "received": key.load(key.export(fresh), LAYOUT),
@@ -74,7 +75,7 @@ def test_no_ciphertext_leaves_with_the_noise_that_it_came_with(name):
 @pytest.mark.parametrize("name", ["paillier", "damgard-jurik", "phe"])
 def test_the_key_holder_cannot_tell_the_parity_of_weights_or_multipliers(name):
     """The noise from the table keeps a ciphertext's Jacobi symbol. Only full noise hides it."""
-    key, ones = rehearsal(name).server, np.ones(48, np.int64)
+    key, ones = key_set(name).server, np.ones(48, np.int64)
     odd = next(c for c in range(2, 999) if gmpy2.jacobi(c, key.n) == -1)
     marked = key.load(odd.to_bytes(key.modulus.width, "little") * 48, LAYOUT)
     weighted, product = key.scale_rows(3 * ones, marked), key.tdot(np.diag(ones), marked)
@@ -88,7 +89,7 @@ def test_the_key_holder_cannot_tell_the_parity_of_weights_or_multipliers(name):
 
 
 def test_masking_pads_each_part_afresh_and_against_every_coalition():
-    trial, layout, zeros = rehearsal("masking"), Layout(1, 50, 64), np.zeros((1, 50), np.int64)
+    trial, layout, zeros = key_set("masking"), Layout(1, 50, 64), np.zeros((1, 50), np.int64)
     first, second = (trial.sent([zeros] * 3, 64) for _ in range(2))
     parts = [trial.server.load(data, layout) for data in (*first, *second)]
     assert len({word for part in parts for word in part.words.flat}) == 300
@@ -102,14 +103,14 @@ def test_masking_pads_each_part_afresh_and_against_every_coalition():
 
 
 def test_the_server_and_the_key_holder_together_cannot_read_one_partys_masked_part():
-    trial, layout = rehearsal("masking"), Layout(1, 50, 64)
+    trial, layout = key_set("masking"), Layout(1, 50, 64)
     part = trial.server.load(trial.sent([np.zeros((1, 50), np.int64)] * 3, 64)[0], layout)
     trial.secret.public.meet([trial.parties[0].introduce()])  # So it takes off just that pad.
     assert len({*trial.secret.decrypt(part).flat}) == 50
 
 
 def test_bfv_publishes_no_secret_key_and_masks_and_refreshes_every_slot():
-    tenseal, trial = pytest.importorskip("tenseal"), rehearsal("bfv")
+    tenseal, trial = pytest.importorskip("tenseal"), key_set("bfv")
     published = msgspec.msgpack.decode(trial.secret.public.to_bytes())
     assert not any(tenseal.context_from(part).has_secret_key() for part in published)
     layout, values = Layout(1, 3, 30), np.array([[1, 2, 3]])
@@ -154,7 +155,7 @@ def test_the_noise_beside_a_gradient_is_64_bits_wider_than_what_it_covers():
         *federation(*synthetic("logistic"), model="logistic", max_rounds=3), readable=True
     )
     products = [own for own in seen.views["server"].unmasked.values() if own.shape[1] == 2]
-    widest = shuffled.layout(seen.run.server.sizes, 0).bits - 2 - shuffled.HIDING_BITS
+    widest = shuffled.layout(seen.run.result.sizes, 0).bits - 2 - shuffled.HIDING_BITS
     assert max(int(x).bit_length() for own in products for x in own.flat) >= widest + 62
 
 

@@ -6,14 +6,14 @@ from scipy.optimize import approx_fprime
 from sklearn.datasets import make_blobs
 
 from secure_vfl import DataError, class_centres, distance_contrast, double_prune, train_horizontal
-from secure_vfl.coresets.pruning import PRUNERS, Evidence, prune
-from secure_vfl.federation import horizontal as runner
-from secure_vfl.federation.one_process import Observers
-from secure_vfl.models.network import Network
-from secure_vfl.parties.examples import Examples
-from secure_vfl.planning.forecast import empty_bill
-from secure_vfl.protocols import horizontal
-from secure_vfl.settings import HorizontalSettings
+from secure_vfl.horizontal import protocol
+from secure_vfl.horizontal import runner as runner
+from secure_vfl.horizontal.examples import Examples
+from secure_vfl.horizontal.network import Network
+from secure_vfl.horizontal.pruning import PRUNERS, Evidence, prune
+from secure_vfl.horizontal.settings import HorizontalSettings
+from secure_vfl.lab.planning.forecast import no_costs
+from secure_vfl.runtime.context import Observers
 
 X, Y = make_blobs(400, 5, centers=4, cluster_std=2.5, random_state=0)
 QUICK = {"rounds": 3, "hidden": 6, "seed": 0, **PLAIN}
@@ -95,10 +95,10 @@ def test_every_scheme_gives_one_model_at_the_cost_of_the_formula(scheme, centres
         run([(X, Y)], log.append, centres=centres, **scheme),
     )
     assert np.array_equal(plain.model.history, secure.model.history)
-    plan = horizontal.Plan(secure.job.settings, secure.model.network)
-    horizontal.cost(bill := empty_bill(secure.job), plan, 7)
-    assert bill.bytes == pytest.approx(secure.summary["bytes"]["total"], rel=0.01)
-    shown = any(isinstance(own.message, horizontal.OwnCentres) for own in log)
+    plan = protocol.Plan(secure.job.settings, secure.model.network)
+    protocol.cost(costs := no_costs(secure.job), plan, 7)
+    assert costs.bytes == pytest.approx(secure.summary["bytes"]["total"], rel=0.01)
+    shown = any(isinstance(own.message, protocol.OwnCentres) for own in log)
     assert shown == ("EACH CLIENT" in " ".join(secure.summary["ledger"]["server"]))
     assert shown == (centres == "median")
 

@@ -14,11 +14,11 @@ from secure_vfl.crypto.conformance import (
     the_secret_key_stays_put,
     values_beyond_capacity_are_refused,
 )
+from secure_vfl.crypto.keyset import KeySet
 from secure_vfl.crypto.okamoto_uchiyama import OkamotoUchiyama
 from secure_vfl.crypto.paillier import Paillier
 from secure_vfl.crypto.randomness import key_from_seed
-from secure_vfl.crypto.registry import find_scheme
-from secure_vfl.crypto.rehearsal import Rehearsal
+from secure_vfl.crypto.registry import SCHEMES
 from secure_vfl.crypto.scheme import Layout
 from secure_vfl.crypto.signatures import trial_credentials
 
@@ -26,8 +26,8 @@ ONES, LAYOUT = np.ones((2, 3), np.int64), Layout(2, 3, 20)
 NAMES = ["paillier", "masking", "insecure-plain", *["bfv"] * bool(find_spec("tenseal"))]
 
 
-def rehearsal(name):
-    return Rehearsal(find_scheme(name)(512))
+def key_set(name):
+    return KeySet(SCHEMES[name](512))
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -37,7 +37,7 @@ def test_bad_lengths_and_oversized_values_are_refused(name):
         values_beyond_capacity_are_refused,
         the_secret_key_stays_put,
     ):
-        check(rehearsal(name))
+        check(key_set(name))
 
 
 def test_each_flaw_of_a_paillier_key_is_refused():
@@ -72,7 +72,7 @@ def test_noise_is_as_long_as_its_source_asks_and_has_a_base_of_its_own(scheme):
 
 
 def test_operands_that_do_not_fit_are_refused():
-    key = rehearsal("paillier").server
+    key = key_set("paillier").server
     encrypted = key.encrypt(ONES, 20)
     with pytest.raises(ValueError, match="one layout"):
         key.add(encrypted, key.encrypt(ONES, 21))
@@ -81,17 +81,17 @@ def test_operands_that_do_not_fit_are_refused():
     with pytest.raises(CapacityError, match="62 bits"):
         key.tdot(ONES << 61, encrypted)
     with pytest.raises(CapacityError, match="this key holds 511"):
-        rehearsal("phe").server.encrypt(ONES, 512)
+        key_set("phe").server.encrypt(ONES, 512)
 
 
 def test_the_stand_in_shows_a_sum_that_a_cipher_would_wrap():
-    trial = rehearsal("insecure-plain")
+    trial = key_set("insecure-plain")
     with pytest.raises(CapacityError, match="20 bits"):
         trial.server.export(trial.total([ONES << 18] * 3, 20))
 
 
 def test_masking_refuses_strangers_and_totals_that_are_added_again():
-    trial = rehearsal("masking")
+    trial = key_set("masking")
     with pytest.raises(ProtocolError, match="not among those"):
         trial.server.encrypt(ONES, 20)
     with pytest.raises(ProtocolError, match="not an X25519"):
@@ -107,7 +107,7 @@ def test_masking_refuses_strangers_and_totals_that_are_added_again():
 
 def test_bfv_refuses_other_parameters_a_secret_key_and_short_vectors():
     bfv = pytest.importorskip("secure_vfl.crypto.bfv")
-    tenseal, trial = bfv.tenseal, rehearsal("bfv")
+    tenseal, trial = bfv.tenseal, key_set("bfv")
     _, *others = msgspec.msgpack.decode(trial.server.to_bytes())
 
     def published(degree, prime, **options):

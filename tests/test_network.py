@@ -22,15 +22,17 @@ from federations import federation, flags, synthetic
 
 from secure_vfl.crypto.signatures import trial_credentials
 from secure_vfl.errors import ProtocolError
-from secure_vfl.federation import folders, one_process
-from secure_vfl.federation.connections import Patience
-from secure_vfl.federation.handshake import Hello, hello_for
-from secure_vfl.federation.networked import Member
+from secure_vfl.jobs import one_process
+from secure_vfl.jobs.member import Member
 from secure_vfl.net import frames
 from secure_vfl.net.frames import HEADER, MAX_FRAME, FrameError, Kind, frame
-from secure_vfl.protocols import shuffled
-from secure_vfl.protocols.coreset import Total
-from secure_vfl.protocols.resume import Fingerprint
+from secure_vfl.protocols.mediated.resume import Fingerprint
+from secure_vfl.protocols.mediated.samplers.scored import Total
+from secure_vfl.protocols.mediated.trainers import shuffled
+from secure_vfl.runtime.context import Observers
+from secure_vfl.runtime.handshake import Hello, hello_for
+from secure_vfl.runtime.networked import Timeouts
+from secure_vfl.stores import folders
 
 FILES = {name: f"{name}.csv" for name in ("bank", "shop", "telco")}
 ROLES = ["server", "key-holder", *FILES]
@@ -43,8 +45,8 @@ PLAIN = ["--scheme", "insecure-plain"]
 def address(cli):
     x, y = synthetic("logistic", rows=160)
     table = pd.DataFrame(x).add_prefix("x").assign(y=y, id=[f"person-{k}" for k in range(160)])
-    hands = [["x0", "x1", "y"], ["x2", "x3"], ["x4", "x5"]]
-    for k, (file, hand) in enumerate(zip(FILES.values(), hands, strict=True)):
+    groups = [["x0", "x1", "y"], ["x2", "x3"], ["x4", "x5"]]
+    for k, (file, hand) in enumerate(zip(FILES.values(), groups, strict=True)):
         table[["id", *hand]].sample(frac=0.95, random_state=k).to_csv(file, index=False)
     with socket.create_server(("127.0.0.1", 0)) as free:
         return f"127.0.0.1:{free.getsockname()[1]}"
@@ -93,7 +95,7 @@ def until_only_missing(role):
 
 def member(role, silence=20.0):
     folder = folders.open_folder(Path("f") / role)
-    return Member(folder, folder.federation.address, Patience(silence, 20), REPORTS.append)
+    return Member(folder, folder.federation.address, Timeouts(silence, 20), REPORTS.append)
 
 
 @contextlib.contextmanager
@@ -284,7 +286,7 @@ def test_a_stalled_handshake_is_cut_off(cli, address):
 
 def test_heartbeats_cover_a_slow_computation(cli, address, monkeypatch):
     cli.ok("init", "f", "--address", address, *JOB, *PLAIN)
-    monkeypatch.setattr("secure_vfl.parties.table.Table.digest", lambda _: time.sleep(2.5) or b"")
+    monkeypatch.setattr("secure_vfl.tables.table.Table.digest", lambda _: time.sleep(2.5) or b"")
     with threads(*ROLES, silence=1) as running:
         assert running["server"].result()["converged"]
 
@@ -352,7 +354,7 @@ def test_the_server_cannot_test_a_guess_against_a_fingerprint():
     job, tables = federation(*synthetic("ridge"), model="ridge")
     job, log = msgspec.structs.replace(job, networked=True), []
     for _ in range(2):  # Each run in one process gives the parties new signing keys.
-        one_process.train(job, tables, "id", one_process.Observers(record=log.append))
+        one_process.train(job, tables, "id", Observers(record=log.append))
     assert len({x.message.digest for x in log if isinstance(x.message, Fingerprint)}) == 6
 
 

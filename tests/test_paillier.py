@@ -77,7 +77,7 @@ def test_gmpy2_in_worker_processes_gives_the_same_model():
     script = (
         "from federations import *; from secure_vfl.crypto.bigint.backend import describe_backend;"
         "run = train(*synthetic('logistic'), model='logistic', max_rounds=2, **SHORT_KEY);"
-        "print(describe_backend()); print(run.server.fit.coefficients.tolist())"
+        "print(describe_backend()); print(run.result.fit.coefficients.tolist())"
     )
 
     def lines(**variables):

@@ -8,13 +8,13 @@ import pytest
 from federations import EXAMPLE, EXAMPLE_FILES, SHORT_KEY, federation, flags, synthetic
 from scipy import stats
 
-from secure_vfl.audit import attacks
-from secure_vfl.audit.recording import record
 from secure_vfl.crypto import privacy
-from secure_vfl.parties.schema import squared_norm
-from secure_vfl.planning.forecast import bill_for
-from secure_vfl.protocols import noisy_gram
-from secure_vfl.protocols.gram import GramRows
+from secure_vfl.lab.audit.gram import records_from_gram
+from secure_vfl.lab.audit.recording import record
+from secure_vfl.lab.planning.forecast import costs_of
+from secure_vfl.protocols.mediated.trainers import noisy_gram
+from secure_vfl.protocols.mediated.trainers.gram_pass import GramRows
+from secure_vfl.tables.schema import squared_norm
 
 TRAIN = ["train", *flags(EXAMPLE_FILES), "--id", "person", "--label", "frequent"]
 TRAIN += ["--model", "logistic", "--scheme", "insecure-plain", "--seed", 1]
@@ -83,7 +83,7 @@ def test_the_server_opens_one_unweighted_triangle_with_the_stated_noise(options)
     noise = (opened - z.T @ z)[np.triu_indices(8)] / noisy_gram.deviation(seen.job.settings)
     assert stats.kstest(noise, "norm").pvalue > 0.01
     total = seen.run.meter.cost()["bytes"]["total"]
-    assert bill_for(seen.job, seen.run.server.extent).bytes == pytest.approx(total, rel=0.01)
+    assert costs_of(seen.job, seen.run.result.workload).bytes == pytest.approx(total, rel=0.01)
     added = noisy_gram.symmetric_noise(5, 10**20)
     assert np.array_equal(added, added.T)
 
@@ -93,8 +93,8 @@ def test_noise_that_swamps_the_matrix_gives_a_modest_model():
     x[:, 1], x[7, 1] = 0, 100
     seen = private_run(x, y, epsilon=0.01)
     assert np.linalg.eigvalsh(seen.views["server"].opened(GramRows)[0]).min() < 0
-    assert np.abs(seen.run.server.fit.coefficients[:-1]).max() < 1
-    assert [finding.value for finding in attacks.records_from_gram(seen)] == [0, 0, 0]
+    assert np.abs(seen.run.result.fit.coefficients[:-1]).max() < 1
+    assert [finding.value for finding in records_from_gram(seen)] == [0, 0, 0]
 
 
 def test_no_row_sways_how_the_others_are_read(cli):

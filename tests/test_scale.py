@@ -9,7 +9,7 @@ import pytest
 from federations import flags, synthetic
 
 from secure_vfl import workers
-from secure_vfl.parties import readers, stored
+from secure_vfl.tables import on_disk, readers
 
 FILES = {"a": "a.parquet", "b": "b.parquet"}
 TRAIN = ["train", *flags(FILES), "--id", "id", "--label", "y", "--model", "logistic", "--seed", 1]
@@ -36,7 +36,7 @@ def save(frame):
 def stay_on_disk(monkeypatch):
     monkeypatch.setattr(readers, "MEMORY_CELLS", 0)
     monkeypatch.setattr(readers, "PARQUET_ROWS", 250)
-    monkeypatch.setattr("secure_vfl.parties.holding.BLOCK_CELLS", 1000)
+    monkeypatch.setattr("secure_vfl.tables.local_data.BLOCK_CELLS", 1000)
 
 
 def flat(result):
@@ -52,7 +52,7 @@ def test_training_from_disk_gives_the_same_model(cli, table, monkeypatch, sample
         return readers.parquet_cells(path, index, rows, numeric)
 
     stay_on_disk(monkeypatch)
-    monkeypatch.setattr(stored, "parquet_cells", spy)
+    monkeypatch.setattr(on_disk, "parquet_cells", spy)
     from_disk = cli.json(*PLAIN, "--sampler", sampler)
     assert flat(from_disk) == pytest.approx(flat(in_memory), rel=1e-4)
     assert from_disk["notes"] == in_memory["notes"]

@@ -10,21 +10,21 @@ import numpy as np
 import pytest
 from federations import EXAMPLE_FILES, JOBS, PLAIN, SHORT_KEY, federation, flags, synthetic, train
 
-from secure_vfl.audit.recording import record
-from secure_vfl.audit.wire import openings_unmasked
 from secure_vfl.crypto import conformance
 from secure_vfl.crypto.bigint.ring import flatten
+from secure_vfl.crypto.keyset import KeySet
 from secure_vfl.crypto.okamoto_uchiyama import OkamotoUchiyama
 from secure_vfl.crypto.packing import pack
 from secure_vfl.crypto.paillier import Paillier, PaillierKey, PaillierSecret
-from secure_vfl.crypto.registry import find_scheme, scheme_names
-from secure_vfl.crypto.rehearsal import Rehearsal
+from secure_vfl.crypto.registry import SCHEMES
 from secure_vfl.crypto.residues import Residues, Trace
 from secure_vfl.errors import ProtocolError
+from secure_vfl.lab.audit.recording import record
+from secure_vfl.lab.audit.wire import openings_unmasked
 from secure_vfl.schemes import Layout, SecretKey, check_scheme
 
-NAMES = [name for name in scheme_names() if name != "bfv" or find_spec("tenseal")]
-LINEAR = [name for name in NAMES if find_scheme(name).tier == "linear" and "plain" not in name]
+NAMES = [name for name in SCHEMES if name != "bfv" or find_spec("tenseal")]
+LINEAR = [name for name in NAMES if SCHEMES[name].tier == "linear" and "plain" not in name]
 TRAIN = ["train", *flags(EXAMPLE_FILES), "--id", "person", "--label", "chronic_diseases"]
 
 
@@ -34,13 +34,13 @@ def short_key(name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_every_scheme_conforms(name):
-    check_scheme(find_scheme(name)(short_key(name)["key_bits"]))
+    check_scheme(SCHEMES[name](short_key(name)["key_bits"]))
 
 
 @pytest.mark.parametrize("name", ["damgard-jurik", "okamoto-uchiyama"])
 @pytest.mark.parametrize("bits", [2048, 4096])
 def test_real_key_sizes_are_exact(name, bits):
-    conformance.products_are_exact(Rehearsal(find_scheme(name)(bits)))
+    conformance.products_are_exact(KeySet(SCHEMES[name](bits)))
 
 
 def failures(key_type):
@@ -101,7 +101,7 @@ def test_the_kit_catches_copies_in_the_spare_slots_of_a_plug_in():
 
     scheme = type("Broken", (Paillier,), {"public_type": Repeating, "secret_type": Terse})(512)
     with pytest.raises(AssertionError, match="a party's mask leaves bits"):
-        conformance.masks_hide_every_slot(Rehearsal(scheme))
+        conformance.masks_hide_every_slot(KeySet(scheme))
 
 
 def test_the_kit_says_so_if_it_cannot_read_the_spare_slots():
@@ -133,7 +133,7 @@ def test_the_kit_catches_a_sum_that_shows_its_parts():
 
     scheme = type("Broken", (Paillier,), {"public_type": Telling})(512)
     with pytest.raises(AssertionError, match="one total apart"):
-        conformance.a_sum_shows_only_its_total(Rehearsal(scheme))
+        conformance.a_sum_shows_only_its_total(KeySet(scheme))
 
 
 def test_bfv_leaves_no_copy_of_a_value_in_its_spare_slots(monkeypatch):
@@ -141,7 +141,7 @@ def test_bfv_leaves_no_copy_of_a_value_in_its_spare_slots(monkeypatch):
     values, layout = np.arange(1, 2001)[None] << 20, Layout(1, 2000, 75)
 
     def slots_at_the_key_holder():
-        trial = Rehearsal(bfv.Bfv(2048))
+        trial = KeySet(bfv.Bfv(2048))
         masked = trial.masked_by_a_party([values, 0 * values, 0 * values], 75)[0]
         return set(trial.secret.every_slot(trial.delivered(masked, layout)))
 
@@ -153,7 +153,7 @@ def test_bfv_leaves_no_copy_of_a_value_in_its_spare_slots(monkeypatch):
     monkeypatch.setattr(bfv, "_random_slots", lambda p: random_slots(p) * (np.arange(4096) < 2000))
     assert slots_at_the_key_holder() > {*values[0]}
     with pytest.raises(AssertionError, match="copies in spare slots"):
-        conformance.masks_hide_every_slot(Rehearsal(bfv.Bfv(2048)))
+        conformance.masks_hide_every_slot(KeySet(bfv.Bfv(2048)))
 
 
 @pytest.mark.parametrize("name", LINEAR)
@@ -162,7 +162,7 @@ def test_every_linear_scheme_gives_the_plain_model(name, model, protocol):
     x, y = synthetic(model, rows=70, columns=4)
     options = {"model": model, "protocol": protocol, "coreset": 40, "max_rounds": 3}
     plain, secure = train(x, y, **options), train(x, y, scheme=name, **options, **short_key(name))
-    assert np.array_equal(plain.server.fit.coefficients, secure.server.fit.coefficients)
+    assert np.array_equal(plain.result.fit.coefficients, secure.result.fit.coefficients)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -174,7 +174,7 @@ def test_every_scheme_gives_the_same_coreset_and_scores(name):
         train(x, y, **options),
         train(x, y, sum_scheme=name, **options, **short_key(name)),
     )
-    assert all(map(np.array_equal, plain.server.coreset, secure.server.coreset))
+    assert all(map(np.array_equal, plain.result.coreset, secure.result.coreset))
     assert plain.parties["party1"].test == secure.parties["party1"].test
 
 
@@ -189,7 +189,7 @@ def test_okamoto_uchiyama_refuses_the_decryption_that_would_give_its_key_away():
 
 
 def test_masks_hide_each_part_even_from_the_key_holder():
-    trial, layout = Rehearsal(find_scheme("masking")(2048)), Layout(1, 50, 64)
+    trial, layout = KeySet(SCHEMES["masking"](2048)), Layout(1, 50, 64)
     first, second = (trial.sent([np.zeros((1, 50), np.int64)] * 3, 64) for _ in range(2))
     assert trial.secret.decrypt(trial.added(first[:2], layout)).all()
     assert not trial.secret.decrypt(trial.added(first, layout)).any()

@@ -16,9 +16,10 @@ from federations import (
 from scipy.special import logit
 
 from secure_vfl import VerticalLogisticRegression, VerticalRidge
+from secure_vfl.lab.planning.forecast import costs_of
+from secure_vfl.lab.pooled import Pooled
+from secure_vfl.models.families.logistic import LOGISTIC
 from secure_vfl.models.objective import Penalty
-from secure_vfl.models.pooled import Pooled
-from secure_vfl.planning.forecast import bill_for
 
 PARTIES = flags(EXAMPLE_FILES)
 TRAIN = ["train", *PARTIES, "--id", "person", "--label", "frequent", "--model", "logistic"]
@@ -113,9 +114,9 @@ def test_rounded_margins_still_reach_the_optimum(data):
     run = train(x, y, [range(3), range(3, x.shape[1])], **options)
     label, other = (own.part for own in run.parties.values())
     q = np.array([*label.coefficients, *other.coefficients, label.intercept])
-    pooled = Pooled(np.column_stack([standardised(x), np.ones(len(x))]), y.astype(float), True)
+    pooled = Pooled(np.column_stack([standardised(x), np.ones(len(x))]), y.astype(float), LOGISTIC)
     penalty = Penalty.of("l2", 1, len(q), len(q) - 1)
-    assert run.server.fit.converged
+    assert run.result.fit.converged
     assert pooled.objective(q, penalty) < 1.001 * pooled.objective(pooled.optimum(penalty), penalty)
 
 
@@ -123,7 +124,9 @@ def test_steps_give_one_model_under_a_cipher_at_the_cost_of_the_formula():
     options = {"model": "logistic", "score_step": 0.1, "margin_step": 0.1, "test_fraction": 0.2}
     plain, secure = (train(*synthetic("logistic"), **options, **x) for x in (PLAIN, SHORT_KEY))
     assert plain.parties["party1"].test == secure.parties["party1"].test
-    assert bill_for(secure.job, secure.server.extent).bytes == secure.meter.cost()["bytes"]["total"]
+    assert (
+        costs_of(secure.job, secure.result.workload).bytes == secure.meter.cost()["bytes"]["total"]
+    )
 
 
 @pytest.mark.parametrize(

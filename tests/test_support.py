@@ -1,5 +1,6 @@
 """`--min-support`, however a file holds its categories."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -7,10 +8,10 @@ import pandas as pd
 import pytest
 from federations import synthetic, train
 
-from secure_vfl.parties.checkpoint import Checkpoint, State
-from secure_vfl.parties.columns import Column
-from secure_vfl.parties.encoding import Category
-from secure_vfl.parties.flags import to_leave_out
+from secure_vfl.stores.checkpoint import MAIN_FIT, Checkpoint, State
+from secure_vfl.tables.columns import Column
+from secure_vfl.tables.encoding import Category
+from secure_vfl.tables.flags import to_leave_out
 
 SPELLINGS = {
     "0 and 1": lambda flag: flag.astype(int),
@@ -80,9 +81,9 @@ def test_a_common_level_that_the_sample_lacks_takes_in_another():
 )
 def test_a_checkpoint_on_other_columns_keeps_only_its_sample(saved):
     checkpoint = Checkpoint(state=State(rows=[4], **saved))
-    checkpoint.fit_to(3)
+    replace(checkpoint, begun=set()).of_fit(MAIN_FIT, 3)
     assert checkpoint.state == State(rows=[4], **saved)
-    checkpoint.fit_to(2)
+    checkpoint.of_fit(MAIN_FIT, 2)
     assert checkpoint.state == State(rows=[4])
 
 

@@ -25,7 +25,7 @@ def test_ridge_matches_scikit_learn_on_collinear_columns(protocol, parties, rng)
     x = np.column_stack([x, x[:, 0], x[:, 1] + rng.normal(size=len(x)) * 1e-2])
     run = train(x, y, parties, model="ridge", protocol=protocol, **{"lambda": 0.01}, **EVERYTHING)
     expected = Ridge(0.01).fit(standardised(x), standardised(y)).coef_
-    assert run.server.fit.converged
+    assert run.result.fit.converged
     assert np.allclose(fitted(run)[0], expected, rtol=1e-3)
 
 
@@ -34,7 +34,7 @@ def test_ridge_matches_scikit_learn_on_collinear_columns(protocol, parties, rng)
 def test_shuffled_reaches_the_weighted_logistic_optimum(penalty, coreset):
     x, y = synthetic("logistic")
     run = train(x, y, model="logistic", penalty=penalty, coreset=coreset, **{"lambda": 4})
-    rows, weights = run.server.coreset
+    rows, weights = run.result.coreset
     x, y, l1 = standardised(x)[rows], y[rows], penalty == "l1"
     best = LogisticRegression(
         C=1 / 4 if l1 else 1 / 8, l1_ratio=float(l1), solver="saga", tol=1e-9, max_iter=10**5
@@ -45,7 +45,7 @@ def test_shuffled_reaches_the_weighted_logistic_optimum(penalty, coreset):
         return weights @ losses + 4 * (np.abs(q).sum() if l1 else q @ q)
 
     assert objective(*fitted(run)) < 1.001 * objective(best.coef_[0], best.intercept_[0])
-    assert run.server.fit.rounds <= 8
+    assert run.result.fit.rounds <= 8
 
 
 @pytest.mark.parametrize("penalty", ["l1", "l2"])
@@ -61,8 +61,8 @@ def test_paillier_and_plain_give_identical_results(model, protocol):
     x, y = synthetic(model, rows=120, columns=9)
     options = {"model": model, "protocol": protocol, "coreset": 60, "test_fraction": 0.2}
     plain, secure = (train(x, y, **options, **scheme) for scheme in (PLAIN, SHORT_KEY))
-    assert np.array_equal(plain.server.coreset.weights, secure.server.coreset.weights)
-    assert np.array_equal(plain.server.fit.coefficients, secure.server.fit.coefficients)
+    assert np.array_equal(plain.result.coreset.weights, secure.result.coreset.weights)
+    assert np.array_equal(plain.result.fit.coefficients, secure.result.fit.coefficients)
     assert plain.parties["party1"].test == secure.parties["party1"].test != {}
 
 
@@ -71,11 +71,10 @@ def test_streaming_in_blocks_changes_nothing(model, protocol, monkeypatch):
     x, y = synthetic(model)
     options = {"model": model, "protocol": protocol, "coreset": 200, "test_fraction": 0.2}
     whole = train(x, y, **options)
-    for module in ("gram", "gradient", "shuffled"):
-        monkeypatch.setattr(f"secure_vfl.protocols.{module}.BLOCK_ROWS", 17)
-    monkeypatch.setattr("secure_vfl.protocols.secure_sum.BLOCK_VALUES", 23)
+    monkeypatch.setattr("secure_vfl.protocols.sizes.BLOCK_ROWS", 17)
+    monkeypatch.setattr("secure_vfl.protocols.mediated.secure_sum.BLOCK_VALUES", 23)
     cut = train(x, y, **options)
-    assert np.array_equal(whole.server.fit.coefficients, cut.server.fit.coefficients)
+    assert np.array_equal(whole.result.fit.coefficients, cut.result.fit.coefficients)
     assert whole.parties["party1"].test == cut.parties["party1"].test
 
 
@@ -86,8 +85,8 @@ def test_awkward_columns_just_work(model, protocol, scheme, rng):
     x = np.column_stack([np.ones(60), x, x[:, 0], 1e6 + rng.random(60), rng.integers(2, size=60)])
     groups = {"label-only": [], "constant": [0], "rest": [1, 2, 3, 4, 5]}
     run = train(x, y, groups, model=model, protocol=protocol, coreset=np.int64(40), **scheme)
-    assert run.server.fit.converged
-    assert run.server.sizes.widths == (0, 5, 1)
+    assert run.result.fit.converged
+    assert run.result.sizes.widths == (0, 5, 1)
 
 
 def test_a_column_of_rounding_errors_cannot_overflow_a_slot():
@@ -108,7 +107,7 @@ def test_separable_classes_without_a_penalty_still_give_a_model():
 def test_a_coreset_of_all_rows_or_more_is_all_rows():
     x, y = synthetic("ridge")
     runs = [train(x, y, model="ridge", coreset=size) for size in ("none", 300, 10**9)]
-    assert all(np.array_equal(run.server.coreset.weights, np.ones(300)) for run in runs)
+    assert all(np.array_equal(run.result.coreset.weights, np.ones(300)) for run in runs)
 
 
 def test_a_coreset_of_one_class_is_refused():
@@ -120,7 +119,7 @@ def test_a_coreset_of_one_class_is_refused():
 def test_the_seed_fixes_the_draw_and_without_one_it_is_fresh():
     x, y = synthetic("ridge")
     rows = [
-        train(x, y, model="ridge", coreset=50, seed=s).server.coreset.rows
+        train(x, y, model="ridge", coreset=50, seed=s).result.coreset.rows
         for s in (1, 1, 2, None, None)
     ]
     assert np.array_equal(rows[0], rows[1])

@@ -11,15 +11,18 @@ import pytest
 from federations import JOBS, SHORT_KEY, federation, synthetic, train
 
 from secure_vfl.errors import CapacityError, ProtocolError
-from secure_vfl.federation import one_process, summary
+from secure_vfl.jobs import one_process, summary
 from secure_vfl.net.channel import Channel
 from secure_vfl.net.links import linked_pair
 from secure_vfl.net.messages import Encrypted, Message
-from secure_vfl.protocols import products, shuffled, training
-from secure_vfl.protocols.coreset import Total
-from secure_vfl.protocols.fitting import Round
-from secure_vfl.protocols.secure_sum import SecureSum
-from secure_vfl.protocols.views import Who, receivable
+from secure_vfl.protocols.mediated import workflow
+from secure_vfl.protocols.mediated.keys import after_keys
+from secure_vfl.protocols.mediated.samplers.scored import Total
+from secure_vfl.protocols.mediated.secure_sum import SecureSum
+from secure_vfl.protocols.mediated.trainers import iteration, shuffled
+from secure_vfl.protocols.mediated.trainers.iteration import Round
+from secure_vfl.runtime.one_process import run_roles
+from secure_vfl.runtime.views import Who, receivable
 
 
 @pytest.mark.parametrize("sampler", ["aug-lewis", "uniform", "two-stage"])
@@ -32,7 +35,7 @@ def test_a_recorded_run_holds_exactly_the_declared_messages(model, protocol, sam
         received[Who.of(delivery.receiver, run.job.roster)].add(type(delivery.message))
     assert len(received) == 4
     for who, kinds in received.items():
-        assert kinds == receivable(training.declarations(run.job), who)
+        assert kinds == receivable(workflow.training_view(run.job), who)
 
 
 def test_every_message_is_on_a_protocol_page():
@@ -40,6 +43,7 @@ def test_every_message_is_on_a_protocol_page():
         p.read_text() for p in (Path(__file__).parent.parent / "protocols").glob("*.md")
     )
     kinds = {*Message.__subclasses__(), *Encrypted.__subclasses__()} - {Encrypted}
+    kinds = {kind for kind in kinds if kind.__module__.startswith("secure_vfl.")}
     assert {kind.__name__ for kind in kinds} - set(re.findall(r"`(\w+)`", pages)) == set()
 
 
@@ -49,9 +53,9 @@ def test_cost_is_counted_from_the_messages():
     by_link, cost = Counter(), run.meter.cost()
     for sender, receiver, message, _ in log:
         by_link[f"{sender} -> {receiver}"] += len(msgspec.msgpack.encode(message))
-    sealed = sum(len(d.message.data) for d in log if isinstance(d.message, Encrypted))
+    encrypted = sum(len(d.message.data) for d in log if isinstance(d.message, Encrypted))
     assert cost["bytes"]["by_link"] == by_link
-    assert cost["ciphertexts"]["total"] == sealed / 128
+    assert cost["ciphertexts"]["total"] == encrypted / 128
     for unit in cost.values():
         assert sum(unit["by_phase"].values()) == pytest.approx(unit["total"])
 
@@ -72,13 +76,13 @@ def test_the_key_holder_sees_margins_in_a_fresh_order_with_fresh_signs():
 
 
 def test_the_server_sees_only_noise_beside_the_gradient_and_loss(monkeypatch):
-    opened, collect = [], products.collect
+    opened, collect = [], iteration.collect_products
 
     async def spy(*arguments):
         opened.append(await collect(*arguments))
         return opened[-1]
 
-    monkeypatch.setattr(products, "collect", spy)
+    monkeypatch.setattr(iteration, "collect_products", spy)
     train(*synthetic("logistic"), model="logistic", max_rounds=1)
     wanted = [*opened[0][:-1, shuffled.SLOPE], opened[0][-1, shuffled.LOSS]]
     hidden = [*opened[0][:-1, shuffled.LOSS], opened[0][-1, shuffled.SLOPE]]
@@ -104,9 +108,9 @@ def test_a_secure_sum_is_exact_at_its_bound():
     job, tables = federation(*synthetic("ridge"), model="ridge", **SHORT_KEY)
     total = SecureSum(shuffled.ShuffledMargins, 3, bound=1023.5, fraction_bits=4)
     parties = dict.fromkeys(tables, lambda me: total.contribute(me, np.array([1023.5, -1023.5, 0])))
-    declared = training.declarations(federation(*synthetic("logistic"), model="logistic")[0])
-    run = one_process.run_roles(job, declared, total.collect, total.open, parties)
-    assert run.server.tolist() == [3070.5, -3070.5, 0]
+    declared = workflow.training_view(federation(*synthetic("logistic"), model="logistic")[0])
+    run = run_roles(job, declared, after_keys(total.collect, total.open, parties))
+    assert run.result.tolist() == [3070.5, -3070.5, 0]
 
 
 def test_the_channel_refuses_what_is_undeclared_or_out_of_turn():
@@ -123,7 +127,7 @@ def test_the_channel_refuses_what_is_undeclared_or_out_of_turn():
 
 def ledger_of(parties, **options):
     run = train(*synthetic("logistic"), parties, model="logistic", **options)
-    ledger = summary.of_server(run.job, run.server, run.meter)["ledger"]
+    ledger = summary.of_trained(run.job, run.result, run.meter)["ledger"]
     return {role: " ".join(facts) for role, facts in ledger.items()}
 
 

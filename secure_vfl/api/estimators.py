@@ -11,9 +11,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from secure_vfl.api.groups import Groups, Parties, column_names, labels_of
 from secure_vfl.arrays import Floats
-from secure_vfl.federation import one_process, summary
-from secure_vfl.models.objective import sigmoid
-from secure_vfl.settings import Job, Settings
+from secure_vfl.jobs import one_process, summary
+from secure_vfl.jobs.catalogue import job_for, settings_from
+from secure_vfl.models.families.logistic import sigmoid
+from secure_vfl.settings import Settings
 
 _MATRIX = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
@@ -63,21 +64,23 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         del options["parties"], options["label_party"]
         options["lambda"], options["seed"] = options.pop("alpha"), options.pop("random_state")
         options["coreset"] = "none" if self.coreset is None else self.coreset
-        return Settings.parse({**options, "model": self._model, "test_fraction": 0})
+        return settings_from({**options, "model": self._model, "test_fraction": 0})
 
     def _fit(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, float, NDArray[Any]]:
-        settings, ridge = self._settings(), self._model == "ridge"
-        x, labels = validate_data(self, X, y, y_numeric=ridge, ensure_min_samples=2, **_MATRIX)
+        settings = self._settings()
+        x, labels = validate_data(
+            self, X, y, y_numeric=not settings.family.binary, ensure_min_samples=2, **_MATRIX
+        )
         names = column_names(getattr(self, "feature_names_in_", None), x.shape[1])
         groups = Groups(self.parties, self.label_party, names)
-        labels, classes = labels_of(labels, self._model)
-        job = Job(settings=settings, roster=groups.roster)
+        labels, classes = labels_of(labels, settings.family)
+        job = job_for(settings, groups.columns, groups.roster.label_party)
         run = one_process.train(job, groups.tables(x, labels), "row")
-        result = summary.of_server(job, run.server, run.meter, predicts=True)
-        result = summary.with_shares(result, run.parties)
+        result = summary.of_trained(job, run.result, run.meter, predicts=True)
+        result = summary.with_parties(result, run.parties)
 
         self._groups, self._parts = groups, {name: own.part for name, own in run.parties.items()}
-        self.coreset_, (_, self.n_iter_, self.converged_) = run.server.coreset, run.server.fit
+        self.coreset_, (_, self.n_iter_, self.converged_, *_) = run.result.coreset, run.result.fit
         self.cost_, self.ledger_ = run.meter.cost(), result["ledger"]
         self.disclosures_, self.left_out_ = result["disclosures"], result["left_out"]
         for warning in result["warnings"]:

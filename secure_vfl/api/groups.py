@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 from sklearn.utils.multiclass import check_classification_targets
 
 from secure_vfl.arrays import Floats
-from secure_vfl.errors import DataError
-from secure_vfl.parties.columns import LARGEST_NUMBER, Column
-from secure_vfl.parties.dealing import even_hands, party_name
-from secure_vfl.parties.labels import Labels
-from secure_vfl.parties.sheets import TEXT
-from secure_vfl.parties.table import Table
-from secure_vfl.settings import Roster, require
+from secure_vfl.errors import DataError, require
+from secure_vfl.models.families import Family
+from secure_vfl.settings import Roster
+from secure_vfl.tables.columns import LARGEST_NUMBER, Column
+from secure_vfl.tables.labels import Labels
+from secure_vfl.tables.partition import even_split, party_name
+from secure_vfl.tables.sheets import TEXT
+from secure_vfl.tables.table import Table
 
 Group: TypeAlias = Iterable[int | str] | slice
 Parties: TypeAlias = int | Mapping[str, Group] | Iterable[Group]
@@ -41,7 +42,7 @@ def _positions(group: Group, names: list[str]) -> list[int]:
 class Groups:
     def __init__(self, parties: Parties, label_party: str | None, names: list[str]) -> None:
         if isinstance(parties, int | np.integer):
-            parties = even_hands(list(range(len(names))), int(parties))
+            parties = even_split(list(range(len(names))), int(parties))
         if not isinstance(parties, Mapping):
             parties = {party_name(place): group for place, group in enumerate(parties)}
         self.names = names
@@ -73,9 +74,9 @@ def column_names(names: Iterable[object] | None, count: int) -> list[str]:
     return texts if len(set(texts)) == count else [f"x{k}" for k in range(count)]
 
 
-def labels_of(y: NDArray[Any], model: str) -> tuple[Labels, NDArray[Any]]:
-    """The labels and, for logistic, the two classes in `y`'s own type."""
-    if model == "ridge":
+def labels_of(y: NDArray[Any], family: Family) -> tuple[Labels, NDArray[Any]]:
+    """The labels and, for a binary family, the two classes in `y`'s own type."""
+    if not family.binary:
         return Labels("y", y.astype(float)), y[:0]
     check_classification_targets(y)
     classes, codes = np.unique(y, return_inverse=True)

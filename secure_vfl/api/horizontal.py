@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_array, check_X_y
 
 from secure_vfl.errors import DataError
-from secure_vfl.federation import horizontal
-from secure_vfl.parties.examples import Examples
-from secure_vfl.protocols.horizontal import Model
-from secure_vfl.settings import HorizontalSettings
+from secure_vfl.horizontal import runner
+from secure_vfl.horizontal.examples import Examples
+from secure_vfl.horizontal.protocol import Model
+from secure_vfl.horizontal.settings import HorizontalSettings
 
 _MATRIX = {"dtype": np.float64, "ensure_all_finite": "allow-nan", "ensure_min_samples": 0}
 
@@ -45,5 +45,5 @@ def train_horizontal(
         raise DataError("the clients' tables differ in their columns", "give each the same")
     classes = np.unique(np.concatenate([y for _, y in checked if len(y)] or [[]]))
     examples = [Examples(x, np.searchsorted(classes, y)) for x, y in checked]
-    run = horizontal.train(examples, len(classes), settings, clients, alpha)
+    run = runner.train(examples, len(classes), settings, clients, alpha)
     return HorizontalModel(run.summary, classes, run.model)

@@ -5,17 +5,17 @@ from typing import Any
 
 import click
 
-from secure_vfl.audit import scenarios
-from secure_vfl.audit.recording import record
 from secure_vfl.cli import options
 from secure_vfl.cli.summaries import show_sections, show_summary
 from secure_vfl.cli.terminal import progress
 from secure_vfl.crypto.registry import PLAIN
-from secure_vfl.federation import summary
-from secure_vfl.federation.party_files import read_for_training
-from secure_vfl.federation.record import stamp
-from secure_vfl.parties.storage import check_writable, json_bytes, write_private
-from secure_vfl.report import statement
+from secure_vfl.files import check_writable, json_bytes, write_private
+from secure_vfl.jobs import summary
+from secure_vfl.jobs.party_files import read_for_training
+from secure_vfl.lab.audit import scenarios
+from secure_vfl.lab.audit.recording import record
+from secure_vfl.lab.report import statement
+from secure_vfl.stores.record import stamp
 
 PAGE, FIGURES = "audit.html", "audit.json"
 NO_CIPHER = (
@@ -47,8 +47,8 @@ def command(
 
         report("audit: running the attacks")
         findings = list(scenarios.findings(seen, comparing))
-    result = summary.with_shares(
-        summary.of_server(job, seen.run.server, seen.run.meter), seen.run.parties
+    result = summary.with_parties(
+        summary.of_trained(job, seen.run.result, seen.run.meter), seen.run.parties
     )
     del result["coefficients"], result["intercept"]
     result["notes"] += [NO_CIPHER] if PLAIN in (settings.scheme, settings.sum_scheme) else []

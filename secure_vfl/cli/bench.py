@@ -8,17 +8,17 @@ from typing import Any
 
 import click
 
-from secure_vfl.bench import results
-from secure_vfl.bench.cells import Row
-from secure_vfl.bench.runner import run_suite
-from secure_vfl.bench.sources import Source
-from secure_vfl.bench.suite import BUILT_IN, Suite, read_suite, source_from
 from secure_vfl.cli import options
 from secure_vfl.cli.terminal import complain, heading, progress, say, show_table
-from secure_vfl.errors import DataError, SecureVflError
-from secure_vfl.parties.storage import check_writable, json_bytes, read_record, write_files
-from secure_vfl.report import page
-from secure_vfl.settings import MODELS, require
+from secure_vfl.errors import DataError, SecureVflError, require
+from secure_vfl.files import check_writable, json_bytes, read_record, write_files
+from secure_vfl.lab.bench import results
+from secure_vfl.lab.bench.cells import Row
+from secure_vfl.lab.bench.runner import run_suite
+from secure_vfl.lab.bench.sources import Source
+from secure_vfl.lab.bench.suite import BUILT_IN, Suite, read_suite, source_from
+from secure_vfl.lab.report import page
+from secure_vfl.models.families import FAMILIES
 
 ABOUT = "run.json"
 
@@ -65,7 +65,7 @@ def _save(out: Path, suite: Suite, rows: list[Row], seconds: float) -> None:
 @options.party_files(required=False)
 @click.option("--id", metavar="COLUMN", help="With --party.")
 @click.option("--label", metavar="COLUMN", help="With --party.")
-@click.option("--model", type=click.Choice(MODELS), help="With --party.")
+@click.option("--model", type=click.Choice(FAMILIES), help="With --party.")
 @click.option("--schema", metavar="FILE", help="Public ranges, for sweeps over epsilon.")
 @options.positive
 @options.column_options

@@ -10,11 +10,14 @@ from secure_vfl.cli.init import address
 from secure_vfl.cli.summaries import show_page
 from secure_vfl.cli.terminal import say
 from secure_vfl.errors import DataError
-from secure_vfl.federation import folders, preview
-from secure_vfl.federation.folders import Federation
-from secure_vfl.parties.storage import check_output_file, read_text, write_files
-from secure_vfl.report import statement
-from secure_vfl.settings import KEY_HOLDER, SERVER, Roster
+from secure_vfl.files import check_output_file, read_text, write_files
+from secure_vfl.jobs import preview
+from secure_vfl.jobs.catalogue import job_for, settings_from
+from secure_vfl.lab.report import statement
+from secure_vfl.programs import PROGRAMS
+from secure_vfl.protocols.mediated.trainers import trainer_for
+from secure_vfl.stores import folders
+from secure_vfl.stores.folders import Federation
 
 
 @click.command("federate")
@@ -33,7 +36,7 @@ def command(
     files: tuple[Path, ...], label_party: str, address: str, out: Path, **rest: Any
 ) -> None:
     """Make the shared federation file from every role's certificate."""
-    settings = options.settings_from(rest | {"align": "private"})
+    settings = settings_from(rest | {"align": "private"})
     check_output_file(out, inputs=files)
     members = {}
     for path in files:
@@ -43,13 +46,12 @@ def command(
                 f"{path}: it is a second certificate for {certificate.role}", "give one"
             )
         members[certificate.role] = certificate
-    for role in sorted({SERVER, KEY_HOLDER} - members.keys()):
+    helpers = PROGRAMS[trainer_for(settings).program].helpers
+    for role in sorted(helpers - members.keys()):
         raise DataError(f"no certificate is for the {role}", f"make one with `identity {role}`")
-    roster = Roster(
-        parties=tuple(role for role in members if role not in (SERVER, KEY_HOLDER)),
-        label_party=label_party,
-        operators={role: own.operator for role, own in members.items()},
-    )
+    parties = [role for role in members if role not in helpers]
+    operators = {role: own.operator for role, own in members.items()}
+    roster = job_for(settings, parties, label_party, operators=operators).roster
     certificates = {role: own.pem for role, own in members.items()}
     federation = Federation(
         address=address, settings=settings, roster=roster, certificates=certificates

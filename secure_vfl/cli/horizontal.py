@@ -8,14 +8,15 @@ import click
 from secure_vfl.cli import options
 from secure_vfl.cli.summaries import figure, show_summary
 from secure_vfl.cli.terminal import heading, progress, show_table
-from secure_vfl.coresets.pruning import CENTRES, PRUNERS
-from secure_vfl.federation import horizontal
-from secure_vfl.federation.one_process import Observers
-from secure_vfl.federation.summary import Summary
-from secure_vfl.parties.dealing import numbered
-from secure_vfl.parties.examples import ROW, examples_in
-from secure_vfl.parties.readers import read_sheet
-from secure_vfl.settings import HorizontalSettings, require
+from secure_vfl.errors import require
+from secure_vfl.horizontal import runner
+from secure_vfl.horizontal.examples import ROW, examples_in
+from secure_vfl.horizontal.pruning import CENTRES, PRUNERS
+from secure_vfl.horizontal.settings import HorizontalSettings
+from secure_vfl.runtime.context import Observers
+from secure_vfl.stores.record import Summary
+from secure_vfl.tables.partition import numbered
+from secure_vfl.tables.readers import read_sheet
 
 
 def _show(result: Summary) -> None:
@@ -78,9 +79,7 @@ def command(files: tuple[Path, ...], as_json: bool, **rest: Any) -> None:
     sheets = [numbered(read_sheet(path, reading.label), ROW) for path in files]
     tables, classes, notes = examples_in(sheets, reading)
     with progress() as report:
-        run = horizontal.train(
-            tables, len(classes), settings, observers=Observers(report), **dealing
-        )
+        run = runner.train(tables, len(classes), settings, observers=Observers(report), **dealing)
     result = run.summary | {"classes": classes, "notes": run.summary["notes"] + notes}
     if not as_json:
         _show(result)

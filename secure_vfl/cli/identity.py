@@ -7,9 +7,10 @@ import click
 
 from secure_vfl.cli import options
 from secure_vfl.cli.terminal import say
-from secure_vfl.federation import folders
-from secure_vfl.federation.party_files import readings_for
-from secure_vfl.settings import KEY_HOLDER, SERVER, require
+from secure_vfl.errors import require
+from secure_vfl.jobs.party_files import readings_for
+from secure_vfl.programs import HELPERS
+from secure_vfl.stores import folders
 
 
 @click.command("identity")
@@ -25,7 +26,7 @@ def command(folder: Path, name: str | None, operator: str, data: Path | None, **
     """Make one role's folder, with a private key that never leaves it."""
     name = name or folder.resolve().name
     role = folders.RoleFile(name=name)
-    if name in (SERVER, KEY_HOLDER):
+    if name in HELPERS:
         require(not (data or any(rest.values())), f"the {name} holds no data", "leave out --data")
     else:
         require(bool(data and rest["id"]), "a party needs --data and --id", "give both")

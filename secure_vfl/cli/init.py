@@ -8,10 +8,10 @@ import click
 
 from secure_vfl.cli import options
 from secure_vfl.cli.terminal import say
-from secure_vfl.federation import folders
-from secure_vfl.federation.folders import Federation, RoleFile
-from secure_vfl.federation.party_files import read_for_training, readings_for
-from secure_vfl.parties.storage import check_writable
+from secure_vfl.files import check_writable
+from secure_vfl.jobs.party_files import read_for_training, readings_for
+from secure_vfl.stores import folders
+from secure_vfl.stores.folders import Federation, RoleFile
 
 address = click.option(
     "--address",

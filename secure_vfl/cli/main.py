@@ -14,19 +14,8 @@ from secure_vfl.crypto.bigint.backend import describe_backend
 from secure_vfl.errors import SecureVflError
 
 COMMANDS = (
-    "demo",
-    "train",
-    "predict",
-    "split",
-    "plan",
-    "bench",
-    "audit",
-    "schemes",
-    "init",
-    "identity",
-    "federate",
-    "run",
-    "horizontal",
+    *("demo", "train", "predict", "split", "plan", "bench", "audit", "schemes"),
+    *("init", "identity", "federate", "run", "horizontal"),
 )
 GRACE = 0.5  # seconds
 

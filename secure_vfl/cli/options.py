@@ -8,11 +8,15 @@ from typing import Any, TypeVar
 import click
 
 from secure_vfl import workers
-from secure_vfl.coresets.samplers import BY_CLASS, SAMPLER_NAMES
-from secure_vfl.parties.dates import ORDERS
-from secure_vfl.parties.schema import read_schema
-from secure_vfl.parties.table import Reading
-from secure_vfl.settings import ALIGNMENTS, MODELS, PENALTIES, PROTOCOLS, Schema, Settings, require
+from secure_vfl.errors import require
+from secure_vfl.jobs.catalogue import settings_from
+from secure_vfl.models.families import FAMILIES
+from secure_vfl.protocols.mediated.samplers import SAMPLERS
+from secure_vfl.protocols.mediated.trainers import TRAINERS
+from secure_vfl.settings import ALIGNMENTS, PENALTIES, Schema, Settings
+from secure_vfl.tables.dates import ORDERS
+from secure_vfl.tables.schema import read_schema
+from secure_vfl.tables.table import Reading
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
@@ -115,13 +119,16 @@ key_options = together(
     click.option("--key-bits", type=int, help="2048, 3072 or 4096. [2048]"),
     click.option("--insecure-short-key", is_flag=True, help="Allow a key that can be broken."),
 )
-_samplers = ", ".join(name for name in SAMPLER_NAMES if name != BY_CLASS)
+_hidden = [own.name for own in SAMPLERS.own() if own.needs_classes]
+_samplers = ", ".join(name for name in SAMPLERS if name not in _hidden)
 protocol_options = together(
     click.option(
         "--coreset", metavar="M|none", callback=_coreset_size, help="[1000 + 50 a feature]"
     ),
-    click.option("--sampler", metavar="NAME", help=f"{_samplers}. [the first; second for ridge]"),
-    click.option("--protocol", type=click.Choice(PROTOCOLS), help="[shuffled; gram for ridge]"),
+    click.option(
+        "--sampler", metavar="NAME", help=f"{_samplers}. [aug-lewis; ridge-leverage for ridge]"
+    ),
+    click.option("--protocol", type=click.Choice(TRAINERS), help="[shuffled; gram for ridge]"),
     key_options,
     click.option("--sum-scheme", metavar="NAME", help="For the secure sums. [as --scheme]"),
     click.option(
@@ -139,7 +146,7 @@ def score_step(default: str = "0: exact") -> Callable[[F], F]:
 
 
 settings_options = together(
-    click.option("--model", required=True, type=click.Choice(MODELS)),
+    click.option("--model", required=True, type=click.Choice(FAMILIES)),
     click.option("--lambda", "lambda", type=float, help="The penalty, beside a sum of losses. [1]"),
     click.option("--penalty", type=click.Choice(PENALTIES), help="[l1; l2 for ridge]"),
     protocol_options,
@@ -167,16 +174,6 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def settings_from(options: dict[str, Any]) -> Settings:
-    settings = Settings.parse(options)
-    require(
-        settings.sampler != BY_CLASS,
-        f"the sampler {BY_CLASS} needs the labels at every party, so it is benchmark-only",
-        "use sqrt-leverage",
-    )
-    return settings
-
-
 def take_reading(options: dict[str, Any]) -> Reading:
     return Reading(**given({name: options.pop(name, None) for name in Reading.__struct_fields__}))
 
@@ -184,8 +181,8 @@ def take_reading(options: dict[str, Any]) -> Reading:
 def reading_and_settings(options: dict[str, Any]) -> tuple[Reading, Settings]:
     reading, settings = take_reading(options), settings_from(options)
     require(
-        not reading.positive or settings.model == "logistic",
-        "ridge has no positive class",
+        not reading.positive or settings.family.binary,
+        f"{settings.model} has no positive class",
         "leave out --positive",
     )
     return reading, settings

@@ -4,16 +4,18 @@ from collections.abc import Callable
 from typing import Any
 
 import click
-from msgspec import structs
 
 from secure_vfl.cli import options
 from secure_vfl.cli.terminal import heading, progress, say, show_json, show_table
-from secure_vfl.parties.dealing import party_name
-from secure_vfl.planning import forecast
-from secure_vfl.planning.forecast import Network
-from secure_vfl.protocols.sizes import MAX_FEATURES, MAX_ROWS
-from secure_vfl.protocols.training import Extent
-from secure_vfl.settings import MAX_PARTIES, MODELS, Job, Roster, require
+from secure_vfl.errors import require
+from secure_vfl.jobs.catalogue import job_for, settings_from
+from secure_vfl.lab.planning import forecast
+from secure_vfl.lab.planning.forecast import LinkSpeed
+from secure_vfl.models.families import FAMILIES
+from secure_vfl.protocols.mediated.trainers import trainer_for
+from secure_vfl.protocols.sizes import MAX_FEATURES, MAX_ROWS, Workload
+from secure_vfl.settings import MAX_PARTIES, Job
+from secure_vfl.tables.partition import party_name
 from secure_vfl.units import in_bytes, in_time, significant
 
 VERSION = 1
@@ -23,25 +25,25 @@ BASIS = (
 )
 
 
-def _forecast(job: Job, extent: Extent, network: Network) -> dict[str, Any]:
-    bill = forecast.bill_for(job, extent)
-    computing, waiting = forecast.compute_seconds(bill), forecast.network_seconds(bill, network)
-    by_phase = {phase: own.bytes for phase, own in bill.phases.items()}
+def _forecast(job: Job, workload: Workload, network: LinkSpeed) -> dict[str, Any]:
+    costs = forecast.costs_of(job, workload)
+    computing, waiting = forecast.compute_seconds(costs), forecast.network_seconds(costs, network)
+    by_phase = {phase: own.bytes for phase, own in costs.phases.items()}
     return {
-        "rows": extent.final.sizes.sampled,
-        "rounds": extent.final.rounds,
-        "bytes": {"total": bill.bytes, "by_phase": by_phase},
-        "ciphertexts": sum(own.ciphertexts for own in bill.phases.values()),
+        "rows": workload.final.sizes.sampled,
+        "rounds": workload.final.rounds,
+        "bytes": {"total": costs.bytes, "by_phase": by_phase},
+        "ciphertexts": sum(own.ciphertexts for own in costs.phases.values()),
         "seconds": {
             "total": sum(computing.values()) + waiting,
             "compute": sum(computing.values()),
             "network": waiting,
         },
-        "memory_bytes": round(forecast.memory_bytes(bill, extent)),
+        "memory_bytes": round(forecast.memory_bytes(costs, workload)),
     }
 
 
-def _show(coreset: dict[str, Any], everything: dict[str, Any], network: Network) -> None:
+def _show(coreset: dict[str, Any], everything: dict[str, Any], network: LinkSpeed) -> None:
     link = f"{network.megabits:g} Mbit/s, {network.round_trip_ms:g} ms"
     lines: list[tuple[str, Callable[[Any], float], Callable[[float], str]]] = [
         ("rows trained on", lambda x: x["rows"], "{:,}".format),
@@ -74,7 +76,7 @@ def _show(coreset: dict[str, Any], everything: dict[str, Any], network: Network)
     help="Features in all, with one for each level of a category.",
 )
 @click.option("--parties", type=click.IntRange(2, MAX_PARTIES), default=3, help="[3]")
-@click.option("--model", type=click.Choice(MODELS), default=MODELS[0], help="[logistic]")
+@click.option("--model", type=click.Choice(FAMILIES), default="logistic", help="[logistic]")
 @options.protocol_options
 @options.score_step()
 @options.align
@@ -100,22 +102,19 @@ def command(
     **rest: Any,
 ) -> None:
     """Forecast traffic, time and memory, for a coreset and for all rows."""
-    network = Network(rest.pop("mbps"), rest.pop("latency_ms"))
-    settings, names = options.settings_from(rest), tuple(map(party_name, range(parties)))
+    network = LinkSpeed(rest.pop("mbps"), rest.pop("latency_ms"))
+    settings, names = settings_from(rest), tuple(map(party_name, range(parties)))
     most = settings.draws(rows, columns) or rows
     require((coreset_rows or 0) <= most, "--coreset-rows exceeds the coreset", "lower it")
-    usual = forecast.expected_rounds(settings.protocol, columns)
-    rounds = usual if settings.protocol == "gram" else rounds or usual
+    usual = trainer_for(settings).rounds
+    rounds = rounds or usual(columns) if usual else 1
     result: dict[str, Any] = {"version": VERSION, "basis": BASIS}
     with progress() as report:
-        for name, own in [
-            ("coreset", settings),
-            ("all_rows", structs.replace(settings, coreset="none")),
-        ]:
+        for name, size in [("coreset", settings.coreset), ("all_rows", "none")]:
             report(f"measuring unit costs for {name.replace('_', ' ')}")
-            job = Job(settings=own, roster=Roster(parties=names, label_party=names[0]))
-            extent = forecast.expected_extent(job, rows, columns, rounds, coreset_rows)
-            result[name] = _forecast(job, extent, network)
+            job = job_for(settings, names, names[0]).changed(coreset=size)
+            workload = forecast.expected_workload(job, rows, columns, rounds, coreset_rows)
+            result[name] = _forecast(job, workload, network)
     if as_json:
         show_json(result)
         return

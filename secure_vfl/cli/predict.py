@@ -8,11 +8,12 @@ import click
 from secure_vfl.cli import options
 from secure_vfl.cli.summaries import show_summary
 from secure_vfl.cli.terminal import progress
-from secure_vfl.federation import one_process, summary
-from secure_vfl.federation.party_files import common_rows, joined, read_for_prediction
-from secure_vfl.parties.predictions import save_predictions
-from secure_vfl.parties.storage import check_output_file
-from secure_vfl.protocols import scoring
+from secure_vfl.files import check_output_file
+from secure_vfl.jobs import one_process, summary
+from secure_vfl.jobs.catalogue import workflow_for
+from secure_vfl.jobs.party_files import common_rows, joined, read_for_prediction
+from secure_vfl.runtime.context import Observers
+from secure_vfl.stores.predictions import save_predictions
 
 
 @click.command("predict")
@@ -37,15 +38,15 @@ def command(
     rows = common_rows(tables)
     tables = joined(tables, rows)
     with progress() as report:
-        run = one_process.predict(parts, tables, one_process.Observers(report), score_step)
+        run = one_process.predict(parts, tables, Observers(report), score_step)
     owner = run.job.roster.label_party
     order = rows[owner].argsort()  # That of the label party's own file.
     save_predictions(out, parts[owner], tables[owner].ids[order], one_process.scores(run)[order])
-    result = summary.of_run(run.job, scoring.declarations(run.job), run.meter)
+    result = summary.of_run(run.job, workflow_for(run.job).prediction_view(run.job), run.meter)
     result["notes"] = [
         summary.one_process_note(run.job),
-        f"Wrote {run.server:,} predictions to {out}.",
+        f"Wrote {run.result.scored:,} predictions to {out}.",
         *(f"{name}: {note}" for name, own in run.parties.items() for note in own.notes),
     ]
     result["warnings"] += [warning for own in run.parties.values() for warning in own.warnings]
-    show_summary({"rows": run.server, **result}, as_json)
+    show_summary({"rows": run.result.scored, **result}, as_json)

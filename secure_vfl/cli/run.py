@@ -8,13 +8,12 @@ import click
 from secure_vfl.cli import options
 from secure_vfl.cli.summaries import show_page, show_summary
 from secure_vfl.cli.terminal import progress, show_json
-from secure_vfl.federation import preview
-from secure_vfl.federation.connections import Patience
-from secure_vfl.federation.folders import open_folder
-from secure_vfl.federation.networked import PREDICTIONS, Member
-from secure_vfl.parties.storage import check_output_file, write_files
-from secure_vfl.report import statement
-from secure_vfl.settings import KEY_HOLDER, SERVER, require
+from secure_vfl.errors import require
+from secure_vfl.files import check_output_file, write_files
+from secure_vfl.jobs import preview
+from secure_vfl.jobs.member import PREDICTIONS, Member, open_role
+from secure_vfl.lab.report import statement
+from secure_vfl.runtime.networked import Timeouts
 
 SILENCE, ARRIVAL = 60.0, 900.0
 SECONDS = click.FloatRange(1, 1e6)
@@ -73,17 +72,16 @@ def command(
     as_json: bool,
 ) -> None:
     """Run the role whose folder is DIR. After a break, run it again to resume."""
-    folder = open_folder(path)
-    name = folder.role.name
-    require(name == SERVER or not listen, "only the server listens", "leave out --listen")
-    require(
-        not (data and name in (SERVER, KEY_HOLDER)), f"the {name} holds no data", "leave out --data"
-    )
+    folder = open_role(path, training=not predict)
+    name, roster = folder.role.name, folder.federation.roster
+    listens = f"only {roster.title(roster.listener)} listens"
+    require(name == roster.listener or not listen, listens, "leave out --listen")
+    require(name in roster.parties or not data, f"the {name} holds no data", "leave out --data")
     require(
         predict or check or not out, "--out is for predictions", "add --predict, or leave it out"
     )
-    patience = Patience(timeout or SILENCE, wait or timeout or ARRIVAL)
-    member = Member(folder, listen or folder.federation.address, patience, lambda _: None, data)
+    timeouts = Timeouts(timeout or SILENCE, wait or timeout or ARRIVAL)
+    member = Member(folder, listen or folder.federation.address, timeouts, lambda _: None, data)
     if check:
         # With --predict, --out may name the scores of the very command that is being checked.
         page = out if out and out.suffix.lower() in (".html", ".htm") else None

@@ -7,7 +7,7 @@ import click
 from secure_vfl.cli import options
 from secure_vfl.cli.terminal import complain, say, show_json, show_table
 from secure_vfl.crypto import conformance
-from secure_vfl.crypto.registry import find_scheme, scheme_names
+from secure_vfl.crypto.registry import SCHEMES
 from secure_vfl.crypto.scheme import Layout, Scheme
 from secure_vfl.errors import SecureVflError
 from secure_vfl.settings import KEY_BITS, CommonSettings
@@ -44,9 +44,9 @@ def command(ctx: click.Context, key_bits: int, as_json: bool) -> None:
         return
     CommonSettings(key_bits=key_bits)
     listed, broken = [], {}
-    for name in scheme_names():
+    for name in SCHEMES:
         try:
-            listed.append(_describe(name, find_scheme(name)(key_bits)))
+            listed.append(_describe(name, SCHEMES[name](key_bits)))
         except Exception as error:  # A plug-in's fault must not hide the others.
             ours = isinstance(error, SecureVflError)
             broken[name] = str(error) if ours else f"the scheme {name} fails ({error!r})"

@@ -7,10 +7,11 @@ import click
 
 from secure_vfl.cli import options
 from secure_vfl.cli.terminal import say
-from secure_vfl.parties.dealing import deal
-from secure_vfl.parties.readers import read_sheet
-from secure_vfl.parties.sheets import as_text
-from secure_vfl.parties.storage import check_output_file, csv_bytes, write_files
+from secure_vfl.files import check_output_file, write_files
+from secure_vfl.stores.predictions import csv_bytes
+from secure_vfl.tables.partition import deal
+from secure_vfl.tables.readers import read_sheet
+from secure_vfl.tables.sheets import as_text
 
 
 @click.command("split")
@@ -22,19 +23,19 @@ from secure_vfl.parties.storage import check_output_file, csv_bytes, write_files
 def command(file: Path, parties: int, label: str, id_column: str, out: Path) -> None:
     """Deal one table's columns out to party files, for trials."""
     sheet = read_sheet(file, label)
-    hands = {
+    groups = {
         out / f"{name}.csv": own for name, own in deal(sheet, parties, label, id_column).items()
     }
     contents = {}
-    for path, own in hands.items():
+    for path, own in groups.items():
         check_output_file(path, inputs=[file])
         rows = zip(*(as_text(column).tolist() for column in own.columns), strict=True)
         contents[path] = csv_bytes(own.names, rows)
     write_files(contents)
     for note in sheet.notes:
         say(f"{file}: {note}")
-    for path, own in hands.items():
+    for path, own in groups.items():
         say(f"{path}: {len(own.lines):,} rows, {len(own.names)} columns")
-    flags = [word for path in hands for word in ("--party", f"{path.stem}={path}")]
+    flags = [word for path in groups for word in ("--party", f"{path.stem}={path}")]
     words = shlex.join(["secure-vfl", "train", *flags, "--id", id_column, "--label", label])
     say(f"Next: {words} --model logistic|ridge")

@@ -2,19 +2,12 @@
 
 from collections.abc import Iterable
 
-from secure_vfl.cli.terminal import (
-    complain,
-    heading,
-    say,
-    show_json,
-    show_list,
-    show_table,
-    show_wrapped,
-)
-from secure_vfl.federation.summary import Summary
+from secure_vfl.cli import terminal
+from secure_vfl.cli.terminal import heading, say, show_table, show_wrapped
+from secure_vfl.lab.report.statement import Page, Section, named
 from secure_vfl.models.metrics import Metrics
-from secure_vfl.protocols.ledger import Disclosure
-from secure_vfl.report.statement import Page, Section, named
+from secure_vfl.runtime.ledger import Disclosure
+from secure_vfl.stores.record import Summary
 from secure_vfl.units import in_bytes, in_time
 
 SHOWN_COEFFICIENTS = 40
@@ -119,14 +112,14 @@ def show_ledger(summary: Summary) -> None:
         if columns:
             least = summary["settings"]["min_support"]
             say(f"--min-support {least} left out at {party}: {', '.join(columns)}")
-    show_list("This assumes:", summary["assumptions"])
+    terminal.show_list("This assumes:", summary["assumptions"])
 
 
 def show_summary(summary: Summary, as_json: bool) -> None:
     for warning in summary["warnings"]:
-        complain("warning", warning)
+        terminal.complain("warning", warning)
     if as_json:
-        show_json(summary)
+        terminal.show_json(summary)
         return
     if "coreset_rows" in summary:
         _show_training(summary)

@@ -8,10 +8,12 @@ import click
 from secure_vfl.cli import options
 from secure_vfl.cli.summaries import show_summary
 from secure_vfl.cli.terminal import progress
-from secure_vfl.federation import one_process, record, summary
-from secure_vfl.federation.party_files import read_for_training
-from secure_vfl.parties.model_part import part_files
-from secure_vfl.parties.storage import check_writable, write_private
+from secure_vfl.files import check_writable, write_private
+from secure_vfl.jobs import one_process, summary
+from secure_vfl.jobs.party_files import read_for_training
+from secure_vfl.runtime.context import Observers
+from secure_vfl.stores import record
+from secure_vfl.stores.model_part import part_files
 
 
 @click.command("train")
@@ -37,13 +39,13 @@ def command(
         check_writable(out)
     job, tables = read_for_training(files, reading, settings, operators)
     with progress() as report:
-        run = one_process.train(job, tables, reading.id, one_process.Observers(report))
-    result = summary.of_server(job, run.server, run.meter)
+        run = one_process.train(job, tables, reading.id, Observers(report))
+    result = summary.of_trained(job, run.result, run.meter)
     result["notes"].append(summary.one_process_note(job))
     if out:
         saved = f"The model is in {out}, one part for each party, beside {record.OF_TRAINING}."
         result["notes"].append(saved)
-    result = summary.with_shares(result, run.parties)
+    result = summary.with_parties(result, run.parties)
     if out:
         parts = [share.part for share in run.parties.values()]
         saving = part_files(out, parts)

@@ -5,10 +5,17 @@ row i with probability Σ_j g_ij / G, whatever the other slots hold.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from secure_vfl.arrays import Floats, Rows
+
+
+class Coreset(NamedTuple):
+    rows: Rows
+    """Distinct and ascending."""
+    weights: Floats
 
 
 def slot_count(draws: int) -> int:
@@ -51,3 +58,8 @@ def importance_weights(multiplicities: Rows, scores: Floats, total: float) -> Fl
     """k_i / (m·p_i), which makes a weighted sum over the draw unbiased for the whole sum."""
     weights: Floats = multiplicities * total / (multiplicities.sum() * scores)
     return weights
+
+
+def distinct(rows: int, draws: int) -> int:
+    """How many rows to expect if all scores are equal. Uneven ones give fewer."""
+    return round(-rows * math.expm1(draws * math.log1p(-1 / rows)))

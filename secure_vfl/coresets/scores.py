@@ -6,17 +6,31 @@ Vertical Federated Learning: Regularized Linear and Logistic Regressions".
 
 from collections.abc import Callable, Iterable
 from functools import partial, reduce
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from secure_vfl.arrays import Floats
 
-RANK_TOLERANCE = 1e-11
+RANK_TOLERANCE, LARGEST_SCORE = 1e-11, 2.0
 LEWIS_TOLERANCE, LEWIS_ITERATIONS = 1e-3, 40
 
 Blocks: TypeAlias = Callable[[Callable[[Floats], Floats]], Iterable[Floats]]
 """One pass over a matrix: applies a function to each block of its rows, in order."""
+
+
+class OwnColumns(NamedTuple):
+    """What one party scores."""
+
+    x: Blocks
+    """Its standardised columns. The label party adds the intercept and a numeric label."""
+    strengths: Floats
+    """λ for each column; zero for the intercept and the label."""
+    classes: Floats | None = None
+    """Only a benchmark gives every party these."""
+
+
+Score: TypeAlias = Callable[[OwnColumns], Floats]
 
 
 def whole(x: Floats) -> Blocks:
@@ -73,3 +87,19 @@ def lewis(x: Blocks, lasso: Floats) -> Floats:
     weights: Floats = np.concatenate([*x(partial(_squared_norms, whitener))])
     weights **= 0.5
     return weights
+
+
+def plain_leverage(own: OwnColumns) -> Floats:
+    return leverage(own.x, 0 * own.strengths)
+
+
+def ridge_leverage(own: OwnColumns) -> Floats:
+    return leverage(own.x, own.strengths)
+
+
+def score_rows(score: Score, own: OwnColumns) -> Floats:
+    """Scores in [1/n, 2]. The floor, from the paper's Lemma 5.2, bounds the weights."""
+    scores = score(own)
+    np.minimum(scores, 1, out=scores)
+    scores += 1 / len(scores)
+    return scores

@@ -20,15 +20,8 @@ import tenseal
 from tenseal import sealapi
 
 from secure_vfl.arrays import blocks, span
-from secure_vfl.crypto.scheme import (
-    Integers,
-    Layout,
-    PublicKey,
-    Scheme,
-    SecretKey,
-    Size,
-    check_range,
-)
+from secure_vfl.crypto import scheme
+from secure_vfl.crypto.scheme import Integers, Layout, PublicKey, Scheme, SecretKey, Size
 from secure_vfl.errors import ProtocolError
 
 DEGREE, COEFFICIENT_BITS = 4096, 109  # SEAL's default for 128 bits of security.
@@ -115,7 +108,7 @@ class BfvKey(PublicKey[Vectors]):
 
     def encrypt(self, values: Integers, bits: int) -> Vectors:
         self.check_capacity(bits)
-        check_range(values, bits)
+        scheme.check_range(values, bits)
         layout, flat = Layout(values.shape[0], values.shape[1], bits), values.astype(object).ravel()
         parts = [
             tenseal.bfv_vector(self._contexts[place], _filled(flat[block], PRIMES[place]))

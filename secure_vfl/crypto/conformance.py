@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from secure_vfl.crypto import wide
-from secure_vfl.crypto.rehearsal import Rehearsal, layout_of
+from secure_vfl.crypto.keyset import KeySet, layout_of
 from secure_vfl.crypto.scheme import REFUSALS, Integers, Layout, LinearKey, Scheme, SecretKey
 from secure_vfl.errors import CapacityError, ProtocolError
 
@@ -53,12 +53,12 @@ def _shares(total: Integers, bits: int) -> list[Integers]:
     return [_narrowed(x, bits) for x in (total // 2, total // 3, total - total // 2 - total // 3)]
 
 
-def _widths(trial: Rehearsal) -> list[int]:
+def _widths(trial: KeySet) -> list[int]:
     capacity = trial.server.capacity_bits
     return [bits for bits in (*WIDTHS, capacity // 2) if bits < capacity] + [capacity]
 
 
-def sums_are_exact(trial: Rehearsal) -> None:
+def sums_are_exact(trial: KeySet) -> None:
     for bits in _widths(trial):
         values, where = _edges(bits), f"at the edge of {bits} bits"
         layout, total = layout_of(values, bits), trial.total(_shares(values, bits), bits)
@@ -67,7 +67,7 @@ def sums_are_exact(trial: Rehearsal) -> None:
         _expect(np.array_equal(decrypted, values), f"`decrypt` is wrong {where}")
 
 
-def long_vectors_are_exact(trial: Rehearsal) -> None:
+def long_vectors_are_exact(trial: KeySet) -> None:
     # Several ciphertexts' worth, however many values one holds.
     length, one = 7, trial.server.size(Layout(1, 1, 20)).ciphertexts
     while length < 10_000 and trial.server.size(Layout(1, length, 20)).ciphertexts <= 2 * one:
@@ -77,14 +77,14 @@ def long_vectors_are_exact(trial: Rehearsal) -> None:
     _expect(np.array_equal(trial.revealed(total, layout_of(values, 20)), values), "a sum is wrong")
 
 
-def a_partys_mask_survives_the_sum(trial: Rehearsal) -> None:
+def a_partys_mask_survives_the_sum(trial: KeySet) -> None:
     values = _edges(40)
     total, unmask = trial.masked_by_a_party(_shares(values, 40), 40)
     opened = trial.secret.open(trial.delivered(total, layout_of(values, 40)))
     _expect(np.array_equal(unmask(opened), values), "a sum with one masked part is wrong")
 
 
-def values_beyond_capacity_are_refused(trial: Rehearsal) -> None:
+def values_beyond_capacity_are_refused(trial: KeySet) -> None:
     key = trial.parties[0]
     for bits in _widths(trial):
         for value in (1 << bits - 1, -(1 << bits - 1) - 1, 1 << bits + 70):
@@ -100,12 +100,12 @@ def _differ(first: bytes, second: bytes) -> bool:
     return len(a) == len(b) and bool((a != b).mean() > 0.75)
 
 
-def encryption_is_fresh(trial: Rehearsal) -> None:
+def encryption_is_fresh(trial: KeySet) -> None:
     shares = [np.full((3, 8), 7)] * 3
     _expect(_differ(trial.sent(shares, 64)[0], trial.sent(shares, 64)[0]), "`encrypt` repeats")
 
 
-def export_is_fresh(trial: Rehearsal) -> None:
+def export_is_fresh(trial: KeySet) -> None:
     key, values = trial.server, np.full((3, 8), 7)
     computed = {"a sum": trial.total([values] * 3, 64)}
     if isinstance(key, LinearKey):
@@ -115,13 +115,13 @@ def export_is_fresh(trial: Rehearsal) -> None:
         _expect(_differ(key.export(encrypted), key.export(encrypted)), f"`export` repeats {what}")
 
 
-def masks_are_fresh(trial: Rehearsal) -> None:
+def masks_are_fresh(trial: KeySet) -> None:
     total, layout = trial.total([np.full((3, 8), 7)] * 3, 64), Layout(3, 8, 64)
     opened = [trial.secret.open(trial.delivered(trial.server.mask(total)[0], layout)) for _ in "12"]
     _expect(opened[0] != opened[1], "the key holder opens the same bytes twice")
 
 
-def _widest(trial: Rehearsal, layout: Layout) -> Layout:
+def _widest(trial: KeySet, layout: Layout) -> Layout:
     """The layout with the most columns that takes the same bytes, and so has no spare slots."""
 
     def length(columns: int) -> int:
@@ -131,7 +131,7 @@ def _widest(trial: Rehearsal, layout: Layout) -> Layout:
     return layout._replace(columns=columns)
 
 
-def _all_it_can_decrypt(trial: Rehearsal, encrypted: Any, layout: Layout) -> list[Integers]:
+def _all_it_can_decrypt(trial: KeySet, encrypted: Any, layout: Layout) -> list[Integers]:
     """Bytes from each way in which the key holder can read one message."""
     data, secret, readings = trial.server.export(encrypted), trial.secret, []
     for shape in (layout, _widest(trial, layout)):
@@ -144,7 +144,7 @@ def _all_it_can_decrypt(trial: Rehearsal, encrypted: Any, layout: Layout) -> lis
     return readings
 
 
-def _told_apart(trial: Rehearsal, layout: Layout, make: Callable[[int], Any]) -> bool:
+def _told_apart(trial: KeySet, layout: Layout, make: Callable[[int], Any]) -> bool:
     """Whether some bit that the key holder can read always says if `make` was given 0 or 1."""
     first, second = (
         zip(*(_all_it_can_decrypt(trial, make(k), layout) for _ in range(DRAWS)), strict=True)
@@ -164,7 +164,7 @@ def _opposites(bits: int) -> list[Integers]:
     return [values, ~values]
 
 
-def masks_hide_every_slot(trial: Rehearsal) -> None:
+def masks_hide_every_slot(trial: KeySet) -> None:
     def hides(bits: int, masked: Callable[[list[Integers], int], Any]) -> bool:
         shares = [_shares(values, bits) for values in _opposites(bits)]
         return not _told_apart(trial, Layout(1, 3, bits), lambda k: masked(shares[k], bits))
@@ -180,7 +180,7 @@ def masks_hide_every_slot(trial: Rehearsal) -> None:
     _expect(hides(min(40, trial.server.capacity_bits), by_a_party), f"a party's {shown}")
 
 
-def a_sum_shows_only_its_total(trial: Rehearsal) -> None:
+def a_sum_shows_only_its_total(trial: KeySet) -> None:
     values = _opposites(bits := min(40, trial.server.capacity_bits))[0]
     parts = [[0 * values, 0 * values, values], [values, ~values, values + 1]]
     shares = [[_narrowed(part, bits) for part in own] for own in parts]
@@ -188,7 +188,7 @@ def a_sum_shows_only_its_total(trial: Rehearsal) -> None:
     _expect(not told, "the key holder can tell two sums with one total apart")
 
 
-def sizes_are_as_stated(trial: Rehearsal) -> None:
+def sizes_are_as_stated(trial: KeySet) -> None:
     for bits in (WIDTHS[0], trial.server.capacity_bits):
         values = _edges(bits)
         layout, messages = layout_of(values, bits), trial.sent(_shares(values, bits), bits)
@@ -200,7 +200,7 @@ def sizes_are_as_stated(trial: Rehearsal) -> None:
         _expect((len(messages[0]), len(opened)) == size[1:], "`size` misstates a length")
 
 
-def malformed_bytes_are_refused(trial: Rehearsal) -> None:
+def malformed_bytes_are_refused(trial: KeySet) -> None:
     key, layout = trial.server, Layout(2, 5, 40)
     messages = trial.sent(_shares(_edges(40), 40), 40)
     for bad in (b"", messages[0][:-1], messages[0] + b"\0", messages[0] * 2):
@@ -216,7 +216,7 @@ def malformed_bytes_are_refused(trial: Rehearsal) -> None:
             trial.scheme.load_public(bad)
 
 
-def the_secret_key_stays_put(trial: Rehearsal) -> None:
+def the_secret_key_stays_put(trial: KeySet) -> None:
     shown = f"{trial.secret!r} {trial.secret!s}"
     _expect(not re.search(r"[0-9a-fA-F]{20}|\\x", shown), "the secret key prints its numbers")
     _expect(not hasattr(trial.secret, "to_bytes"), "the secret key has a wire format")
@@ -225,7 +225,7 @@ def the_secret_key_stays_put(trial: Rehearsal) -> None:
             serialise(trial.secret)
 
 
-def products_are_exact(trial: Rehearsal) -> None:
+def products_are_exact(trial: KeySet) -> None:
     _expect(isinstance(trial.server, LinearKey), "the public key is no LinearKey")
     key, rng = trial.linear, np.random.default_rng(0)
     for bits in (100, key.capacity_bits):
@@ -241,7 +241,7 @@ def products_are_exact(trial: Rehearsal) -> None:
 
 def blind_spot(scheme: Scheme) -> str:
     """What the kit cannot look at in this scheme, if anything."""
-    trial, layout = Rehearsal(scheme), Layout(1, 3, 40)
+    trial, layout = KeySet(scheme), Layout(1, 3, 40)
     if scheme.assumption and type(trial.secret).every_slot is SecretKey.every_slot:
         data = trial.server.export(trial.total(_shares(_opposites(40)[0], 40), 40))
         try:
@@ -254,7 +254,7 @@ def blind_spot(scheme: Scheme) -> str:
     return ""
 
 
-def checks_for(scheme: Scheme) -> list[Callable[[Rehearsal], None]]:
+def checks_for(scheme: Scheme) -> list[Callable[[KeySet], None]]:
     hiding = [encryption_is_fresh, export_is_fresh, masks_are_fresh]
     hiding += [masks_hide_every_slot, a_sum_shows_only_its_total]
     return [
@@ -275,7 +275,7 @@ def results(scheme: Scheme) -> Iterator[tuple[str, str]]:
     for check in checks_for(scheme):
         name = check.__name__.replace("_", " ").replace("partys", "party's")
         try:
-            check(Rehearsal(scheme))
+            check(KeySet(scheme))
         except NonconformanceError as failure:
             yield name, str(failure)
         except Exception as error:

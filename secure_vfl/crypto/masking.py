@@ -15,17 +15,9 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from secure_vfl.crypto import wide
+from secure_vfl.crypto import scheme, wide
 from secure_vfl.crypto.randomness import KEY_BYTES, Stream, fresh_key
-from secure_vfl.crypto.scheme import (
-    Integers,
-    Layout,
-    PublicKey,
-    Scheme,
-    SecretKey,
-    Size,
-    check_range,
-)
+from secure_vfl.crypto.scheme import Integers, Layout, PublicKey, Scheme, SecretKey, Size
 from secure_vfl.errors import ProtocolError
 
 NONCE_BYTES, POINT_BYTES = 8, 32
@@ -114,7 +106,7 @@ class MaskingKey(PublicKey[Padded]):
         if not self._pairs:
             raise ProtocolError("this party's masking key is not among those that were announced")
         self.check_capacity(bits)
-        check_range(values, bits)
+        scheme.check_range(values, bits)
         words, nonce = wide.to_words(values, wide.word_count(bits)), next(self._nonces)
         for key, later in self._pairs:
             words = _padded(words, key, nonce, subtract=later)

@@ -5,16 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from secure_vfl.crypto import wide
-from secure_vfl.crypto.scheme import (
-    Integers,
-    Layout,
-    LinearKey,
-    Scheme,
-    SecretKey,
-    Size,
-    check_range,
-)
+from secure_vfl.crypto import scheme, wide
+from secure_vfl.crypto.scheme import Integers, Layout, LinearKey, Scheme, SecretKey, Size
 from secure_vfl.errors import ProtocolError
 
 
@@ -36,7 +28,7 @@ class PlainKey(LinearKey[Clear]):
 
     def encrypt(self, values: Integers, bits: int) -> Clear:
         self.check_capacity(bits)
-        check_range(values, bits)
+        scheme.check_range(values, bits)
         return Clear(values, bits)
 
     def add(self, left: Clear, right: Clear) -> Clear:
@@ -55,7 +47,7 @@ class PlainKey(LinearKey[Clear]):
 
     def export(self, encrypted: Clear) -> bytes:
         # A cipher would wrap around here unseen, so this is where a wrong bound shows.
-        check_range(encrypted.values, encrypted.bits)
+        scheme.check_range(encrypted.values, encrypted.bits)
         return wide.to_words(encrypted.values, wide.word_count(encrypted.bits)).tobytes()
 
     def load(self, data: bytes, layout: Layout) -> Clear:

@@ -1,10 +1,10 @@
-"""Finds a scheme by its name: ours, or one that another package offers as an entry point."""
+"""The schemes, by name. Ours load on first use too, since some need an extra."""
 
-from functools import cache
-from importlib.metadata import EntryPoint, entry_points
+from importlib.metadata import EntryPoint
+from typing import Any
 
 from secure_vfl.crypto.scheme import Scheme
-from secure_vfl.errors import SettingsError
+from secure_vfl.registry import Registry
 
 GROUP = "secure_vfl.schemes"
 PLAIN = "insecure-plain"
@@ -17,34 +17,19 @@ _OWN = {
     "masking": "masking:Masking",
     PLAIN: "plain:InsecurePlain",
 }
-_EXTRAS = {"bfv": "bfv"}
+_EXTRAS = {"bfv": "install the extra, with pip install '.[bfv]' in the checkout"}
 
 
-@cache
-def _entries() -> dict[str, EntryPoint]:
-    """A plug-in cannot take the name of one of ours."""
-    own = {name: EntryPoint(name, f"secure_vfl.crypto.{at}", GROUP) for name, at in _OWN.items()}
-    return own | {entry.name: entry for entry in entry_points(group=GROUP) if entry.name not in own}
+def _built_in() -> dict[str, EntryPoint]:
+    return {name: EntryPoint(name, f"secure_vfl.crypto.{at}", GROUP) for name, at in _OWN.items()}
 
 
-def scheme_names() -> list[str]:
-    return list(_entries())
-
-
-def find_scheme(name: str) -> type[Scheme]:
-    """Imports only the scheme that is asked for, so a broken one harms no other."""
-    if name not in _entries():
-        raise SettingsError(f"there is no scheme {name!r}", f"choose from {', '.join(_entries())}")
-    entry, remedy = _entries()[name], "repair or uninstall its package"
-    if name in _EXTRAS:
-        remedy = f"install the extra, with pip install '.[{_EXTRAS[name]}]' in the checkout"
-    try:
-        found = entry.load()
-    except (Exception, SystemExit) as error:
-        cause = f"the scheme {name} cannot be loaded ({type(error).__name__}: {error})"
-        raise SettingsError(cause, remedy) from None
+def _adopt(_: str, found: Any) -> type[Scheme]:
     if not (isinstance(found, type) and issubclass(found, Scheme)) or found.__abstractmethods__:
-        raise SettingsError(f"the scheme {name} ({entry.value}) is no complete Scheme", remedy)
+        raise TypeError("it is no complete Scheme")
     if getattr(found, "tier", "") not in ("sums", "linear") or not hasattr(found, "assumption"):
-        raise SettingsError(f"the scheme {name} does not state its tier and assumption", remedy)
+        raise TypeError("it does not state its tier and assumption")
     return found
+
+
+SCHEMES = Registry("scheme", GROUP, _built_in, _adopt, _EXTRAS)

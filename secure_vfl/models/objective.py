@@ -32,26 +32,3 @@ class SquaredLoss:
 
     def at_zero(self, total_weight: float, target_squares: float) -> float:
         return self.curvature / 2 * target_squares + self.constant * total_weight
-
-
-RIDGE = SquaredLoss(2.0, 0.0)
-# With a target of ±2 this is ln 2 ∓ v/2 + v²/8, the logistic loss to second order at v = 0.
-TAYLOR = SquaredLoss(0.25, float(np.log(2)) - 0.5)
-LOGISTIC_TARGET = 2.0
-
-
-def centred_sigmoid(margins: Floats) -> Floats:
-    """σ(v) - ½, odd to the last bit so that a flipped sign changes nothing."""
-    odd: Floats = np.sign(margins) * np.tanh(np.abs(margins) / 2) / 2
-    return odd
-
-
-def even_loss(margins: Floats) -> Floats:
-    """log(2·cosh(v/2)). The logistic loss is this minus (y - ½)·v."""
-    even: Floats = np.abs(margins) / 2 + np.log1p(np.exp(-np.abs(margins)))
-    return even
-
-
-def sigmoid(margins: Floats) -> Floats:
-    probabilities: Floats = np.exp(-np.logaddexp(0, -margins))
-    return probabilities

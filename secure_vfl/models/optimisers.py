@@ -30,7 +30,11 @@ class Optimiser(ABC):
     def __init__(self, hessian: Floats, penalty: Penalty, tolerance: float) -> None:
         self._hessian, self._penalty, self._tolerance = hessian, penalty, tolerance
         self.best = np.zeros(len(hessian))
-        self.converged = False
+        self.converged = self._inherited = False
+
+    def go_on_from(self, earlier: "Optimiser") -> None:
+        """Tries its best point first, and starts with the curvature that it learned."""
+        self.point, self._hessian, self._inherited = earlier.best, earlier._hessian, True
 
     @abstractmethod
     def tell(self, loss: float, gradient: Floats) -> None: ...
@@ -45,7 +49,7 @@ class Optimiser(ABC):
         return float(self._penalty(self.best) - self._penalty(goal) - smooth)
 
 
-class LogisticBfgs(Optimiser):
+class ScaledBfgs(Optimiser):
     """Starts from the loss, gradient and Hessian at zero, which one Gram matrix gives."""
 
     def __init__(
@@ -69,7 +73,8 @@ class LogisticBfgs(Optimiser):
         objective = max(self._loss + self._penalty(self.best), self._negligible)
         decrease = objective - loss - self._penalty(self.point)
         curvature, modelled = float(step @ change), float(step @ self._hessian @ step)
-        if min(curvature, modelled) > 1e-12 * objective:
+        # The long step from zero to an inherited point would only blur the curvature there.
+        if min(curvature, modelled) > 1e-12 * objective and not self._inherited:
             if decrease >= 0 and curvature > ABOVE_NOISE * self._noise * objective:
                 # A cubic through both losses gives the curvature at the step's end, not its mean.
                 cubic = 6 * (self._loss - loss) + 3 * float((self._gradient + gradient) @ step)
@@ -81,7 +86,7 @@ class LogisticBfgs(Optimiser):
             self.best, self._loss, self._gradient, self._reach = self.point, loss, gradient, 1.0
         else:
             self._reach /= 2
-        left = CAUTION * self._plan(self._gradient, self._reach)
+        left, self._inherited = CAUTION * self._plan(self._gradient, self._reach), False
         self.converged = abs(decrease) + left < self._tolerance * objective
 
 
@@ -108,7 +113,7 @@ class QuadraticBfgs(Optimiser):
 
     def tell(self, loss: float, gradient: Floats) -> None:
         if self._gradient is None:
-            self._gradient, decrease = gradient, 0.0
+            self.best, self._gradient, decrease = self.point, gradient, 0.0
         else:
             step = self.point - self.best
             decrease = self._penalty(self.best) - self._penalty(self.point)

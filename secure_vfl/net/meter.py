@@ -1,4 +1,4 @@
-"""Counts cost at the server, through which every message passes."""
+"""Counts cost at the listener, through which every message passes."""
 
 import time
 from collections import defaultdict

@@ -1,19 +1,16 @@
-"""The public numbers of a job, how they are announced, and the bounds that follow from them."""
+"""The public numbers of a job, and the bounds that follow from them."""
 
 import math
-from typing import Annotated, TypeAlias
+from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
 from msgspec import Meta
 
-from secure_vfl.arrays import Floats
+from secure_vfl.arrays import Floats, blocks
 from secure_vfl.crypto.fixed_point import quantise
 from secure_vfl.crypto.scheme import Integers
-from secure_vfl.errors import CapacityError, DataError
+from secure_vfl.errors import CapacityError
 from secure_vfl.net.messages import Message
-from secure_vfl.protocols.bill import Bill
-from secure_vfl.protocols.roles import Client, Party, Server
-from secure_vfl.protocols.views import Declaration, Leak, Stake, Who
 
 MAX_ROWS, MAX_FEATURES = 100_000_000, 2_000
 BLOCK_ROWS = 8_192  # Vectors with a ciphertext for each row travel in blocks of this many.
@@ -22,10 +19,6 @@ WEIGHT_SLACK = 256  # The weights' sum is n on average, and may be this many tim
 
 RowCount: TypeAlias = Annotated[int, Meta(ge=0, le=MAX_ROWS)]
 Width: TypeAlias = Annotated[int, Meta(ge=0)]
-
-
-class OwnWidth(Message, frozen=True):
-    columns: Width
 
 
 class Sizes(Message, frozen=True):
@@ -44,12 +37,16 @@ class Sizes(Message, frozen=True):
         return slice(sum(self.widths[:place]), sum(self.widths[: place + 1]))
 
     @property
+    def blocks(self) -> list[slice]:
+        return blocks(self.sampled, BLOCK_ROWS)
+
+    @property
     def weight_bits(self) -> int:
         return WEIGHT_BITS if self.sampled < self.rows else 0
 
     @property
     def peak(self) -> float:
-        """A bound on any cell: a standardised value is at most √n, and a logistic target is 2."""
+        """A bound on any cell: a standardised value is at most √n, and a class's target is 2."""
         return math.sqrt(self.rows) + 2
 
     @property
@@ -72,48 +69,17 @@ class Sizes(Message, frozen=True):
         return whole
 
 
-DECLARATION = Declaration(
-    {Who.SERVER: (OwnWidth,), Who.PARTY | Who.KEY_HOLDER: (Sizes,)},
-    (
-        Leak(
-            "sizes",
-            Who.EVERYONE,
-            Stake.SIZES,
-            "the number of rows, of each party's columns, and of rounds",
-            worst="How many of each party's columns and levels are too rare to be used.",
-        ),
-    ),
-)
+class FitWorkload(NamedTuple):
+    sizes: Sizes
+    rounds: int
 
 
-async def server(me: Server, rows: int, sampled: int) -> Sizes:
-    widths = tuple([(await channel.receive(OwnWidth)).columns for channel in me.parties])
-    if sum(widths) > MAX_FEATURES + 1:
-        raise DataError(
-            f"the parties have {sum(widths) - 1:,} features, and the limit is {MAX_FEATURES:,}",
-            "leave some columns out with --drop",
-        )
-    await me.tell_everyone(sizes := Sizes(rows, sampled, widths))
-    return sizes
+class Workload(NamedTuple):
+    """The public numbers of a whole job, from which its cost follows."""
 
-
-async def listen(me: Client) -> Sizes:
-    sizes = await me.server.receive(Sizes)
-    fitting = len(sizes.widths) == me.party_count and 0 < sizes.columns <= MAX_FEATURES + 1
-    if not (fitting and 0 < sizes.sampled <= sizes.rows):
-        raise me.server.breach("sizes that do not fit the job")
-    return sizes
-
-
-async def party(me: Party, rows: int, sampled: int, features: int) -> Sizes:
-    await me.server.send(OwnWidth(width := features + me.has_label))
-    sizes = await listen(me)
-    if (sizes.rows, sizes.sampled, sizes.widths[me.place]) != (rows, sampled, width):
-        raise me.server.breach("sizes that do not fit this party's data")
-    return sizes
-
-
-def cost(bill: Bill, sizes: Sizes) -> None:
-    bill.note(OwnWidth(max(sizes.widths)), bill.parties)
-    bill.note(sizes, bill.parties + 1)
-    bill.wait(2)
+    offered: Sizes
+    """Before any row or column is left out."""
+    pilot: FitWorkload | None
+    final: FitWorkload
+    test_rows: int
+    blinded_ids: list[int]

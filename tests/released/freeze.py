@@ -179,7 +179,7 @@ def write_federation():
         return results
 
     keys = [os.urandom(32), os.urandom(32), secure_vfl.ProtocolError("a power cut")]
-    with mock.patch("secure_vfl.protocols.shuffled.fresh_key", side_effect=keys):
+    with mock.patch("secure_vfl.protocols.mediated.trainers.shuffled.fresh_key", side_effect=keys):
         run_all("federation")
     shutil.copytree("federation", "finished")
     save("resumed.json", run_all("finished"))

@@ -1,1 +1,0 @@
-"""Runs a job's roles, and reports on the run."""

@@ -1,0 +1,86 @@
+"""Writes files whole or not at all, and reads versioned records back."""
+
+import os
+import secrets
+from collections.abc import Collection, Iterable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from secure_vfl.errors import DataError
+
+R = TypeVar("R")
+
+
+def check_writable(folder: Path) -> None:
+    """Refuses a folder before the work that would fill it, and creates nothing."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise DataError(f"{existing}: it is not a writable folder", "choose another --out")
+
+
+def check_output_file(path: Path, inputs: Iterable[Path]) -> None:
+    check_writable(path.parent)
+    if path.is_dir():
+        raise DataError(f"{path}: it is a folder", "give --out a file's name")
+    if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
+        raise DataError(f"{path}: writing it would destroy an input", "choose another --out")
+
+
+def write_files(contents: Mapping[Path, bytes], private: Collection[Path] = ()) -> None:
+    """No file takes its place until all are on disk."""
+    staged = {path: path.with_name(f".{secrets.token_hex(8)}.partial") for path in contents}
+    try:
+        for path, draft in staged.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if path.is_dir():
+                raise DataError(f"{path}: it is a folder", "choose another --out")
+            opener = partial(os.open, mode=0o600 if path in private else 0o666)
+            with open(draft, "xb", opener=opener) as file:
+                file.write(contents[path])
+                file.flush()
+                os.fsync(file.fileno())
+        for path, draft in staged.items():
+            draft.replace(path)
+    except OSError as error:
+        raise DataError(f"{path}: {error.strerror}", "choose another --out") from None
+    finally:
+        for draft in staged.values():
+            if os.path.lexists(draft):
+                draft.unlink()
+
+
+def write_private(contents: Mapping[Path, bytes]) -> None:
+    """Only their owner may read them."""
+    write_files(contents, private=contents)
+
+
+def json_bytes(record: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(record)) + b"\n"
+
+
+class _Stamp(msgspec.Struct):
+    version: int = 1  # A file that a person writes may leave it out.
+
+
+def read_text(path: Path, remedy: str) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except OSError as error:
+        raise DataError(f"{path}: {error.strerror}", remedy) from None
+    except UnicodeDecodeError:
+        raise DataError(f"{path}: it is not UTF-8 text", "save it as UTF-8") from None
+
+
+def read_record(path: Path, kind: type[R], version: int, remedy: str) -> R:
+    """Reads a JSON or TOML file whose `version` field this release knows."""
+    decode = msgspec.json.decode if path.suffix.lower() == ".json" else msgspec.toml.decode
+    text = read_text(path, remedy)
+    try:
+        if (found := decode(text, type=_Stamp).version) > version:
+            raise DataError(f"{path}: it has format version {found}", "upgrade secure-vfl")
+        return decode(text, type=kind)
+    except msgspec.DecodeError as error:
+        raise DataError(f"{path}: {str(error).replace('`$.', '`')}", remedy) from None

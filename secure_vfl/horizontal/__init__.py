@@ -1,0 +1,1 @@
+"""Federated averaging with FedCS pruning, for clients that hold different rows."""

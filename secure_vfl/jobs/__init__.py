@@ -1,0 +1,1 @@
+"""Whole jobs, from files to a summary, under whichever program the settings call for."""

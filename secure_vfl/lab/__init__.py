@@ -1,0 +1,1 @@
+"""Benchmarks, the audit, forecasts and their reports. No protocol needs them."""

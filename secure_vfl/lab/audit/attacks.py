@@ -1,0 +1,25 @@
+"""The list of attacks. Each uses one operator's views, and is scored beside an unaided guess.
+
+An attack that finds nothing in the view falls back on that guess.
+"""
+
+from secure_vfl.lab.audit import gram, hosts, labels, scores, wire
+
+ON_EVERY_RUN = (  # What these see is the same under every scheme.
+    gram.gram_recovered,
+    gram.records_from_gram,
+    labels.labels_from_weights,
+    labels.labels_from_membership,
+    labels.labels_from_coefficients,
+    scores.features_from_scores,
+    scores.records_from_scores,
+    scores.records_from_the_pilot,
+    scores.rows_linked,
+    scores.records_from_margins,
+    hosts.as_arranged,
+)
+ON_THE_CIPHER = wire.labels_in_the_clear, wire.openings_unmasked
+BESIDE_NO_CIPHER = {  # These also run on the same job without one.
+    "the paper's Algorithm 3 in the clear": wire.scores_in_the_clear,
+    "training with residuals in the clear": wire.residuals_in_the_clear,
+}

@@ -1,0 +1,210 @@
+"""Runs a job and keeps each role's view apart from the truth that inference is scored against."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from secure_vfl.arrays import Floats, Rows
+from secure_vfl.crypto.scheme import Integers
+from secure_vfl.jobs import one_process
+from secure_vfl.net.channel import Delivery
+from secure_vfl.net.messages import Encrypted, Message
+from secure_vfl.programs import SERVER
+from secure_vfl.protocols.mediated.samplers import Sample
+from secure_vfl.protocols.mediated.samplers.scored import SampleScores
+from secure_vfl.protocols.mediated.setup import Split, split_rows
+from secure_vfl.protocols.mediated.trainers import Trainer, trainer_for
+from secure_vfl.protocols.mediated.trainers.gradient import ResidualParts
+from secure_vfl.protocols.mediated.trainers.shuffled import Shuffle, order_and_signs
+from secure_vfl.protocols.workflow import PartyResult, Prepare, Trained
+from secure_vfl.runtime import transcript
+from secure_vfl.runtime.context import Observers
+from secure_vfl.runtime.one_process import Outcome
+from secure_vfl.runtime.transcript import Contribution, Decryption, Opening, Receipt
+from secure_vfl.runtime.views import Who, receivable
+from secure_vfl.settings import Job, Schema
+from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.table import Table
+
+M = TypeVar("M", bound=Message)
+
+
+@dataclass
+class View:
+    """The messages that a role received, and the values that it had decrypted."""
+
+    deliveries: list[Delivery] = field(default_factory=list)
+    """Those that are not encrypted."""
+    decryptions: list[Decryption] = field(default_factory=list)
+    contributions: dict[type[Message], Floats] = field(default_factory=dict)
+    """Its own part of the first secure sum of each kind."""
+    first: dict[tuple[type[Message], str], Receipt] = field(default_factory=dict)
+    last: dict[tuple[type[Message], str], Receipt] = field(default_factory=dict)
+    """Of each kind of ciphertext from each sender. To keep them all would take gigabytes."""
+    openings: list[Opening] = field(default_factory=list)
+    unmasked: dict[bytes, Integers] = field(default_factory=dict)
+
+    def keep(self, event: transcript.Event) -> None:
+        match event:
+            case Decryption():
+                self.decryptions.append(event)
+            case Contribution():
+                self.contributions.setdefault(event.kind, event.values.copy())
+            case Receipt():
+                self.first.setdefault((event.kind, event.sender), event)
+                self.last[event.kind, event.sender] = event
+            case Opening():
+                self.openings.append(event)
+            case transcript.Unmasking():
+                self.unmasked[event.reply] = event.values
+
+    def received(self, kind: type[M]) -> list[M]:
+        return [own.message for own in self.deliveries if isinstance(own.message, kind)]
+
+    def opened(self, kind: type[Message]) -> list[Floats]:
+        return [decryption.values for decryption in self.decryptions if decryption.kind is kind]
+
+
+@dataclass
+class Recording:
+    job: Job
+    tables: Mapping[str, Table]
+    run: Outcome[Trained, PartyResult]
+    views: dict[str, View]
+    local: dict[str, LocalData]
+    """Each party's training rows. An attack reads only its own role's; scoring reads the rest."""
+
+    def side(self, role: str) -> list[str]:
+        """The parties that have this role's operator."""
+        roster = self.job.roster
+        return [name for name in roster.order if roster.operator(name) == roster.operator(role)]
+
+    @property
+    def label_side(self) -> list[str]:
+        return self.side(self.job.roster.label_party)
+
+    @property
+    def partners(self) -> list[str]:
+        """The parties whose operators do not have the label."""
+        return [name for name in self.job.roster.order if name not in self.label_side]
+
+    @property
+    def partner_sides(self) -> list[list[str]]:
+        return [self.side(name) for name in self.partners if self.side(name)[0] == name]
+
+    @property
+    def server_has_labels(self) -> bool:
+        return self.side(SERVER) == self.label_side
+
+    @property
+    def trainer(self) -> Trainer:
+        return trainer_for(self.job.settings)
+
+    @property
+    def from_gradients(self) -> bool:
+        """Whether the server's gradients are those of a squared loss, and so give a Gram matrix."""
+        return ResidualParts in receivable(self.trainer.declarations, Who.SERVER)
+
+    @property
+    def sample(self) -> Rows:
+        return self.run.result.coreset.rows
+
+    @cached_property
+    def first_sample(self) -> Rows:
+        """The pilot's rows, if there was one."""
+        sent = self.views[self.job.roster.label_party].received(Sample)
+        return np.frombuffer(sent[0].rows, "<u4").astype(np.int64) if sent else self.sample
+
+    @cached_property
+    def weights(self) -> Floats:
+        sizes = self.run.result.sizes
+        return np.ldexp(sizes.quantise_weights(self.run.result.coreset.weights), -sizes.weight_bits)
+
+    def block(self, party: str, table: Table) -> Floats:
+        return self.local[party].block(self.run.parties[party].part.encoding, table)
+
+    @cached_property
+    def blocks(self) -> dict[str, Floats]:
+        """Each party's columns of the joint matrix, on the sample."""
+        order = self.job.roster.order
+        return {x: self.block(x, self.local[x].table.take(self.sample)) for x in order}
+
+    def records(self, tables: Mapping[str, Table]) -> Floats:
+        """These parties' rows side by side, in the columns that the model uses."""
+        parts = []
+        for name, table in tables.items():
+            part = self.run.parties[name].part
+            widths = [len(encoder.features) for encoder in part.encoding.encoders]
+            column = np.repeat(np.arange(len(widths)), widths)
+            used = np.isin(column, column[np.flatnonzero(part.coefficients)])
+            parts.append(part.encoding.apply(table)[:, used])
+        return np.hstack(parts)
+
+    def training_tables(self, parties: Iterable[str]) -> dict[str, Table]:
+        return {name: self.local[name].table for name in parties}
+
+    def split(self) -> tuple[Rows, Rows]:
+        """The training rows and the test rows."""
+        party = self.job.roster.label_party
+        key = self.views[party].received(Split)[0].key
+        return split_rows(len(self.tables[party]), self.job.settings.test_fraction, key)
+
+    @cached_property
+    def labels(self) -> Floats:
+        return next(own.table.labels.values for own in self.local.values() if own.table.labels)
+
+    @cached_property
+    def label_sizes(self) -> Floats:
+        """How many standard deviations each training row's label is from the mean."""
+        return np.asarray(np.abs(self.labels - self.labels.mean()) / (self.labels.std() or 1))
+
+    @cached_property
+    def positive(self) -> Floats:
+        """Whether each training row is in the positive class or, for numbers, the top tenth."""
+        if self.job.settings.family.binary:
+            return self.labels
+        cut = np.quantile(self.labels, 0.9)
+        return (self.labels > cut if cut < self.labels.max() else self.labels >= cut).astype(float)
+
+    @cached_property
+    def rare(self) -> Floats:
+        return self.positive if self.positive.mean() <= 0.5 else 1 - self.positive
+
+    def sent_scores(self, party: str) -> Floats:
+        """The party's part of each summed score in the first draw."""
+        return self.views[party].contributions[SampleScores]
+
+    def orders(self) -> list[Rows]:
+        """Of the sample, in each round of the last fit. The key holder does not know them."""
+        sent = self.views[self.job.roster.label_party].received(Shuffle)
+        keys = [own.key for own in sent[-self.run.result.fit.rounds :]]
+        return [order_and_signs(key, len(self.sample))[0] for key in keys]
+
+
+def record(
+    job: Job,
+    tables: Mapping[str, Table],
+    progress: Callable[[str], None] | None = None,
+    readable: bool = False,
+    prepare: Prepare = LocalData,
+) -> Recording:
+    """`readable` also keeps ciphertexts and openings, for the attacks that try to read them."""
+    views, local = {role: View() for role in job.roster.roles}, {}
+
+    def deliver(delivery: Delivery) -> None:
+        if not isinstance(delivery.message, Encrypted):
+            views[delivery.receiver].deliveries.append(delivery)
+
+    def transcribe(event: transcript.Event) -> None:
+        if readable or isinstance(event, Decryption | Contribution):
+            views[event.role].keep(event)
+
+    def keep(table: Table, party: str, schema: Schema | None) -> LocalData:
+        local[party] = prepare(table, party, schema)
+        return local[party]
+
+    run = one_process.train(job, tables, "", Observers(progress, deliver, transcribe), prepare=keep)
+    return Recording(job, tables, run, views, local)

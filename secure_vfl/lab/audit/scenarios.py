@@ -1,0 +1,122 @@
+"""The whole audit: the job as given, then the same job under other arrangements."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+from msgspec import UNSET, structs
+
+from secure_vfl.errors import DataError
+from secure_vfl.jobs import one_process
+from secure_vfl.jobs.catalogue import job_for
+from secure_vfl.lab.audit import attacks, gram, hosts, scores
+from secure_vfl.lab.audit.findings import AS_RUN, Finding
+from secure_vfl.lab.audit.recording import Recording, record
+from secure_vfl.programs import SERVER
+from secure_vfl.protocols.mediated.samplers import SAMPLERS
+from secure_vfl.tables.table import Table
+
+RETRAININGS, MOST_SCORED = 3, 20_000
+_optional = contextlib.suppress(DataError)  # A further run on a tiny table may draw just one class.
+CAVEAT = (
+    "These are lower bounds from simple attacks, not proofs. A figure at its baseline means that "
+    "this attack failed, and a better one may not. Of several parties, the one that gains most "
+    "is shown."
+)
+Progress = Callable[[str], None] | None
+
+
+def _labelled(findings: Iterable[Finding], scenario: str) -> Iterator[Finding]:
+    return (finding._replace(scenario=scenario) for finding in findings)
+
+
+def as_run(seen: Recording) -> list[Finding]:
+    return [finding for attack in attacks.ON_EVERY_RUN for finding in attack(seen)]
+
+
+def _regrouped(seen: Recording) -> dict[str, Table] | None:
+    """The same columns with two parties if there were more, and with three if there were two."""
+    tables, (*others, label_party) = seen.tables, seen.job.roster.order
+    columns = [
+        (f"{n}.{name}", column) for n in others for name, column in tables[n].columns.items()
+    ]
+    groups = [columns] if len(others) > 1 else [columns[0::2], columns[1::2]]
+    if not all(groups):
+        return None
+    regrouped = {
+        f"partner {k}": replace(tables[others[0]], columns=dict(group))
+        for k, group in enumerate(groups, 1)
+    }
+    regrouped["label party"] = tables[label_party]
+    return regrouped
+
+
+def _with_other_parties(seen: Recording, progress: Progress) -> Iterator[Finding]:
+    if not seen.job.settings.private and (tables := _regrouped(seen)):
+        job = job_for(seen.job.settings, tables, "label party").unencrypted()
+        contrast, count = record(job, tables, progress), f"T = {len(tables)}"
+        yield from _labelled(
+            scores.features_from_scores(contrast), f"regrouped into {count} parties"
+        )
+        yield from _labelled(hosts.as_host(contrast), f"if one of those {count} ran the server")
+
+
+def _first_rows(tables: Mapping[str, Table], count: int) -> dict[str, Table]:
+    return {name: table.take(np.arange(min(count, len(table)))) for name, table in tables.items()}
+
+
+def _in_use(seen: Recording) -> Iterator[Finding]:
+    """For a job with no test rows: its model scores the rows that it was trained on."""
+    job = seen.job.unencrypted()
+    parts = {name: structs.replace(own.part, job=job) for name, own in seen.run.parties.items()}
+    tables, target = _first_rows(seen.tables, MOST_SCORED), parts[job.roster.label_party].target
+    offset, factor = target.margin_units if target else (0, 1)
+    totals = (one_process.scores(one_process.predict(parts, tables)) - offset) / factor
+    return scores.records_from_scores(seen, scores.scored(seen, tables, totals))
+
+
+def _retrained(seen: Recording, progress: Progress) -> Iterator[Finding]:
+    """The job's own run is the last of several, each on one row more than the one before."""
+    settings, rows = seen.job.settings, len(next(iter(seen.tables.values())))
+    rounds = settings.max_rounds if seen.from_gradients else 1  # For the Gram matrix.
+    job, runs = seen.job.unencrypted(max_rounds=rounds), [seen]
+    for fewer in range(1, RETRAININGS + 1):
+        runs.insert(0, record(job, _first_rows(seen.tables, rows - fewer), progress))
+    return gram.records_from_retraining(runs)
+
+
+def _exposed(seen: Recording, progress: Progress) -> Recording:
+    settings, rows, drawn = seen.job.settings, seen.run.result.sizes.rows, len(seen.sample)
+    bare = seen.job.unencrypted(
+        **dict.fromkeys(["epsilon", "delta", "schema"]),
+        coreset=drawn if drawn < rows else max(2, min(2500, rows // 2)),
+        sampler=settings.sampler if SAMPLERS[settings.sampler].score else settings.family.sampler,
+        protocol="gradient",
+        margin_step=UNSET,
+        max_rounds=1,
+    )
+    return record(bare, seen.tables, progress, readable=True)
+
+
+def findings(seen: Recording, progress: Progress = None) -> Iterator[Finding]:
+    """`seen` must be `readable`."""
+    yield from as_run(seen)
+    yield from (finding for attack in attacks.ON_THE_CIPHER for finding in attack(seen))
+    if not scores.tested(seen):
+        yield from _labelled(_in_use(seen), "if the model then scored these rows")
+    with _optional:
+        yield from _labelled(_retrained(seen, progress), "if it were retrained with one more row")
+    if not seen.side(SERVER):
+        hosted = f"if one of the T = {len(seen.tables)} parties ran the server"
+        yield from _labelled(hosts.as_host(seen), hosted)
+    with _optional:
+        yield from _with_other_parties(seen, progress)
+    for scenario, attack in attacks.BESIDE_NO_CIPHER.items():
+        yield from _labelled(attack(seen), f"{AS_RUN}, unlike {scenario}")
+    with _optional:
+        if not seen.job.settings.family.quadratic:  # The comparison trains on a squared loss.
+            return
+        exposed = _exposed(seen, progress)
+        for scenario, attack in attacks.BESIDE_NO_CIPHER.items():
+            yield from _labelled(attack(exposed), scenario)

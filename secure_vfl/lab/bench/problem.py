@@ -1,0 +1,186 @@
+"""One data set, split once, with the pooled optimum that every run is measured against."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from secure_vfl.arrays import Floats
+from secure_vfl.coresets.draw import Coreset
+from secure_vfl.crypto.randomness import key_from_seed
+from secure_vfl.errors import DataError
+from secure_vfl.lab.bench.sources import Source, load
+from secure_vfl.lab.pooled import Pooled
+from secure_vfl.models.families import FAMILIES
+from secure_vfl.models.metrics import Metrics
+from secure_vfl.models.objective import Penalty
+from secure_vfl.names import fold
+from secure_vfl.protocols.mediated.prediction import margin_sum
+from secure_vfl.protocols.mediated.setup import split_rows
+from secure_vfl.settings import Schema, Settings
+from secure_vfl.stores.model_part import ModelPart
+from secure_vfl.tables.encoding import Encoding
+from secure_vfl.tables.labels import Target
+from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.partition import even_split, party_name
+from secure_vfl.tables.table import Table
+
+TEST_FRACTION, USUAL_PARTIES = 0.2, 3
+PROBE_SCALES, PROBES_A_SCALE = (0.1, 0.3, 1.0, 3.0), 25
+
+
+class Reference(NamedTuple):
+    penalty: Penalty
+    optimum: Floats
+    probes: Floats
+    """The optimum, then random models around it, a column each."""
+    objectives: Floats
+    statistical_dimension: float
+
+
+def _with_ones(x: Floats) -> Floats:
+    return np.column_stack([x, np.ones(len(x))])
+
+
+class Problem:
+    def __init__(self, source: Source, rows: int) -> None:
+        self.loaded, self.family = load(source), FAMILIES[source.model]
+        table = self.loaded.table.anonymous()
+        if rows > len(table):
+            raise DataError(f"{source.name} has only {len(table):,} rows", "ask for fewer")
+        if rows:
+            table = table.take(np.sort(np.random.default_rng(0).permutation(len(table))[:rows]))
+        parts = split_rows(len(table), TEST_FRACTION, key_from_seed(0, "split"))
+        self.train, test = map(table.take, parts)
+        if not (self.train.labels and test.labels):
+            raise DataError(f"{source.name} has no label", "name one with `label`")
+        self.encoding, self.target = Encoding.fit(self.train), Target.fit(self.train.labels)
+        self.labels, self._test_labels = self.train.labels.values, test.labels.values
+        y = self.labels if self.family.binary else self.target.encode(self.train.labels)
+        self.pooled = Pooled(_with_ones(self.encoding.apply(self.train)), y, self.family)
+        self._test_x = _with_ones(self.encoding.apply(test))
+        self._references: dict[tuple[str, float], Reference] = {}
+        self._local: dict[tuple[str, ...], LocalData] = {}
+
+    def dealt(self, parties: int) -> dict[str, Table]:
+        """Party files keep their columns, unless the number differs. The first has the label."""
+        owners, names = self.loaded.owners, list(self.train.columns)
+        if not owners or parties not in (0, len(owners)):
+            groups = even_split(list(range(len(names))), parties or USUAL_PARTIES)
+            owners = {party_name(k): [names[j] for j in group] for k, group in enumerate(groups)}
+        return {
+            party: replace(
+                self.train,
+                columns={name: self.train.columns[name] for name in own},
+                labels=self.train.labels if party == next(iter(owners)) else None,
+            )
+            for party, own in owners.items()
+        }
+
+    def prepare(self, table: Table, party: str, schema: Schema | None, fresh: bool) -> LocalData:
+        """Keeps a party's scores from one run to the next."""
+        key, classes = (party, *table.columns), self.labels if self.family.binary else None
+        if fresh or schema is not None:
+            return LocalData(table, party, schema, classes)
+        if key not in self._local:
+            self._local[key] = LocalData(table, party, schema, classes)
+        return self._local[key]
+
+    def schema(self, tables: dict[str, Table]) -> Schema:
+        """The source's own. Where it has none, the data's ranges stand in for public ones."""
+
+        def listed(name: str, values: Floats, levels: tuple[str, ...] = ()) -> list[float | str]:
+            if self.loaded.ranges:
+                return self.loaded.ranges.get(fold(name), [])
+            low, high = (float(x) for x in np.nan_to_num([np.nanmin(values), np.nanmax(values)]))
+            return [*levels] or [low, high if high > low else low + 1]
+
+        schema = {
+            party: {
+                name: listed(name, own.values, own.levels) for name, own in table.columns.items()
+            }
+            for party, table in tables.items()
+        }
+        schema[next(iter(tables))][self.target.name] = listed(
+            self.target.name, self.labels, self.target.classes
+        )
+        return schema
+
+    def reference(self, kind: str, strength: float) -> Reference:
+        if (kind, strength) not in self._references:
+            x, rng = self.pooled.x, np.random.default_rng(0)
+            penalty = Penalty.of(kind, strength, x.shape[1], x.shape[1] - 1)
+            best = self.pooled.optimum(penalty)
+            noise = rng.normal(size=(len(best), PROBES_A_SCALE * len(PROBE_SCALES)))
+            noise *= np.repeat(PROBE_SCALES, PROBES_A_SCALE) * np.sqrt(np.mean(best**2))
+            probes = np.column_stack([best, best[:, None] + noise])
+            squares = np.linalg.eigvalsh((x.T @ x)[:-1, :-1])
+            squares = squares[squares > 1e-11 * squares.max(initial=0)]
+            self._references[kind, strength] = Reference(
+                penalty,
+                best,
+                probes,
+                self.pooled.objectives(probes, penalty),
+                float((squares / (squares + strength)).sum()),
+            )
+        return self._references[kind, strength]
+
+    def coefficients(self, parts: Iterable[ModelPart]) -> Floats:
+        """A federation's model, on the pooled columns."""
+        values: dict[str, float] = {}
+        intercept, offset, factor = 0.0, 0.0, 1.0
+        for part in parts:
+            own, shift = part.in_own_units()
+            values, intercept = values | own, intercept + shift
+            offset, factor = part.target.margin_units if part.target else (offset, factor)
+        features = self.encoding.features
+        slopes = np.array([values.get(own.name, 0.0) for own in features])
+        intercept += slopes @ [own.mean for own in features]
+        q: Floats = factor * np.append(slopes * [own.scale for own in features], intercept)
+        q[-1] += offset - self.target.margin_units[0]
+        return q / self.target.margin_units[1]
+
+    def _measure(self, labels: Floats, margins: Floats) -> Metrics:
+        return self.family.metrics(labels, self.target.scores(margins))
+
+    def rounded_test(self, q: Floats, tables: dict[str, Table], settings: Settings) -> Metrics:
+        """Test quality once each party has rounded its part. The first has the intercept."""
+        owner = {column: party for party, table in tables.items() for column in table.columns}
+        owners = [owner[own.column] for own in self.encoding.encoders for _ in own.features]
+        groups = np.array([*owners, next(iter(tables))])[:, None] == list(tables)
+        parts = margin_sum(settings, len(self._test_x)).rounded(
+            self._test_x @ (q[:, None] * groups)
+        )
+        return self._measure(self._test_labels, parts.sum(axis=1))
+
+    def quality(
+        self, q: Floats, reference: Reference, sample: Coreset | None
+    ) -> dict[str, float | None]:
+        value, best = self.pooled.objective(q, reference.penalty), reference.optimum
+        on_training_rows = self._measure(self.labels, self.pooled.x @ q)
+        row = {
+            "train_loss": value / len(self.labels),
+            "excess_objective": float(value / (reference.objectives[0] or 1) - 1),
+            "closeness": float(np.linalg.norm(q - best) / (np.linalg.norm(best) or 1)),
+            "statistical_dimension": reference.statistical_dimension,
+            "train_f1": on_training_rows.get("f1"),
+            **self._measure(self._test_labels, self._test_x @ q),
+        }
+        if sample:
+            estimates = sample.weights @ self.pooled.losses(reference.probes, sample.rows)
+            estimates += [reference.penalty(probe) for probe in reference.probes.T]
+            row["observed_epsilon"] = float(np.abs(estimates / reference.objectives - 1).max())
+        return row
+
+
+@lru_cache(maxsize=1)
+def _problem(source: bytes, rows: int) -> Problem:
+    return Problem(msgspec.msgpack.decode(source, type=Source), rows)
+
+
+def problem_for(source: Source, rows: int) -> Problem:
+    """Cells come in order of their data, so a worker loads each set once."""
+    return _problem(msgspec.msgpack.encode(source), rows)

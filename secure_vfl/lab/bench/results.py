@@ -1,0 +1,124 @@
+"""From one row a run to one a setting: medians, spreads, and comparisons with all rows."""
+
+import math
+import os
+import platform
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from secure_vfl.crypto.bigint.backend import describe_backend
+from secure_vfl.lab.bench.cells import Row
+from secure_vfl.lab.bench.training_cell import ALL_ROWS, SHOWN, STEPS
+from secure_vfl.stores.predictions import csv_bytes
+from secure_vfl.versions import versions
+from secure_vfl.workers import worker_count
+
+VERSION = 1
+_COMMON = "kind", "experiment", "data", "method"
+SETTINGS = {
+    "training": (
+        *(*_COMMON, "model", "coreset", "lambda", *SHOWN, *STEPS),
+        *("rows", "parties", "basis"),
+    ),
+    "horizontal": (
+        *(*_COMMON, "pf", "pl", "centres", "hidden", "rounds", "epochs", "clients", "alpha"),
+        *("target", "scheme", "key_bits", "basis"),
+    ),
+    "primitives": ("kind", "experiment", "scheme", "key_bits", "rows", "columns", "basis"),
+}
+LEAKS = (  # A journal from an earlier release lacks the last.
+    *("records_decoded", "server_label_gain", "party_label_gain", "rows_linked"),
+    "records_from_margins",
+)
+
+
+@dataclass(frozen=True)
+class Group:
+    """The repeats of one setting that did not fail."""
+
+    settings: Row
+    runs: list[Row]
+
+    def values(self, name: str) -> list[float]:
+        return [run[name] for run in self.runs if run.get(name) is not None]
+
+    def __getitem__(self, name: str) -> Any:
+        """A setting, or a measure's median."""
+        if name in self.settings:
+            return self.settings[name]
+        return float(np.median(values)) if (values := self.values(name)) else None
+
+    def quartiles(self, name: str) -> tuple[float, float]:
+        low, high = np.percentile(self.values(name), [25, 75])
+        return float(low), float(high)
+
+
+def _key(row: Row, without: Sequence[str] = ()) -> tuple[Any, ...]:
+    return tuple(row[name] for name in SETTINGS[row["kind"]] if name not in without)
+
+
+def compared(rows: list[Row]) -> list[Row]:
+    """Sets each training run beside the one on all rows that has its other settings."""
+    runs = [row for row in rows if row["kind"] == "training" and row["status"] == "ok"]
+    whole = {_key(row, ["method", "coreset"]): row for row in runs if row["method"] == ALL_ROWS}
+    for row in runs:
+        if base := whole.get(_key(row, ["method", "coreset"])):
+            row["traffic_saving"] = base["bytes"] / row["bytes"]
+            row["speed_up"] = base["seconds"] / row["seconds"]
+            if row.get("auc") is not None:
+                row["auc_lost"] = base["auc"] - row["auc"]
+            elif base.get("rmse"):
+                row["rmse_added"] = row["rmse"] / base["rmse"] - 1
+    return rows
+
+
+def grouped(rows: Iterable[Row]) -> list[Group]:
+    groups: dict[tuple[Any, ...], Group] = {}
+    for row in (row for row in rows if row["status"] == "ok"):
+        settings = {name: row[name] for name in SETTINGS[row["kind"]]}
+        groups.setdefault(_key(row), Group(settings, [])).runs.append(row)
+    return list(groups.values())
+
+
+def unbeaten(groups: Sequence[Group]) -> list[bool]:
+    """Whether no other is as good in traffic, quality, ε and every leak, and better in one."""
+
+    def costs(own: Group) -> list[float]:
+        error = -own["auc"] if own["auc"] is not None else math.log(own["rmse"] or 1)
+        rounded = [round(math.log10(own["bytes"]), 2), round(error, 3)]
+        return [*rounded, own["epsilon"] or math.inf, *(round(own[leak] or 0, 2) for leak in LEAKS)]
+
+    table = np.array([costs(own) for own in groups])
+    return [not ((table <= own).all(axis=1) & (table < own).any(axis=1)).any() for own in table]
+
+
+def _table(rows: Sequence[Row]) -> bytes:
+    names = [*dict.fromkeys(name for row in rows for name in row)]
+    return csv_bytes(["version", *names], ([VERSION, *map(row.get, names)] for row in rows))
+
+
+def tables(rows: list[Row]) -> dict[str, bytes]:
+    medians = []
+    for own in grouped(rows):
+        measures = [x for x in own.runs[0] if x not in (*own.settings, "status", "repeat")]
+        rounded = {x: None if own[x] is None else float(f"{own[x]:.6g}") for x in measures}
+        medians.append({**own.settings, "runs": len(own.runs), **rounded})
+    return {"results.csv": _table(rows), "medians.csv": _table(medians)}
+
+
+def machine() -> dict[str, Any]:
+    details = Path("/proc/cpuinfo")
+    lines = details.read_text().splitlines() if details.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return {
+        "processor": next(iter(names), platform.processor() or platform.machine()),
+        "cores": os.cpu_count(),
+        "workers": worker_count(),
+        "arithmetic": describe_backend(),
+        "system": f"{platform.system()} {platform.machine()}",
+        **versions(),
+    }

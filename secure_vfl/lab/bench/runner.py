@@ -1,0 +1,87 @@
+"""Runs a suite's cells, and journals each result so that an interrupted run can go on."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import msgspec
+
+from secure_vfl.errors import DataError, SecureVflError
+from secure_vfl.lab.bench.cells import Cell, Row
+from secure_vfl.lab.bench.sources import load
+from secure_vfl.lab.bench.suite import Suite
+from secure_vfl.settings import Record
+from secure_vfl.workers import each
+
+VERSION, JOURNAL = 1, "journal.jsonl"
+
+
+class Entry(Record, frozen=True, kw_only=True):
+    version: int = VERSION
+    cell: str
+    row: Row
+
+
+def _attempt(action: Callable[[], Row]) -> Row:
+    try:
+        return {"status": "ok", **action()}
+    except SecureVflError as error:
+        return {"status": "failed", "error": str(error)}
+    except Exception as error:  # Its text might hold a cell's value.
+        return {"status": "failed", "error": type(error).__name__}
+
+
+def _run(cell: Cell) -> Row:
+    return _attempt(cell.run)
+
+
+def _finished(journal: Path) -> dict[str, Row]:
+    rows = {}
+    for line in journal.read_bytes().splitlines() if journal.exists() else []:
+        with contextlib.suppress(msgspec.DecodeError):  # An interruption can cut a line short.
+            entry = msgspec.json.decode(line, type=Entry)
+            if entry.version > VERSION:
+                raise DataError(
+                    f"{journal}: it has format version {entry.version}", "upgrade secure-vfl"
+                )
+            rows[entry.cell] = entry.row
+    return {key: row for key, row in rows.items() if row.get("status") == "ok"}
+
+
+def run_suite(suite: Suite, folder: Path, report: Callable[[str], None]) -> list[Row]:
+    stamps = {name: source.stamps() for name, source in suite.sources.items()}
+    for source in suite.sources.values():
+        if not source.known and source.model:
+            report(f"reading: {source.name}")
+            load(source)
+
+    def key_of(cell: Cell) -> str:
+        described = msgspec.json.encode([cell, stamps.get(cell.group[0])], order="sorted")
+        return hashlib.sha256(described).hexdigest()
+
+    rows, cells = _finished(folder / JOURNAL), {key_of(cell): cell for _, cell in suite.cells}
+    due = sorted(
+        (k for k in cells if k not in rows), key=lambda k: (cells[k].timed, cells[k].group)
+    )
+    shared = [(cells[key],) for key in due if not cells[key].timed]
+    results = chain(
+        each(_run, shared, holds_gil=True, ahead=32),
+        (_run(cells[key]) for key in due[len(shared) :]),
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / JOURNAL).open("ab", buffering=0) as journal:
+        for done, key in enumerate(due, len(cells) - len(due) + 1):
+            report(f"running: cell {done:,} of {len(cells):,} {cells[key].group[0]}")
+            rows[key] = next(results)
+            journal.write(b"\n" + msgspec.json.encode(Entry(cell=key, row=rows[key])))
+
+    report("pricing: measuring unit costs")
+    table = []
+    for experiment, cell in suite.cells:
+        row = rows[key_of(cell)]
+        row = _attempt(partial(cell.priced, row)) if row["status"] == "ok" else row
+        table.append({"experiment": experiment, **cell.labels(), "repeat": cell.repeat, **row})
+    return [{name: x for name, x in row.items() if not name.startswith("_")} for row in table]

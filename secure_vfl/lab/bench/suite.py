@@ -1,0 +1,198 @@
+"""Reads a suite, and expands its sweeps into cells. Every mistake shows before a cell runs."""
+
+from collections.abc import Iterator, Mapping
+from itertools import product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from secure_vfl.crypto.registry import SCHEMES
+from secure_vfl.errors import SettingsError, require, require_choice
+from secure_vfl.files import read_record
+from secure_vfl.horizontal.examples import ROW
+from secure_vfl.lab.bench.cells import Cell
+from secure_vfl.lab.bench.horizontal_cell import HorizontalCell
+from secure_vfl.lab.bench.primitives_cell import PrimitivesCell
+from secure_vfl.lab.bench.sources import Source
+from secure_vfl.lab.bench.training_cell import ALL_ROWS, MINI_BATCH, PAPERS, UNIFORM, TrainingCell
+from secure_vfl.lab.datasets import CATALOGUE
+from secure_vfl.models.families import FAMILIES, Family
+from secure_vfl.protocols.mediated.samplers import SAMPLERS
+from secure_vfl.protocols.mediated.trainers import TRAINERS
+from secure_vfl.settings import MAX_PARTIES, Record, convert
+from secure_vfl.tables.table import Reading
+
+VERSION, MAX_CELLS = 1, 100_000
+BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("suites").glob("*.toml"))}
+BASELINES = ALL_ROWS, UNIFORM, MINI_BATCH
+_FIXED_BY_THE_RUNNER = "model", "seed", "test_fraction", "schema"
+
+
+class SuiteFile(Record, frozen=True, kw_only=True):
+    version: int = VERSION
+    title: str = ""
+    repeats: int = 5
+    data: list[dict[str, Any]] = msgspec.field(default_factory=list)
+    sweep: list[dict[str, Any]] = msgspec.field(default_factory=list)
+    horizontal: list[dict[str, Any]] = msgspec.field(default_factory=list)
+    primitives: list[dict[str, Any]] = msgspec.field(default_factory=list)
+
+
+class Suite(NamedTuple):
+    title: str
+    file: SuiteFile
+    sources: dict[str, Source]
+    cells: list[tuple[str, Cell]]
+    """Each under the name of its experiment."""
+    notes: list[str]
+
+
+def _take(fields: dict[str, Any], *names: str) -> dict[str, Any]:
+    return {name: fields.pop(name) for name in names if name in fields}
+
+
+def source_from(fields: Mapping[str, Any], folder: Path) -> Source:
+    own = {"id": ROW, **fields}
+    reading = _take(own, *Reading.__struct_fields__)
+    source = convert({**own, "reading": reading}, Source)
+    require(bool(source.reading.label), f"the data set {source.name} has no `label`", "add it")
+    paths = {name: str(folder / path) for name in ("file", "schema") if (path := own.get(name))}
+    parties = {name: str(folder / path) for name, path in source.parties.items()}
+    return msgspec.structs.replace(source, parties=parties, **paths)
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _grid(sweep: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    size = 1
+    for name, values in sweep.items():
+        require(values != [], f"`{name}` lists nothing", "give it a value, or leave it out")
+        size *= len(_listed(values))
+    require(size <= MAX_CELLS, f"a sweep has over {MAX_CELLS:,} cells", "list fewer values")
+    return (dict(zip(sweep, each, strict=True)) for each in product(*map(_listed, sweep.values())))
+
+
+def _keep_what_fits(sweep: dict[str, Any], family: Family) -> None:
+    """So that one sweep may serve several models."""
+
+    def unfit(key: str, name: Any) -> bool:
+        if key == "protocol":
+            return not TRAINERS[name].supports(family)
+        return name in SAMPLERS and SAMPLERS[name].needs_classes and not family.binary
+
+    for key in ("protocol", "sampler"):
+        if fitting := [x for x in _listed(sweep.get(key, [])) if not unfit(key, x)]:
+            sweep[key] = fitting
+    _take(sweep, *["penalty"] * (len(family.penalties) == 1))
+    _take(sweep, *["margin_step"] * (not family.even_part))
+
+
+def _training_cells(sweep: dict[str, Any], source: Source, repeats: int) -> Iterator[Cell]:
+    baselines = _listed(sweep.pop("baselines", [*BASELINES]))
+    for name in baselines:
+        require_choice("baseline", str(name), BASELINES)
+    for name in _take(sweep, *_FIXED_BY_THE_RUNNER):
+        raise SettingsError(f"a sweep cannot set `{name}`", "see docs/bench.md for its keys")
+    _keep_what_fits(sweep, FAMILIES[source.model])
+    for options in _grid(sweep):
+        own = _take(options, "rows", "parties", "encrypt", "audit")
+        method = options.pop("sampler", PAPERS)
+        cell = convert(
+            {**own, "source": msgspec.to_builtins(source), "options": options, "method": method},
+            TrainingCell,
+        )
+        require(
+            cell.parties == 0 or 2 <= cell.parties <= MAX_PARTIES,
+            "`parties` is out of range",
+            f"give 2 to {MAX_PARTIES}",
+        )
+        require(cell.rows == 0 or cell.rows >= 10, "`rows` is out of range", "give 10 or more")
+        real = cell.encrypt or cell.audit or cell.settings().private
+        require(not (real and method == MINI_BATCH), "mini-batch is only computed", "drop it")
+        for name in [method, *(x for x in baselines if not (real and x == MINI_BATCH))]:
+            whole = name == ALL_ROWS or cell.settings().coreset == "none"
+            changes: dict[str, Any] = {"method": ALL_ROWS if whole else name}
+            changes |= {"options": options | {"coreset": "none"}} if whole else {}
+            for repeat in range(1 if whole and not cell.settings().private else repeats):
+                yield msgspec.structs.replace(cell, repeat=repeat, **changes)
+
+
+def _horizontal_cells(sweep: dict[str, Any], source: Source, repeats: int) -> Iterator[Cell]:
+    require(bool(source.file), f"{source.name} is split by columns", "give `file` for horizontal")
+    for options, repeat in product(_grid(sweep), range(repeats)):
+        own = _take(options := {**options}, "clients", "alpha", "target")
+        options |= {"pf": 0.0, "pl": 0.0} if options.get("prune") == "none" else {}
+        fields = {"source": msgspec.to_builtins(source), "options": options, "repeat": repeat}
+        yield convert(own | fields, HorizontalCell)
+
+
+def _available(sweep: dict[str, Any], notes: list[str]) -> None:
+    """`all` stands for every installed scheme that is a cipher and has the tier."""
+    for key in [key for key in ("scheme", "sum_scheme") if sweep.get(key) == "all"]:
+        sweep[key] = []
+        for name in SCHEMES:
+            try:
+                scheme = SCHEMES[name]
+            except SettingsError as error:
+                notes.append(f"Left out: {error}.")
+                continue
+            fits = scheme.tier == "linear" or key == "sum_scheme" or "data" not in sweep
+            sweep[key] += [name] if scheme.assumption and fits else []
+
+
+def _expand(file: SuiteFile, folder: Path, data: Path | None, own: Source | None) -> Suite:
+    declared = {source.name: source for source in (source_from(x, folder) for x in file.data)}
+    suite = Suite(file.title, file, {}, [], [])
+
+    def source_named(name: str) -> Source:
+        require_choice("data set", name, [*declared, *CATALOGUE])
+        return declared.get(name) or Source.from_catalogue(name, data)
+
+    kinds = [("sweep", _training_cells), ("horizontal", _horizontal_cells), ("primitives", None)]
+    for kind, expand in kinds:
+        for sweep in map(dict, getattr(file, kind)):
+            title = convert(sweep.pop("name", kind), str)
+            repeats = convert(sweep.pop("repeats", file.repeats), int)
+            require(1 <= repeats <= 1000, "`repeats` is out of range", "give 1 to 1,000")
+            if not expand:
+                _available(sweep, suite.notes)
+                suite.cells.extend((title, convert(x, PrimitivesCell)) for x in _grid(sweep))
+                continue
+            sweep.setdefault("data", list(declared))
+            _available(sweep, suite.notes)
+            names = _listed(sweep.pop("data"))
+            for source in [own] if own else [source_named(str(name)) for name in names]:
+                suite.sources[source.name] = source
+                if own and "rows" in sweep:  # They were chosen for other data.
+                    sweep["rows"] = [x for x in _listed(sweep["rows"]) if not x] or 0
+                suite.cells.extend((title, cell) for cell in expand({**sweep}, source, repeats))
+                require(
+                    len(suite.cells) <= MAX_CELLS, f"it has over {MAX_CELLS:,} cells", "list fewer"
+                )
+    require(bool(suite.cells), "it has nothing to run", "add a [[sweep]] that names its `data`")
+    unique = {
+        (title, msgspec.json.encode(cell, order="sorted")): (title, cell)
+        for title, cell in suite.cells
+    }
+    for _, cell in unique.values():
+        cell.labels()
+    return suite._replace(cells=[*unique.values()], notes=[*dict.fromkeys(suite.notes)])
+
+
+def read_suite(name: str, data: Path | None = None, own: Source | None = None) -> Suite:
+    """`own` takes the place of every data set that the suite names."""
+    path = BUILT_IN.get(name, Path(name))
+    require(
+        path.suffix.lower() == ".toml",
+        f"there is no suite {name!r}",
+        f"give a .toml file, or one of {', '.join(BUILT_IN)}",
+    )
+    file = read_record(path, SuiteFile, VERSION, "see docs/bench.md for the format")
+    try:
+        suite = _expand(file, path.parent, data, own)
+    except SettingsError as error:
+        raise SettingsError(f"{name}: {error}") from None
+    return suite._replace(title=suite.title or path.stem)

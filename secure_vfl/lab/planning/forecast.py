@@ -1,0 +1,82 @@
+"""Turns a job's public numbers into traffic, time and memory."""
+
+from typing import NamedTuple, cast
+
+from secure_vfl.jobs.catalogue import workflow_for
+from secure_vfl.lab.planning.unit_costs import TimedCipher, clear_seconds, timed_cipher
+from secure_vfl.protocols.mediated.samplers import SAMPLERS
+from secure_vfl.protocols.sizes import BLOCK_ROWS, FitWorkload, Sizes, Workload
+from secure_vfl.runtime.costs import Costs, PhaseCosts
+from secure_vfl.settings import AnyJob, Job
+from secure_vfl.tables.partition import even_split
+
+PROGRAM_BYTES, TABLE_BYTES = 110e6, 120e6
+
+
+class LinkSpeed(NamedTuple):
+    """The listener's link, through which everything passes."""
+
+    megabits: float
+    round_trip_ms: float
+
+    def seconds(self, phase_costs: PhaseCosts) -> float:
+        return (
+            8e-6 * phase_costs.bytes / self.megabits + phase_costs.hops * self.round_trip_ms / 2000
+        )
+
+
+LAN, WAN = LinkSpeed(1000, 0.5), LinkSpeed(100, 50)
+
+
+def no_costs(job: AnyJob) -> Costs:
+    names = job.settings.schemes(linear=True)
+    return Costs(job, [timed_cipher(name, job.settings.key_bits) for name in names])
+
+
+def costs_of(job: Job, workload: Workload) -> Costs:
+    workflow_for(job).cost(costs := no_costs(job), workload)
+    return costs
+
+
+def compute_seconds(costs: Costs) -> dict[str, float]:
+    """By phase, with every role taking turns on this machine's cores."""
+    seconds = {
+        phase: sum(n * cast(TimedCipher, work.cipher).seconds(work) for work, n in own.work.items())
+        + sum(count * clear_seconds(what) for what, count in own.in_the_clear.items())
+        for phase, own in costs.phases.items()
+    }
+    seconds["setup"] += sum(cast(TimedCipher, cipher).setup_seconds for cipher in costs.ciphers)
+    return seconds
+
+
+def network_seconds(costs: Costs, network: LinkSpeed) -> float:
+    return sum(map(network.seconds, costs.phases.values()))
+
+
+def memory_bytes(costs: Costs, workload: Workload) -> float:
+    """The peak of a run in one process: the tables, the matrices made from them, and buffers."""
+    offered, sizes = workload.offered, workload.final.sizes
+    cells = (offered.rows + workload.test_rows) * (3 * offered.columns + 6 * costs.parties)
+    largest = max(work.exported_bytes for own in costs.phases.values() for work in own.work)
+    planning = 100 * min(sizes.sampled, BLOCK_ROWS) * sizes.columns  # Of a product's buckets.
+    arrays = 8 * (cells + 4 * sizes.sampled * sizes.columns)
+    return PROGRAM_BYTES + TABLE_BYTES + arrays + planning + (6 + 4 * costs.parties) * largest
+
+
+def expected_workload(
+    job: Job, rows: int, columns: int, rounds: int, distinct: int | None = None
+) -> Workload:
+    """For `rows` training rows, and `columns` features dealt out evenly."""
+    settings, parties = job.settings, len(job.roster.parties)
+    first, *others = map(len, even_split(list(range(columns)), parties))
+    widths = [*others, first + 1]  # As `split` deals them: the first party has the label.
+
+    def workload(sampled: int) -> FitWorkload:
+        return FitWorkload(Sizes(rows, sampled, tuple(widths)), rounds)
+
+    draws = settings.draws(rows, columns)
+    sampled, first = SAMPLERS[settings.sampler].expected(rows, draws) if draws else (rows, 0)
+    pilot = workload(min(first, distinct or rows)) if first else None
+    test_rows = round(rows * settings.test_fraction / (1 - settings.test_fraction))
+    final = workload(distinct if draws and distinct else sampled)
+    return Workload(workload(rows).sizes, pilot, final, test_rows, [rows + test_rows] * parties)

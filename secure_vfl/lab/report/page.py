@@ -1,0 +1,166 @@
+"""Chooses the plots and tables for what a suite varied, and fills in the page."""
+
+import statistics
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from secure_vfl.crypto.registry import SCHEMES
+from secure_vfl.lab.bench.cells import Row
+from secure_vfl.lab.bench.results import LEAKS, Group, grouped, unbeaten
+from secure_vfl.lab.bench.training_cell import ALL_ROWS
+from secure_vfl.lab.report import figures
+from secure_vfl.lab.report.templates import filled
+from secure_vfl.lab.report.wording import MEASURES, answer, label, varying
+
+MOST_BARS = 24
+_COLUMNS = {
+    "training": (
+        *("coreset_rows", "rounds", "bytes", "traffic_saving", "seconds", "speed_up", "auc", "f1"),
+        *("balanced_accuracy", "rmse", "train_loss", "excess_objective", "closeness"),
+        "observed_epsilon",
+    ),
+    "measured": (
+        *("coreset_rows", "rounds", "bytes_coreset", "bytes", "forecast_bytes", "traffic_saving"),
+        *("seconds_coreset", "seconds", "forecast_seconds", "speed_up", "auc", "rmse"),
+    ),
+    "audited": ("bytes", "auc", "rmse", "excess_objective", *LEAKS),
+    "horizontal": (
+        *("accuracy", "kept_fraction", "local_gradients", "class_skew_before", "class_skew_after"),
+        *("bytes", "bytes_to_target"),
+    ),
+    "primitives": ("keygen_ms", "encrypt_us", "decrypt_us", "add_us", "product_ms"),
+}
+
+
+class Section(NamedTuple):
+    title: str
+    caption: str
+    plots: list[bytes]
+    header: list[str]
+    rows: list[list[str]]
+
+
+def _training_plots(groups: list[Group], title: str) -> Iterator[bytes]:
+    quality = "auc" if groups[0]["auc"] is not None else "rmse"
+    if groups[0][quality] is None:
+        quality = "train_loss"
+    sampled = [own for own in groups if own["method"] != ALL_ROWS]
+    swept = varying(sampled) if sampled else []
+    if groups[0][LEAKS[0]] is not None:
+        yield figures.trade_off(groups, quality, f"{title}: quality and leakage against traffic")
+        return
+    if "coreset" in swept:
+        for x, what in [("bytes", "total traffic"), ("coreset", "coreset size")]:
+            extra = ["closeness"] if x == "coreset" else []
+            panels = [(x, y) for y in (quality, "excess_objective", *extra)]
+            yield figures.curves(groups, "coreset", panels, f"{title}: quality against {what}")
+    for name, x, measures in [
+        ("rows", "train_rows", ("bytes", "seconds")),
+        ("parties", "parties", ("bytes", "seconds", "excess_objective")),
+        ("lambda", "lambda", (quality, "excess_objective", "statistical_dimension")),
+    ]:
+        if name in swept:
+            panels = [(x, y) for y in measures]
+            yield figures.curves(groups, name, panels, f"{title}: against {MEASURES[x].title}")
+    largest = max((own["coreset"] for own in sampled if own["coreset"] != "auto"), default="auto")
+    shown = [own for own in groups if own["coreset"] in (largest, "none")]
+    if not {"rows", "parties", "lambda"} & {*swept} and len(shown) <= MOST_BARS:
+        yield figures.costs(shown, f"{title}: where the cost goes")
+
+
+def _cell(own: Group, name: str) -> str:
+    show, values = MEASURES[name].show, own.values(name)
+    if name == "accuracy" and len(values) > 1:
+        return f"{show(statistics.mean(values))} ± {100 * statistics.stdev(values):.1f}"
+    if name == "bytes_to_target":
+        return f"{show(own[name]) if values else 'never'} ({len(values)} of {len(own.runs)})"
+    return show(own[name]) if values else ""
+
+
+def _caption(groups: list[Group]) -> str:
+    first, basis = groups[0], " and ".join(sorted({own["basis"] for own in groups}))
+    if first["kind"] == "primitives":
+        return (
+            "Measured CPU time on one thread, for each value in a batch of up to "
+            f"{first['rows']:,}. The product is by a {first['rows']:,} × {first['columns']} matrix."
+        )
+    repeats = max(len(own.runs) for own in groups)
+    named = "protocol", "scheme", "key_bits", "penalty", "lambda", "parties", "clients", "alpha"
+    setting = label(first, [x for x in named if x in first.settings and x not in varying(groups)])
+    text = f"{setting}. Medians of up to {repeats} run(s). Quality is measured; cost is {basis}."
+    if first["kind"] == "horizontal":
+        return f"{text} Accuracy is a mean with its deviation. The target is {first['target']:.0%}."
+    if any(own["ranges_from_data"] for own in groups):
+        text += " The data's own ranges stand in for a public schema, so ε is for illustration."
+    return text
+
+
+def _section(groups: list[Group]) -> Section:
+    first, layout = groups[0], groups[0]["kind"]
+    methods = [ALL_ROWS, *dict.fromkeys(own["method"] for own in groups)]
+    groups = sorted(groups, key=lambda own: methods.index(own["method"]))
+    title = ": ".join(filter(None, [first["experiment"], first["data"]]))
+    plots, names = [], varying(groups) or ["method" if first["method"] else "scheme"]
+    labels = [label(own, names) for own in groups]
+    if layout == "training":
+        plots = [*_training_plots(groups, first["data"])]
+        layout = "measured" if first["basis"] == "measured" else layout
+        if first[LEAKS[0]] is not None:
+            marks = enumerate(zip(labels, unbeaten(groups), strict=True), 1)
+            layout, labels = "audited", [f"{k}. {x}{' ★' * best}" for k, (x, best) in marks]
+    elif layout == "horizontal" and "pf" in names:
+        panels = [("pf", "accuracy"), ("pf", "class_skew_after")]
+        plots = [figures.curves(groups, "pf", panels, f"{first['data']}: against the share pruned")]
+    columns = [name for name in _COLUMNS[layout] if any(own.values(name) for own in groups)]
+    rows = [
+        [x, *(_cell(own, name) for name in columns)] for x, own in zip(labels, groups, strict=True)
+    ]
+    return Section(
+        title, _caption(groups), plots, ["", *(MEASURES[x].title for x in columns)], rows
+    )
+
+
+def _split(groups: Sequence[Group], *names: str) -> list[list[Group]]:
+    parts: dict[tuple[Any, ...], list[Group]] = {}
+    for own in groups:
+        parts.setdefault(tuple(own[name] for name in names), []).append(own)
+    return list(parts.values())
+
+
+def sections(rows: list[Row]) -> list[Section]:
+    with figures.styled():
+        return [_section(x) for x in _split(grouped(rows), "kind", "experiment", "data")]
+
+
+def answers(rows: list[Row]) -> list[str]:
+    training = [own for own in grouped(rows) if own["kind"] == "training"]
+    return [text for part in _split(training, "data") if (text := answer(part))]
+
+
+def failures(rows: list[Row]) -> list[str]:
+    failed = [row for row in rows if row["status"] != "ok"]
+    counts = Counter((row.get("data", ""), row.get("method", ""), row["error"]) for row in failed)
+    return [f"{n} run(s) of {data} {method}: {why}" for (data, method, why), n in counts.items()]
+
+
+def _schemes(rows: list[Row]) -> list[str]:
+    used = {(row[x], row["key_bits"]) for row in rows for x in ("scheme", "sum_scheme") if x in row}
+    schemes = {f"{name}, --key-bits {bits}": SCHEMES[name](bits) for name, bits in sorted(used)}
+    return [
+        f"{name}: about {own.security_bits} bits of security, from {own.assumption or 'nothing'}."
+        for name, own in schemes.items()
+    ]
+
+
+def render(rows: list[Row], parts: list[Section], about: dict[str, Any]) -> bytes:
+    return filled(
+        "page.html",
+        answers=answers(rows),
+        failures=failures(rows),
+        schemes=_schemes(rows),
+        sections=parts,
+        kinds={row["kind"] for row in rows},
+        audited=any(LEAKS[0] in row for row in rows),
+        **about,
+    )

@@ -1,0 +1,155 @@
+"""How the report names measures and settings, and the sentences that open it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from secure_vfl.lab.bench.results import Group
+from secure_vfl.lab.bench.training_cell import ALL_ROWS, MINI_BATCH, UNWEIGHTED
+from secure_vfl.units import in_bytes, in_time, significant
+
+AUC_ALLOWANCE, RMSE_ALLOWANCE = 0.005, 0.01
+
+
+class Measure(NamedTuple):
+    title: str
+    show: Callable[[Any], str] = "{:.4f}".format
+    logarithmic: bool = False
+
+
+def _percent(value: float) -> str:
+    return f"{significant(100 * value) if abs(value) >= 1e-6 else 0}%"
+
+
+def _times(value: float) -> str:
+    return f"{significant(value)}×"
+
+
+def _count(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+_SHORT, _SHARE = "{:.3g}".format, "{:.2f}".format
+MEASURES = {
+    "coreset": Measure("coreset size m", _count, True),
+    "coreset_rows": Measure("rows used", _count, True),
+    "train_rows": Measure("training rows n", _count, True),
+    "parties": Measure("parties T", _count),
+    "lambda": Measure("penalty λ", "{:g}".format, True),
+    "rounds": Measure("rounds", _count),
+    "bytes": Measure("total traffic", in_bytes, True),
+    "bytes_coreset": Measure("sampling traffic", in_bytes),
+    "seconds": Measure("computing time", in_time, True),
+    "seconds_coreset": Measure("sampling time", in_time),
+    "forecast_bytes": Measure("forecast traffic", in_bytes),
+    "forecast_seconds": Measure("forecast time", in_time),
+    "computed_lan_seconds": Measure("1 Gbit/s, 0.5 ms", in_time, True),
+    "computed_wan_seconds": Measure("100 Mbit/s, 50 ms", in_time, True),
+    "traffic_saving": Measure("less traffic", _times),
+    "speed_up": Measure("speed-up", _times),
+    "auc": Measure("test AUC"),
+    "f1": Measure("test F1"),
+    "balanced_accuracy": Measure("balanced accuracy"),
+    "rmse": Measure("test RMSE", "{:.4g}".format),
+    "train_loss": Measure("training loss", "{:.4g}".format),
+    "excess_objective": Measure("excess objective", _percent, True),
+    "closeness": Measure("model closeness", _SHORT, True),
+    "observed_epsilon": Measure("observed ε", _SHORT, True),
+    "statistical_dimension": Measure("statistical dimension", _SHORT),
+    "records_decoded": Measure("records decoded", _count),
+    "server_label_gain": Measure("server's gain on labels", _SHARE),
+    "party_label_gain": Measure("a party's gain on labels", _SHARE),
+    "rows_linked": Measure("rows linked", _SHARE),
+    "records_from_margins": Measure("key holder's gain on records", _SHARE),
+    "pf": Measure("share pruned from large classes", "{:g}".format),
+    "accuracy": Measure("accuracy", "{:.1%}".format),
+    "kept_fraction": Measure("rows kept", "{:.0%}".format),
+    "local_gradients": Measure("row gradients", _count),
+    "class_skew_before": Measure("class skew before", _SHARE),
+    "class_skew_after": Measure("after", _SHARE),
+    "bytes_to_target": Measure("traffic to the target", in_bytes),
+    "keygen_ms": Measure("keygen", lambda x: in_time(x / 1e3)),
+    "encrypt_us": Measure("encrypt", lambda x: in_time(x / 1e6)),
+    "decrypt_us": Measure("decrypt", lambda x: in_time(x / 1e6)),
+    "add_us": Measure("add", lambda x: in_time(x / 1e6)),
+    "product_ms": Measure("product", lambda x: in_time(x / 1e3)),
+}
+_SETTINGS = {
+    "method": "{}",
+    "protocol": "{}",
+    "scheme": "{}",
+    "sum_scheme": "sums by {}",
+    "key_bits": "{} bits",
+    "coreset": "m = {}",
+    "lambda": "λ = {:g}",
+    "penalty": "{}",
+    "parties": "T = {}",
+    "rows": "{} rows",
+    "epsilon": "ε = {:g}",
+    "min_support": "min-support {}",
+    "score_step": "score step {:g}",
+    "margin_step": "margin step {:g}",
+    "align": "{} alignment",
+    "basis": "{}",
+    "pf": "pf = {:g}",
+    "pl": "pl = {:g}",
+    "centres": "{} centres",
+    "hidden": "{} hidden",
+    "clients": "{} clients",
+    "alpha": "α = {:g}",
+    "epochs": "{} epochs",
+    "rounds": "{} rounds",
+}
+
+
+def varying(groups: Sequence[Group]) -> list[str]:
+    shared = [name for name in _SETTINGS if name in groups[0].settings]
+    return [name for name in shared if len({own[name] for own in groups}) > 1]
+
+
+def label(own: Group, names: Sequence[str]) -> str:
+    silent = {
+        "sum_scheme": own["scheme"],
+        "coreset": "none",
+        "pf": 0,
+        "pl": own["pl"] if "pf" in names else None,
+    }
+    shown = [
+        name
+        for name in names
+        if own[name] not in (None, silent.get(name)) and (own[name] or name != "rows")
+    ]
+    return ", ".join(_SETTINGS[name].format(own[name]) for name in shown)
+
+
+def _loss(own: Group) -> float:
+    """In units of the allowance."""
+    if own["auc_lost"] is not None:
+        return float(own["auc_lost"] / AUC_ALLOWANCE)
+    return float((own["rmse_added"] or 0) / RMSE_ALLOWANCE)
+
+
+def answer(groups: Sequence[Group]) -> str:
+    """For one data set: the cheapest coreset within the allowance, or else the smallest loss."""
+    baselines = ALL_ROWS, MINI_BATCH, UNWEIGHTED
+    coresets = [x for x in groups if x["traffic_saving"] and x["method"] not in baselines]
+    if not (coresets := [x for x in coresets if x["coreset_rows"] < x["train_rows"]]):
+        return ""
+    close = [own for own in coresets if _loss(own) <= 1]
+    best = (
+        min(close, key=lambda x: (-x["train_rows"], x["bytes"]))
+        if close
+        else min(coresets, key=_loss)
+    )
+    if best["auc_lost"] is not None:
+        price = f"test AUC {best['auc']:.4f} against {best['auc'] + best['auc_lost']:.4f}"
+    else:
+        whole = best["rmse"] / (1 + _loss(best) * RMSE_ALLOWANCE)
+        price = f"test RMSE {best['rmse']:.4g} against {whole:.4g}"
+    factor, how = best["traffic_saving"], label(best, ["method", "coreset", "protocol"])
+    saving = f"{significant(max(factor, 1 / factor))} times {'less' if factor >= 1 else 'MORE'}"
+    return (
+        f"{best['data']}: {saving} traffic than all {best['train_rows']:,.0f} rows "
+        f"({best['basis']}), for {price}. That is {how}; "
+        f"its objective is {_percent(best['excess_objective'])} above the optimum."
+        + ("" if close else " No coreset here comes close to all rows in quality.")
+    )

@@ -1,0 +1,45 @@
+"""A family is all that differs between kinds of model. A module here that defines one is found."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from secure_vfl.arrays import Floats
+from secure_vfl.models.metrics import Metrics
+from secure_vfl.models.objective import SquaredLoss
+from secure_vfl.registry import Registry, records
+
+CLASS_TARGET = 2.0
+"""Of two classes, the positive one has this target and the other minus this."""
+RowWise: TypeAlias = Callable[[Floats, Floats], Floats]
+"""Of labels and margins. Labels are 0 or 1 for two classes, and otherwise standardised."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family:
+    name: str = ""
+    binary: bool = False
+    """Whether the label is one of two classes, and not a number."""
+    loss: RowWise
+    slope: RowWise
+    curvature: RowWise
+    """With `slope`, the loss's two derivatives in the margin."""
+    quadratic: SquaredLoss | None = None
+    """The loss itself or its expansion at zero, for protocols that fit only squares."""
+    even_part: Callable[[Floats], tuple[Floats, Floats]] | None = None
+    """ℓ(v) ≤ 1 + |v| and |ℓ′(v)| ≤ 1, if the loss is an even ℓ plus `quadratic`'s linear term."""
+    read: Callable[[Floats], Floats] = np.asarray
+    """From a numeric label to the scale of the scores. NaN marks a label that is out of range."""
+    predict: Callable[[Floats], Floats] = np.asarray
+    """From a score to the label's units, or to the positive class's probability: ½ at zero."""
+    metrics: Callable[[Floats, Floats], Metrics]
+    """Of labels and scores."""
+    penalties: tuple[str, ...] = ("l2", "l1")
+    """The first is the default."""
+    sampler: str = "ridge-leverage"
+    protocol: str = "gram"
+
+
+FAMILIES: Registry[Family] = records("model", "secure_vfl.families", __name__, Family)

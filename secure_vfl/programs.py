@@ -1,0 +1,26 @@
+"""Who takes part in a job. The runners, TLS trust, the meter and the ledger follow from this."""
+
+from typing import NamedTuple
+
+SERVER, KEY_HOLDER, MEDIATED = "server", "key-holder", "mediated"
+
+
+class Program(NamedTuple):
+    helpers: tuple[str, ...] = ()
+    """The roles that hold no data."""
+    listener: str = ""
+    """The role that all others dial, and that passes their messages on. Empty: the label party."""
+    key_maker: str = ""
+    """The role that makes the keys, and must be independent. Empty: each party makes its own."""
+    assumptions: tuple[str, ...] = ("Every role follows the protocol.",)
+
+
+_TRUST = (
+    "Every role follows the protocol. A server that cheats can have anything decrypted.",
+    "The key holder colludes with nobody. With the server it could read everything.",
+)
+PROGRAMS = {MEDIATED: Program((SERVER, KEY_HOLDER), SERVER, KEY_HOLDER, _TRUST)}
+
+
+HELPERS = sorted({role for program in PROGRAMS.values() for role in program.helpers})
+"""No party may take one of these names."""

@@ -1,0 +1,1 @@
+"""The mediated program: the parties, a server without keys, and a key holder without data."""

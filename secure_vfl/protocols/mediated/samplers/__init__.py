@@ -1,0 +1,112 @@
+"""A sampler chooses the rows to train on, and weighs them. These are the steps around any of them.
+
+A module here that defines a `Sampler` is found without being listed.
+"""
+
+from asyncio import to_thread
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from secure_vfl.arrays import Rows
+from secure_vfl.coresets.draw import Coreset
+from secure_vfl.coresets.scores import Score
+from secure_vfl.net.channel import Channel
+from secure_vfl.net.messages import Message
+from secure_vfl.protocols.mediated import resume, setup
+from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
+from secure_vfl.protocols.mediated.trainers import Fitted
+from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
+from secure_vfl.registry import Registry, records
+from secure_vfl.runtime.costs import Costs
+from secure_vfl.runtime.views import Declaration, When
+from secure_vfl.settings import Settings
+from secure_vfl.tables.local_data import LocalData
+
+
+@dataclass(frozen=True)
+class Sampler:
+    server: Callable[[Server, int, int], Awaitable[tuple[Coreset, FitWorkload | None]]]
+    party: Callable[[Party, LocalData, int], Awaitable[tuple[Rows, Fitted | None]]]
+    """Each takes the number of draws last, and ends with the sample and the pilot, if any."""
+    key_holder: Callable[[KeyHolder, Sizes, int], Awaitable[None]]
+    cost: Callable[[Costs, Workload, int], None]
+    declarations: Sequence[Declaration]
+    name: str = ""
+    score: Score | None = None
+    """If rows are drawn in proportion to it."""
+    expected: Callable[[int, int], tuple[int, int]] = lambda rows, draws: (draws, 0)
+    """How many distinct rows the sample has, and how many the pilot."""
+    fewest_draws: int = 2
+    oblivious: bool = False
+    """Whether the data has no say in it, as differential privacy needs."""
+    needs_classes: bool = False
+    """Whether every party must know the labels, as only in a benchmark."""
+
+
+SAMPLERS: Registry[Sampler] = records("sampler", "secure_vfl.samplers", __name__, Sampler)
+BY_THE_DATA = When(
+    "a scored coreset",
+    lambda job: job.settings.coreset != "none" and not SAMPLERS[job.settings.sampler].oblivious,
+)
+
+
+class Sample(Message, frozen=True):
+    rows: bytes
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Sample":
+        return cls(rows.astype("<u4").tobytes())
+
+
+async def receive_sample(channel: Channel, rows: int) -> Rows:
+    data = (await channel.receive(Sample)).rows
+    sample = np.frombuffer(data, "<u4", len(data) // 4).astype(np.int64)
+    if len(data) % 4 or not (np.diff(sample, prepend=-1, append=rows) > 0).all():
+        raise channel.breach("a sample that is no ascending list of rows")
+    return sample
+
+
+def _chosen(settings: Settings, offered: Sizes) -> tuple[Sampler, int | None]:
+    return SAMPLERS[settings.sampler], settings.draws(offered.rows, offered.columns - 1)
+
+
+async def server(me: Server, rows: int) -> tuple[Sizes, Coreset, FitWorkload | None]:
+    offered, saved = await setup.server_sizes(me, rows, rows), me.context.checkpoint.state
+    sampler, draws = _chosen(me.settings, offered)
+    if draws is None:
+        await resume.announce_step(me, needed=False)
+        return offered, Coreset(np.arange(rows), np.ones(rows)), None
+    doing = "reusing" if saved.rows else "drawing"
+    me.meter.enter("coreset", f"{doing} {draws:,} of {rows:,} rows")
+    if not await resume.announce_step(me, needed=not saved.rows):
+        await me.tell_parties(Sample.of(sample := np.array(saved.rows)))
+        return offered, Coreset(sample, np.array(saved.weights)), None
+    drawn, pilot = await sampler.server(me, rows, draws)
+    saved.rows, saved.weights = drawn.rows.tolist(), drawn.weights.tolist()
+    return offered, drawn, pilot
+
+
+async def party(me: Party, data: LocalData) -> tuple[Rows, Fitted | None]:
+    rows, features = len(data.table), await to_thread(lambda: data.encoding.features)
+    sampler, draws = _chosen(me.settings, await setup.party_sizes(me, rows, rows, len(features)))
+    if await resume.step_is_needed(me) and draws:
+        return await sampler.party(me, data, draws)
+    return await receive_sample(me.server, rows) if draws else np.arange(rows), None
+
+
+async def key_holder(me: KeyHolder) -> tuple[Sizes, int]:
+    sampler, draws = _chosen(me.settings, offered := await setup.receive_sizes(me))
+    if await resume.step_is_needed(me) and draws:
+        await sampler.key_holder(me, offered, draws)
+    return offered, draws or offered.rows
+
+
+def cost(costs: Costs, workload: Workload) -> None:
+    setup.sizes_cost(costs, workload.offered)
+    sampler, draws = _chosen(costs.settings, workload.offered)
+    costs.phase = "coreset" if draws else costs.phase
+    resume.step_cost(costs)
+    if draws:
+        sampler.cost(costs, workload, draws)

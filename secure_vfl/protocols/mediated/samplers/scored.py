@@ -1,0 +1,227 @@
+"""The coreset in three secure sums: the total score, the draw, and the drawn rows' scores."""
+
+from asyncio import to_thread
+
+import numpy as np
+
+from secure_vfl.arrays import Floats, Rows
+from secure_vfl.coresets import draw
+from secure_vfl.coresets.draw import Coreset
+from secure_vfl.coresets.scores import LARGEST_SCORE, Score
+from secure_vfl.errors import ProtocolError
+from secure_vfl.net.messages import Encrypted, Message
+from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
+from secure_vfl.protocols.mediated.samplers import Sample, Sampler, receive_sample
+from secure_vfl.protocols.mediated.secure_sum import SecureSum
+from secure_vfl.protocols.sizes import RowCount, Sizes, Workload
+from secure_vfl.runtime import cases
+from secure_vfl.runtime.costs import Costs
+from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
+from secure_vfl.tables.local_data import LocalData
+
+SCORE_BITS = 48
+
+
+class ScoreTotal(Encrypted, frozen=True):
+    """The sum of a party's sampling scores."""
+
+
+class Total(Message, frozen=True):
+    score: float
+
+
+class Nominations(Encrypted, frozen=True):
+    """A party's table of the rows that it puts forward."""
+
+
+class SampleSize(Message, frozen=True):
+    count: RowCount
+
+
+class SampleScores(Encrypted, frozen=True):
+    """A party's sampling scores of the drawn rows."""
+
+
+UNIFORM_REMEDY = "Use --sampler uniform, or --coreset none."
+DECLARATION = Declaration(
+    {
+        Who.SERVER: (ScoreTotal, Nominations, SampleScores),
+        Who.PARTY: (Total, Sample),
+        Who.KEY_HOLDER: (SampleSize,),
+    },
+    Leak(
+        "sample",
+        Who.SERVER | Who.PARTY,
+        Stake.LABELS,
+        "which rows are in the coreset, and the total of the scores by which they were drawn",
+        worst="Unusual rows are the likeliest to be drawn. So a person in the coreset is more "
+        "likely to be in a rare class or, for ridge, to have an extreme label. If only two "
+        "parties have columns, each can tell which rows the other drew.",
+        remedy=UNIFORM_REMEDY,
+        metrics=("precision",),
+    ),
+    Leak(
+        "weights",
+        Who.SERVER,
+        Stake.LABELS,
+        "each coreset row's summed score and weight, and how often it was drawn; also rows that "
+        "were drawn but not needed, and sums of row numbers where two draws collided",
+        worst="If people in the rarer class also have unusual data, the weights give away most of "
+        "their labels. Equal scores show which rows are alike.",
+        remedy=UNIFORM_REMEDY,
+        metrics=("auc",),
+    ),
+    Leak(
+        "ridge-weights",
+        Who.SERVER,
+        Stake.LABELS,
+        "from the weights, how far each coreset row's label is from the mean, because the label "
+        "party's score includes the label",
+        worst="It ranks the sampled rows by that distance, and best where the label party has few "
+        "other columns.",
+        remedy=UNIFORM_REMEDY,
+        when=cases.NUMBERS,
+        metrics=("label_rank",),
+    ),
+    Leak(
+        "nominations",
+        Who.PARTY,
+        Stake.ROWS,
+        "the other party's total score, and the rows it nominated for the coreset",
+        worst="Which people are likely to be unusual in the other party's columns.",
+        remedy=UNIFORM_REMEDY,
+        when=cases.TWO_PARTIES,
+    ),
+    Leak(
+        "partner-scores",
+        Who.HOST,
+        Stake.ROWS,
+        "the other parties' summed score for each coreset row",
+        worst="With one other party that is its exact score, a fingerprint against which a guess "
+        "at a person's record can be checked.",
+        remedy="Use --sampler uniform, or an independent server.",
+        metrics=("share_exact",),
+    ),
+    Leak(
+        "ridge-labels",
+        Who.HOST,
+        Stake.LABELS,
+        "from the others' scores, each coreset row's label, but not on which side of the mean it "
+        "lies",
+        worst="If the only other party holds nothing but the label, its score is the label's "
+        "square, and every sampled person's label follows up to its sign.",
+        remedy="Use --sampler uniform, or an independent server.",
+        when=cases.NUMBERS & cases.PARTNER_HOSTS,
+        metrics=("labels_up_to_sign", "label_rank"),
+    ),
+    Leak(
+        "seeded-draw",
+        Who.SERVER | Who.PARTY,
+        Stake.ROWS,
+        "with --seed, every party's random numbers for the draw",
+        worst="Each drawn row then shows how its party's scores add up as far as that row.",
+        remedy="Leave out --seed. It is for trials.",
+        when=When("--seed in one process", lambda job: job.draw_seed is not None),
+    ),
+    when=When("a scored coreset"),
+)
+
+
+def total_sum(rows: int) -> SecureSum:
+    return SecureSum(ScoreTotal, 1, LARGEST_SCORE * rows, SCORE_BITS)
+
+
+def draw_sum(rows: int, draws: int, parties: int) -> SecureSum:
+    return SecureSum(Nominations, draw.slot_count(draws), draw.largest_entry(rows, parties), 0)
+
+
+def score_sum(sampled: int) -> SecureSum:
+    return SecureSum(SampleScores, sampled, LARGEST_SCORE, SCORE_BITS)
+
+
+async def server_total(me: Server, rows: int) -> float:
+    total = float((await total_sum(rows).collect(me))[0])  # 1. G
+    await me.tell_parties(Total(total))
+    return total
+
+
+async def party_total(me: Party, scores: Floats) -> float:
+    await total_sum(len(scores)).contribute(me, scores.sum(keepdims=True))  # 1.
+    total = (await me.server.receive(Total)).score
+    if not 0 < total <= LARGEST_SCORE * len(scores) * me.party_count:
+        raise me.server.breach("an impossible total score")
+    return total
+
+
+async def announce(me: Server, sample: Rows, new: Rows) -> None:
+    await me.tell_parties(Sample.of(new))
+    await me.key_holder.send(SampleSize(len(sample)))
+
+
+async def sample_size(me: KeyHolder, draws: int) -> int:
+    sampled = (await me.server.receive(SampleSize)).count
+    if sampled > draws:
+        raise me.server.breach("a sample larger than the agreed coreset")
+    return sampled
+
+
+def announce_cost(costs: Costs, sampled: int, new: int) -> None:
+    costs.note(Sample(b""), costs.parties, payload=4 * new)
+    costs.note(SampleSize(sampled))
+    costs.wait(1)
+
+
+async def server_draw(me: Server, rows: int, draws: int, total: float) -> Coreset:
+    table = await draw_sum(rows, draws, me.party_count).collect(me)  # 2.
+    drawn = draw.accepted(table.astype(np.int64), me.party_count, draws)
+    sample, multiplicities = np.unique(drawn, return_counts=True)
+    await announce(me, sample, sample)
+    scores = await score_sum(len(sample)).collect(me)  # 3.
+    if not (len(sample) and (scores > 0).all()):
+        raise ProtocolError("the draw gave no rows, or a row with no score", "run again")
+    return Coreset(sample, draw.importance_weights(multiplicities, scores, total))
+
+
+async def party_draw(me: Party, scores: Floats, draws: int, total: float) -> Rows:
+    table = draw_sum(len(scores), draws, me.party_count)  # 2.
+    uniform = me.stream("draw").uniform(2 * table.length)
+    await table.contribute(me, draw.nominate(scores, total, me.party_count, uniform).astype(float))
+    sample = await receive_sample(me.server, len(scores))
+    await score_sum(len(sample)).contribute(me, scores[sample])  # 3.
+    return sample
+
+
+async def key_holder_draw(me: KeyHolder, offered: Sizes, draws: int) -> None:
+    await total_sum(offered.rows).open(me)  # 1.
+    await draw_sum(offered.rows, draws, me.party_count).open(me)  # 2.
+    await score_sum(await sample_size(me, draws)).open(me)  # 3.
+
+
+def draw_cost(costs: Costs, rows: int, draws: int, sampled: int) -> None:
+    total_sum(rows).cost(costs)
+    costs.note(Total(1.0), costs.parties)
+    costs.wait(1)
+    draw_sum(rows, draws, costs.parties).cost(costs)
+    announce_cost(costs, sampled, sampled)
+    score_sum(sampled).cost(costs)
+
+
+def _expected(rows: int, draws: int) -> tuple[int, int]:
+    return draw.distinct(rows, draws), 0
+
+
+def by_scores(name: str, score: Score) -> Sampler:
+    """The sampler that draws rows in proportion to the sum of the parties' scores."""
+
+    async def server(me: Server, rows: int, draws: int) -> tuple[Coreset, None]:
+        return await server_draw(me, rows, draws, await server_total(me, rows)), None
+
+    async def party(me: Party, data: LocalData, draws: int) -> tuple[Rows, None]:
+        scores = await to_thread(data.scores, score, me.settings.strength)
+        return await party_draw(me, scores, draws, await party_total(me, scores)), None
+
+    def cost(costs: Costs, workload: Workload, draws: int) -> None:
+        costs.compute(score, workload.offered.rows * workload.offered.columns)
+        draw_cost(costs, workload.offered.rows, draws, workload.final.sizes.sampled)
+
+    return Sampler(server, party, key_holder_draw, cost, [DECLARATION], name, score, _expected)

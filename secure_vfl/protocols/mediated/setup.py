@@ -1,0 +1,119 @@
+"""Before any row is sent: the test rows, which all parties hold out alike, and the sizes."""
+
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from secure_vfl.arrays import Rows
+from secure_vfl.crypto.randomness import KEY_BYTES, Stream, key_from_seed
+from secure_vfl.errors import DataError, ProtocolError
+from secure_vfl.net.messages import Message
+from secure_vfl.protocols.mediated.roles import Client, Party, Server
+from secure_vfl.protocols.sizes import MAX_FEATURES, RowCount, Sizes, Width
+from secure_vfl.runtime.costs import Costs
+from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
+
+StreamKey = Annotated[bytes, Meta(min_length=KEY_BYTES, max_length=KEY_BYTES)]
+
+
+class OwnRows(Message, frozen=True):
+    count: RowCount
+
+
+class Split(Message, frozen=True):
+    key: StreamKey
+
+
+class OwnWidth(Message, frozen=True):
+    columns: Width
+
+
+DECLARATION = Declaration(
+    {Who.SERVER: (OwnRows, OwnWidth), Who.PARTY: (Split,), Who.PARTY | Who.KEY_HOLDER: (Sizes,)},
+    Leak(
+        "sizes",
+        Who.EVERYONE,
+        Stake.SIZES,
+        "the number of rows, of each party's columns, and of rounds",
+        worst="How many of each party's columns and levels are too rare to be used.",
+    ),
+)
+
+
+def held_out(rows: int, fraction: float) -> int:
+    count = round(rows * fraction)
+    if rows - count < 2:
+        raise DataError(
+            f"{rows} common row(s) leave fewer than two to train on",
+            "check the IDs, or lower --test-fraction",
+        )
+    return count
+
+
+def split_rows(rows: int, fraction: float, key: bytes) -> tuple[Rows, Rows]:
+    """The training rows and the test rows."""
+    count = held_out(rows, fraction)
+    test, train = np.split(Stream(key).permutation(rows) if count else np.arange(rows), [count])
+    return np.sort(train), np.sort(test)
+
+
+async def count_rows(me: Server) -> int:
+    counts = {(await channel.receive(OwnRows)).count for channel in me.parties}
+    if len(counts) > 1:
+        raise ProtocolError("the parties hold different numbers of rows", "align their IDs first")
+    return counts.pop()
+
+
+async def server_split(me: Server) -> tuple[int, int]:
+    """The numbers of training and test rows."""
+    rows = await count_rows(me)
+    test_rows = held_out(rows, me.settings.test_fraction)
+    saved = me.context.checkpoint.state
+    saved.split_key = saved.split_key or key_from_seed(me.settings.seed, "split")
+    await me.tell_parties(Split(saved.split_key))
+    return rows - test_rows, test_rows
+
+
+async def party_split(me: Party, rows: int) -> tuple[Rows, Rows]:
+    await me.server.send(OwnRows(rows))
+    return split_rows(rows, me.settings.test_fraction, (await me.server.receive(Split)).key)
+
+
+def split_cost(costs: Costs, rows: int) -> None:
+    costs.note(OwnRows(rows), costs.parties)
+    costs.note(Split(bytes(KEY_BYTES)), costs.parties)
+    costs.wait(2)
+
+
+async def server_sizes(me: Server, rows: int, sampled: int) -> Sizes:
+    widths = tuple([(await channel.receive(OwnWidth)).columns for channel in me.parties])
+    if sum(widths) > MAX_FEATURES + 1:
+        raise DataError(
+            f"the parties have {sum(widths) - 1:,} features, and the limit is {MAX_FEATURES:,}",
+            "leave some columns out with --drop",
+        )
+    await me.tell_everyone(sizes := Sizes(rows, sampled, widths))
+    return sizes
+
+
+async def receive_sizes(me: Client) -> Sizes:
+    sizes = await me.server.receive(Sizes)
+    fitting = len(sizes.widths) == me.party_count and 0 < sizes.columns <= MAX_FEATURES + 1
+    if not (fitting and 0 < sizes.sampled <= sizes.rows):
+        raise me.server.breach("sizes that do not fit the job")
+    return sizes
+
+
+async def party_sizes(me: Party, rows: int, sampled: int, features: int) -> Sizes:
+    await me.server.send(OwnWidth(width := features + me.has_label))
+    sizes = await receive_sizes(me)
+    if (sizes.rows, sizes.sampled, sizes.widths[me.place]) != (rows, sampled, width):
+        raise me.server.breach("sizes that do not fit this party's data")
+    return sizes
+
+
+def sizes_cost(costs: Costs, sizes: Sizes) -> None:
+    costs.note(OwnWidth(max(sizes.widths)), costs.parties)
+    costs.note(sizes, costs.parties + 1)
+    costs.wait(2)

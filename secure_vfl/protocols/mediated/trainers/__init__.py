@@ -1,0 +1,193 @@
+"""A trainer fits a model to a weighted sample. These are the steps around any of them.
+
+A module here that defines a named `Trainer` is found without being listed.
+"""
+
+from asyncio import to_thread
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from secure_vfl.arrays import Floats, Rows
+from secure_vfl.coresets.draw import Coreset
+from secure_vfl.crypto.scheme import Integers
+from secure_vfl.models.families import Family
+from secure_vfl.models.objective import Penalty, SquaredLoss
+from secure_vfl.models.optimisers import COEFFICIENT_CAP
+from secure_vfl.net.channel import Channel
+from secure_vfl.net.messages import Message
+from secure_vfl.programs import MEDIATED
+from secure_vfl.protocols.mediated import setup
+from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
+from secure_vfl.protocols.sizes import FitWorkload, Sizes
+from secure_vfl.protocols.workflow import Fit
+from secure_vfl.registry import Registry, records
+from secure_vfl.runtime.costs import Costs
+from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
+from secure_vfl.settings import AnyJob, Settings
+from secure_vfl.stores.checkpoint import MAIN_FIT, Checkpoint
+from secure_vfl.tables.encoding import Encoding
+from secure_vfl.tables.local_data import LocalData
+
+
+@dataclass(frozen=True)
+class Trainer:
+    server: Callable[[Server, Sizes, Integers], Awaitable[Fit]]
+    party: Callable[[Party, Sizes, Floats], Awaitable[None]]
+    key_holder: Callable[[KeyHolder, Sizes], Awaitable[None]]
+    cost: Callable[[Costs, Sizes, int], None]
+    declarations: Sequence[Declaration]
+    name: str = ""
+    supports: Callable[[Family], object] = lambda family: family.quadratic
+    fits: str = "squared losses and surrogates"
+    """`supports`, in words."""
+    true_loss: bool = False
+    """Whether it minimises a family's `loss`, and not its `quadratic`."""
+    rounds: Callable[[int], int] | None = None
+    """How many to expect for so many features. None for a single pass."""
+    tolerance: float = 1e-12
+    pilot_tolerance: float = 0
+    starts_warm: bool = False
+    """Whether a pilot's model saves it rounds."""
+    options: tuple[str, ...] = ()
+    """The settings that only some trainers take."""
+    feature_bits: int = 26
+    private: "Trainer | None" = None
+    """What runs in its place under differential privacy."""
+    program: str = MEDIATED
+
+
+TRAINERS: Registry[Trainer] = records("protocol", "secure_vfl.trainers", __name__, Trainer)
+
+
+def trainer_for(settings: Settings) -> Trainer:
+    trainer = TRAINERS[settings.protocol]
+    return trainer.private if settings.private and trainer.private else trainer
+
+
+class Fitted(NamedTuple):
+    """A party's part of a fit."""
+
+    encoding: Encoding
+    """The columns that had support."""
+    coefficients: list[float]
+    intercept: float
+
+
+class Coefficients(Message, frozen=True):
+    values: list[float]
+
+
+def _may_stop(job: AnyJob) -> bool:
+    return job.settings.family.binary and not job.settings.private
+
+
+DECLARATION = Declaration(
+    {Who.PARTY: (Coefficients,)},
+    Leak(
+        "coefficients",
+        Who.SERVER,
+        Stake.TOTALS,
+        "the model's coefficients on standardised columns",
+        worst="The whole model, though without the columns' names and units.",
+    ),
+    Leak(
+        "own-coefficients",
+        Who.PARTY,
+        Stake.LABELS,
+        "its own coefficients, which show how its columns relate to the label",
+        worst="It can guess each person's label as well as its own columns allow. A level that "
+        "few people have points to their labels.",
+        remedy="No option removes it. A higher --min-support protects small groups.",
+        metrics=("auc",),
+    ),
+    Leak(
+        "one-class-stop",
+        Who.SERVER | Who.FEATURE_PARTY,
+        Stake.LABELS,
+        "that the drawn rows are all of one class, if the label party stops the job for that",
+        worst="The label of every drawn row.",
+        remedy="Raise --coreset, so that the draw holds both classes.",
+        when=When("two classes, without --epsilon", _may_stop),
+    ),
+    linear=True,
+)
+
+
+def squared_loss(settings: Settings) -> SquaredLoss:
+    return cast(SquaredLoss, settings.family.quadratic)  # The trainer's `supports` has checked.
+
+
+def penalty_for(settings: Settings, sizes: Sizes) -> Penalty:
+    return Penalty.of(settings.penalty, settings.strength, sizes.columns, sizes.columns - 1)
+
+
+async def send_coefficients(me: Server, sizes: Sizes, q: Floats) -> None:
+    for place, channel in enumerate(me.parties):
+        await channel.send(Coefficients(q[sizes.own(place)].tolist()))
+
+
+async def receive_coefficients(channel: Channel, count: int, cap: float = np.inf) -> Floats:
+    q = np.array((await channel.receive(Coefficients)).values)
+    if len(q) != count or not np.abs(q).sum() < cap:
+        raise channel.breach("coefficients of the wrong number or size")
+    return q
+
+
+def coefficients_cost(costs: Costs, sizes: Sizes) -> None:
+    for width in sizes.widths:
+        costs.note(Coefficients([0.5] * width))
+    costs.wait(1)
+
+
+async def server(
+    me: Server, rows: int, coreset: Coreset, name: str = MAIN_FIT, piloted: bool = False
+) -> tuple[FitWorkload, Fit]:
+    """Each fit of a job has a `name`, under which it is saved. One without a name is not saved."""
+    sizes = await setup.server_sizes(me, rows, len(coreset.rows))
+    checkpoint, trainer = me.context.checkpoint if name else Checkpoint(), trainer_for(me.settings)
+    context = replace(me.context, checkpoint=checkpoint)
+    me = replace(me, context=context, saved=checkpoint.of_fit(name, sizes.columns))
+    if piloted and trainer.starts_warm:
+        for channel, width in zip(me.parties, sizes.widths, strict=True):
+            me.saved.start += (await receive_coefficients(channel, width, COEFFICIENT_CAP)).tolist()
+    await to_thread(checkpoint.save)  # The sample and its starting point, together.
+    fit = await trainer.server(me, sizes, sizes.quantise_weights(coreset.weights))
+    await send_coefficients(me, sizes, fit.coefficients)
+    return FitWorkload(sizes, fit.rounds), fit
+
+
+async def party(me: Party, data: LocalData, sample: Rows, pilot: Fitted | None = None) -> Fitted:
+    data.check_classes(sample, "the coreset drew", "raise --coreset, or use none")
+    sampled, least = data.table.take(sample), 0 if data.public else me.settings.min_support
+    encoding = await to_thread(data.encoding.supported, sampled, least)
+    features = len(encoding.features)
+    sizes = await setup.party_sizes(me, len(data.table), len(sample), features)
+    if pilot and trainer_for(me.settings).starts_warm:
+        names = [feature.name for feature in pilot.encoding.features]
+        known = dict(zip(names, pilot.coefficients, strict=True))
+        start = [known.get(feature.name, 0.0) for feature in encoding.features]
+        await me.server.send(Coefficients(start + [pilot.intercept] * me.has_label))
+    block = await to_thread(data.block, encoding, sampled)
+    sizes.check_columns(block)
+    await trainer_for(me.settings).party(me, sizes, block)
+    q = await receive_coefficients(me.server, sizes.widths[me.place])
+    return Fitted(encoding, q[:features].tolist(), float(q[features:].sum()))
+
+
+async def key_holder(me: KeyHolder, offered: Sizes, most: int) -> Sizes:
+    sizes = await setup.receive_sizes(me)
+    if sizes.rows != offered.rows or sizes.sampled > most or sizes.columns > offered.columns:
+        raise me.server.breach("sizes beyond those of the agreed job")
+    await trainer_for(me.settings).key_holder(me, sizes)
+    return sizes
+
+
+def cost(costs: Costs, workload: FitWorkload, piloted: bool = False) -> None:
+    setup.sizes_cost(costs, workload.sizes)
+    if piloted and trainer_for(costs.settings).starts_warm:
+        coefficients_cost(costs, workload.sizes)
+    trainer_for(costs.settings).cost(costs, *workload)
+    coefficients_cost(costs, workload.sizes)

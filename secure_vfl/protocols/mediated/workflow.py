@@ -1,0 +1,175 @@
+"""The two whole jobs. To train: align, split, sample, fit and test. To predict: align and score."""
+
+from asyncio import to_thread
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from secure_vfl.arrays import Rows
+from secure_vfl.errors import DataError
+from secure_vfl.net.messages import Message
+from secure_vfl.protocols import workflow
+from secure_vfl.protocols.mediated import (
+    alignment,
+    keys,
+    prediction,
+    resume,
+    samplers,
+    secure_sum,
+    setup,
+    trainers,
+)
+from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
+from secure_vfl.protocols.mediated.samplers import SAMPLERS
+from secure_vfl.protocols.mediated.trainers import trainer_for
+from secure_vfl.protocols.sizes import Workload
+from secure_vfl.protocols.workflow import Counts, PartyInput, Predictions, Result
+from secure_vfl.runtime.costs import Costs
+from secure_vfl.runtime.views import Declaration, Who
+from secure_vfl.settings import Job
+from secure_vfl.stores.model_part import ModelPart
+from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.table import Table
+
+
+class ModelName(Message, frozen=True):
+    run: str
+
+
+_EVERY_JOB = keys.DECLARATION, secure_sum.DECLARATION, alignment.DECLARATION
+
+
+def training_view(job: Job, sampled: bool = True, tested: bool = True) -> list[Declaration]:
+    found = [*_EVERY_JOB, resume.FINGERPRINTS, resume.STEPS, setup.DECLARATION]
+    found += SAMPLERS[job.settings.sampler].declarations if sampled else []
+    found += [trainers.DECLARATION, *trainer_for(job.settings).declarations]
+    return [own for own in (*found, *[prediction.DECLARATION] * tested) if own.when.holds(job)]
+
+
+def prediction_view(job: Job) -> list[Declaration]:
+    names = Declaration({Who.SERVER: (ModelName, setup.OwnRows)})
+    return [own for own in (*_EVERY_JOB, names, prediction.DECLARATION) if own.when.holds(job)]
+
+
+async def server(me: Server) -> Result:
+    blinded_ids = await alignment.server(me) if me.settings.align == "private" else []
+    me.meter.enter("setup", "preparing columns")
+    if me.job.networked:
+        await resume.server(me)
+    rows, test_rows = await setup.server_split(me)
+    offered, coreset, pilot = await samplers.server(me, rows)
+    me.meter.enter("train", f"on {len(coreset.rows):,} rows")
+    final, fit = await trainers.server(me, rows, coreset, piloted=bool(pilot))
+    await prediction.server(me, test_rows)
+    trained = workflow.Trained(
+        Workload(offered, pilot, final, test_rows, blinded_ids), coreset, fit
+    )
+    return Result(me.run, trained.counts, trained)
+
+
+async def key_holder(me: KeyHolder) -> Result:
+    (offered, most), held_out = await samplers.key_holder(me), me.settings.test_fraction
+    sampled = (await trainers.key_holder(me, offered, most)).sampled
+    tested = await prediction.key_holder(me, most=(offered.rows * held_out + 1) / (1 - held_out))
+    return Result(me.run, Counts(offered.rows, tested, sampled))
+
+
+async def party(me: Party, own: PartyInput) -> Result:
+    table = own.table.anonymous()
+    if me.settings.align == "private":
+        table = table.matched(await alignment.party(me, own.table.ids))
+    if me.job.networked:
+        await resume.party(me, table)
+    train, test = (table.take(rows) for rows in await setup.party_split(me, len(table)))
+    data = await to_thread(own.prepare, train, me.name, me.settings.schema)
+    sample, pilot = await samplers.party(me, data)
+    encoding, coefficients, intercept = await trainers.party(me, data, sample, pilot)
+    part = ModelPart(
+        run=me.run,
+        party=me.name,
+        job=me.job,
+        id_column=own.id_column,
+        encoding=encoding,
+        coefficients=coefficients,
+        intercept=intercept,
+        target=data.target,
+    )
+
+    full = data.encoding
+    margins = await prediction.party(me, await to_thread(part.margins, test))
+    constant = [name for name in table.columns if name not in full.kinds]
+    notes = [*table.notes, *await to_thread(full.notes, table)]
+    notes += [f"left out constant columns: {', '.join(constant)}"] if constant else []
+    warnings = _thin_class(data, sample, me.settings.min_support)
+    warnings += await to_thread(prediction.decoding_warnings, part.job, part.party, encoding, train)
+    quality = {}
+    if margins is not None and len(margins) and part.target and test.labels:
+        quality = me.settings.family.metrics(test.labels.values, part.target.scores(margins))
+    result = workflow.PartyResult(part, constant, full.left_out(encoding), notes, warnings, quality)
+    return Result(me.run, Counts(len(train), len(test), len(sample)), party=result)
+
+
+def _thin_class(data: LocalData, sample: Rows, least: int) -> list[str]:
+    rarer = data.rarer_class(sample)
+    if rarer is None or rarer >= least:
+        return []
+    return [
+        f"only {rarer} of the rows trained on are in the rarer class, so the server sees little "
+        "more than those records themselves; raise --coreset"
+    ]
+
+
+def cost(costs: Costs, workload: Workload) -> None:
+    keys.cost(costs)
+    if costs.settings.align == "private":
+        costs.phase = "align"
+        alignment.cost(costs, workload.blinded_ids)
+    costs.phase = "setup"
+    setup.split_cost(costs, workload.offered.rows + workload.test_rows)
+    samplers.cost(costs, workload)
+    costs.phase = "train"
+    trainers.cost(costs, workload.final, piloted=bool(workload.pilot))
+    costs.phase = "predict" if workload.test_rows else "train"
+    prediction.cost(costs, workload.test_rows)
+
+
+async def server_predicts(me: Server) -> Predictions:
+    if len({(await channel.receive(ModelName)).run for channel in me.parties}) > 1:
+        raise DataError("the model's parts come from different runs", "use the parts of one run")
+    if me.settings.align == "private":
+        await alignment.server(me)
+    await prediction.server(me, rows := await setup.count_rows(me))
+    return Predictions(me.run, rows)
+
+
+async def key_holder_predicts(me: KeyHolder) -> Predictions:
+    return Predictions(me.run, await prediction.key_holder(me))
+
+
+async def party_predicts(me: Party, own: tuple[ModelPart, Table]) -> Predictions:
+    (part, table), private = own, me.settings.align == "private"
+    await me.server.send(ModelName(part.run))
+    rows = await alignment.party(me, table.ids) if private else np.arange(len(table))
+    table = table.matched(rows)
+    await me.server.send(setup.OwnRows(len(table)))
+    margins = await prediction.party(me, await to_thread(part.margins, table))
+    scores = part.target.scores(margins) if part.target and margins is not None else None
+    warnings = prediction.decoding_warnings(me.job, part.party, part.encoding, table)
+    notes = [*table.notes, *part.encoding.notes(table)]
+    return Predictions(me.run, len(rows), rows, scores, notes, warnings)
+
+
+def _roles(at_server: Any, at_key_holder: Any, at_party: Any, inputs: Mapping[str, Any]) -> Any:
+    parties = {name: partial(at_party, own=own) for name, own in inputs.items()}
+    return keys.after_keys(at_server, at_key_holder, parties)
+
+
+WORKFLOW = workflow.Workflow(
+    partial(_roles, server, key_holder, party),
+    partial(_roles, server_predicts, key_holder_predicts, party_predicts),
+    training_view,
+    prediction_view,
+    cost,
+)

@@ -1,0 +1,97 @@
+"""What a program's roles are given, and what they end with."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from secure_vfl.arrays import Floats, Rows
+from secure_vfl.coresets.draw import Coreset
+from secure_vfl.models.metrics import Metrics
+from secure_vfl.models.optimisers import Optimiser
+from secure_vfl.protocols.sizes import Sizes, Workload
+from secure_vfl.runtime.context import RoleFunction
+from secure_vfl.runtime.costs import Costs
+from secure_vfl.runtime.views import Declaration
+from secure_vfl.settings import Job, Schema
+from secure_vfl.stores.model_part import ModelPart
+from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.table import Table
+
+Prepare: TypeAlias = Callable[[Table, str, Schema | None], LocalData]
+
+
+class PartyInput(NamedTuple):
+    table: Table
+    id_column: str
+    prepare: Prepare = LocalData
+
+
+class Counts(NamedTuple):
+    """Every role knows these at the end."""
+
+    rows: int
+    test_rows: int
+    coreset_rows: int
+
+
+class Fit(NamedTuple):
+    coefficients: Floats
+    rounds: int = 1
+    converged: bool = True
+    optimiser: Optimiser | None = None
+    """From which another fit may go on."""
+    noise: float = 0
+    """Its standard deviation, under differential privacy."""
+
+
+class Trained(NamedTuple):
+    """What the role that steers training ends with."""
+
+    workload: Workload
+    coreset: Coreset
+    fit: Fit
+
+    @property
+    def sizes(self) -> Sizes:
+        return self.workload.final.sizes
+
+    @property
+    def counts(self) -> Counts:
+        return Counts(self.sizes.rows, self.workload.test_rows, self.sizes.sampled)
+
+
+class PartyResult(NamedTuple):
+    part: ModelPart
+    constant: list[str]
+    left_out: list[str]
+    notes: list[str]
+    warnings: list[str]
+    test: Metrics
+
+
+class Result(NamedTuple):
+    run: str
+    counts: Counts
+    trained: Trained | None = None
+    party: PartyResult | None = None
+
+
+class Predictions(NamedTuple):
+    run: str
+    scored: int
+    rows: Rows | None = None
+    """At a party, those of its table that were scored."""
+    scores: Floats | None = None
+    """At the label party alone."""
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+
+class Workflow(NamedTuple):
+    """A program's two jobs. Each takes the inputs of the parties that run here."""
+
+    train: Callable[[Mapping[str, PartyInput]], dict[str, RoleFunction]]
+    predict: Callable[[Mapping[str, tuple[ModelPart, Table]]], dict[str, RoleFunction]]
+    training_view: Callable[[Job, bool, bool], list[Declaration]]
+    """Given whether a sample is drawn, and whether any row is scored."""
+    prediction_view: Callable[[Job], list[Declaration]]
+    cost: Callable[[Costs, Workload], None]

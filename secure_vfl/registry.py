@@ -1,0 +1,65 @@
+"""Finds a scheme, family, sampler or trainer by name: ours, or another package's entry point."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, Generic, TypeVar, cast
+
+from secure_vfl.errors import SettingsError, require_choice
+
+T = TypeVar("T")
+
+
+def defined_in(package: str, kind: type[Any]) -> dict[str, object]:
+    """By name, each `kind` that a module of the package holds, alone or in a list."""
+    modules = pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}.")
+    values = [x for own in modules for x in vars(importlib.import_module(own.name)).values()]
+    listed = (x for value in values for x in (value if isinstance(value, list) else [value]))
+    return {own.name: own for own in listed if isinstance(own, kind) and own.name}
+
+
+@dataclass
+class Registry(Generic[T]):
+    what: str
+    group: str
+    built_in: Callable[[], Mapping[str, object]]
+    adopt: Callable[[str, Any], T]
+    """Checks what an entry point names, and raises `TypeError` if it will not do."""
+    remedies: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def _entries(self) -> dict[str, Any]:
+        own, others = {**self.built_in()}, entry_points(group=self.group)
+        return own | {entry.name: entry for entry in others if entry.name not in own}
+
+    def own(self) -> list[T]:
+        return [self[name] for name in self.built_in()]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self._entries])
+
+    def __getitem__(self, name: str) -> T:
+        """Imports only what is asked for, so a broken plug-in harms no other."""
+        require_choice(self.what, name, [*self])
+        if isinstance(entry := self._entries[name], EntryPoint):
+            try:
+                self._entries[name] = self.adopt(name, entry.load())
+            except (Exception, SystemExit) as error:
+                cause = f"the {self.what} {name} cannot be loaded ({type(error).__name__}: {error})"
+                remedy = self.remedies.get(name, "repair or uninstall its package")
+                raise SettingsError(cause, remedy) from None
+        return cast(T, self._entries[name])
+
+
+def records(what: str, group: str, package: str, kind: type[Any]) -> Registry[Any]:
+    """For a `kind` that is a dataclass. A plug-in takes the name of its entry point."""
+
+    def adopt(name: str, found: Any) -> Any:
+        if not isinstance(found, kind):
+            raise TypeError(f"it is no {kind.__name__}")
+        return replace(found, name=name)
+
+    return Registry(what, group, partial(defined_in, package, kind), adopt)

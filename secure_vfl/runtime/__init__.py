@@ -1,0 +1,1 @@
+"""What any program runs on: views, the ledger, costs, and the two runners."""

@@ -1,0 +1,100 @@
+"""What a job will cost, worked out from public numbers. Each protocol's `cost` adds its lines."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, TypeAlias
+
+import msgspec
+
+from secure_vfl.coresets.scores import Score
+from secure_vfl.crypto.scheme import Layout
+from secure_vfl.net.messages import Encrypted, Message
+from secure_vfl.runtime.cipher import Cipher
+from secure_vfl.settings import AnyJob
+
+Operation: TypeAlias = Literal[
+    "encrypt", "encrypt-as-owner", "decrypt", "load", "add", "scale", "tdot", "conceal"
+]
+"""`conceal` is the export of a product. Any other export costs an `encrypt`."""
+
+
+class Work(NamedTuple):
+    cipher: Cipher
+    operation: Operation
+    exported_bytes: int
+    """The size of the encrypted matrix that it works on."""
+    bits: int = 0
+    """The length of the multipliers."""
+    columns: int = 1
+
+
+@dataclass
+class PhaseCosts:
+    bytes: int = 0
+    ciphertexts: int = 0
+    hops: int = 0
+    """Messages that each wait for the one before."""
+    work: Counter[Work] = field(default_factory=Counter)
+    in_the_clear: Counter[Score | str] = field(default_factory=Counter)
+    """IDs blinded and, under each scoring function, cells scored."""
+
+
+class Costs:
+    def __init__(self, job: AnyJob, ciphers: list[Cipher]) -> None:
+        self.settings, self.parties, self.ciphers = job.settings, len(job.roster.parties), ciphers
+        self.sums, self.cipher = ciphers[0], ciphers[-1]
+        self.phases: defaultdict[str, PhaseCosts] = defaultdict(PhaseCosts)
+        self.phase, self._times = "setup", 1
+
+    @property
+    def bytes(self) -> int:
+        return sum(phase_costs.bytes for phase_costs in self.phases.values())
+
+    @contextmanager
+    def repeated(self, times: int) -> Iterator[None]:
+        self._times = times
+        yield
+        self._times = 1
+
+    def note(self, message: Message, copies: int = 1, payload: int = 0) -> None:
+        """`payload` is the length of a field of bytes that `message` leaves empty."""
+        longer_header = (payload >= 1 << 8) + 2 * (payload >= 1 << 16)
+        size = len(msgspec.msgpack.encode(message)) + longer_header + payload
+        self.phases[self.phase].bytes += self._times * copies * size
+
+    def send(self, cipher: Cipher, kind: type[Encrypted], layout: Layout, copies: int = 1) -> None:
+        size = cipher.key.size(layout)
+        self.note(kind(size.ciphertexts, b""), copies, size.exported_bytes)
+        self.phases[self.phase].ciphertexts += self._times * copies * size.ciphertexts
+        self.work(cipher, "load", layout, copies)
+
+    def wait(self, hops: int) -> None:
+        self.phases[self.phase].hops += self._times * hops
+
+    def work(
+        self,
+        cipher: Cipher,
+        operation: Operation,
+        layout: Layout,
+        copies: int = 1,
+        bits: int = 0,
+        columns: int = 1,
+    ) -> None:
+        work = Work(cipher, operation, cipher.key.size(layout).exported_bytes, bits, columns)
+        if work.exported_bytes and columns and copies:
+            self.phases[self.phase].work[work] += self._times * copies
+
+    def compute(self, what: Score | str, amount: int) -> None:
+        self.phases[self.phase].in_the_clear[what] += amount
+
+    def weigh(self, block: Layout, weight_bits: int, mean_weight: float) -> None:
+        """The server's `scale_rows`, and its export."""
+        if weight_bits:
+            self.work(self.cipher, "scale", block, bits=weight_bits + int(mean_weight).bit_length())
+        self.work(self.cipher, "encrypt", block)
+
+    def multiply(self, block: Layout, columns: int, feature_bits: int) -> None:
+        # Standardised values are mostly below two.
+        self.work(self.cipher, "tdot", block, bits=feature_bits + 1, columns=columns)

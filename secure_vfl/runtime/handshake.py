@@ -1,0 +1,49 @@
+"""Before any data moves, both ends of a connection check that they mean the same job."""
+
+import hashlib
+
+import msgspec
+
+from secure_vfl.errors import ProtocolError
+from secure_vfl.net.wire import Wire
+from secure_vfl.stores.folders import Federation
+
+PROTOCOL_VERSION = 2
+
+
+class Hello(msgspec.Struct, frozen=True):
+    """Every version must be able to read this one, so it allows unknown fields."""
+
+    version: int
+    digests: dict[str, bytes] = {}
+
+
+def hello_for(federation: Federation, task: str) -> Hello:
+    agreed = dict.fromkeys(federation.settings.__struct_encode_fields__)  # The unset ones too.
+    agreed |= msgspec.to_builtins(federation.settings) | msgspec.to_builtins(federation.roster)
+    agreed["certificates"] = federation.certified
+    agreed["the task (training, or --predict)"] = task
+    encoded = {name: msgspec.msgpack.encode(x, order="deterministic") for name, x in agreed.items()}
+    return Hello(PROTOCOL_VERSION, {n: hashlib.sha256(x).digest() for n, x in encoded.items()})
+
+
+async def greet(wire: Wire, own: Hello) -> None:
+    await wire.write(msgspec.msgpack.encode(own))
+    try:
+        other = msgspec.msgpack.decode(await wire.read(), type=Hello)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise ProtocolError(
+            f"{wire.peer} sent no greeting", "check that it runs secure-vfl"
+        ) from None
+    if other.version != own.version:
+        raise ProtocolError(
+            f"{wire.peer} speaks protocol version {other.version}, not {own.version}",
+            "install the same release everywhere",
+        )
+    if differing := [
+        name for name, digest in own.digests.items() if other.digests.get(name) != digest
+    ]:
+        raise ProtocolError(
+            f"{wire.peer} disagrees about {', '.join(differing)}",
+            "give every role the same federation file and the same task",
+        )

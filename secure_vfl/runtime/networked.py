@@ -1,0 +1,193 @@
+"""Runs one role as a program, over TLS. A role is whoever holds the key of its certificate."""
+
+import asyncio
+import contextlib
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from secure_vfl.errors import ConnectionLostError, ProtocolError, SecureVflError, SettingsError
+from secure_vfl.net.wire import RESTART, Wire
+from secure_vfl.runtime.context import Context, Observers, RoleFunction, context_for
+from secure_vfl.runtime.handshake import greet, hello_for
+from secure_vfl.runtime.views import Declaration
+from secure_vfl.stores.folders import CHECKPOINT, Folder, parse_address
+
+T = TypeVar("T")
+
+HANDSHAKE_SECONDS, REDIAL_SECONDS = 10.0, 0.2
+
+
+class Timeouts(NamedTuple):
+    silence: float
+    arrival: float
+    """For the other roles to start."""
+
+
+@contextlib.asynccontextmanager
+async def _listening(
+    folder: Folder, address: str, timeouts: Timeouts, report: Callable[[str], None]
+) -> AsyncIterator[asyncio.Queue[Wire]]:
+    """Yields each role's first connection. TLS itself turns strangers away."""
+    roles = {own.der: role for role, own in folder.federation.members.items()}
+    arrivals, connected_roles = asyncio.Queue[Wire](), {me := folder.role.name}
+
+    async def admit(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        role = roles.get(writer.get_extra_info("ssl_object").getpeercert(binary_form=True), me)
+        wire = Wire(reader, writer, role, timeouts.silence)
+        if role not in connected_roles:
+            connected_roles.add(role)
+            arrivals.put_nowait(wire)
+            return
+        report(f"refused: a second connection for {role}")
+        wire.abort(f"{role} is connected already; stop one of the two")
+        with contextlib.suppress(asyncio.CancelledError):  # The job may end meanwhile.
+            await wire.close()
+
+    try:
+        seconds = min(HANDSHAKE_SECONDS, timeouts.silence)
+        listener = await asyncio.start_server(
+            admit, *parse_address(address), ssl=folder.tls, ssl_handshake_timeout=seconds
+        )
+    except OSError as error:
+        cause = (
+            f"{folder.federation.roster.title(me)} cannot listen on {address} ({error.strerror})"
+        )
+        raise SettingsError(cause, "free that port, or pass --listen") from None
+    try:
+        yield arrivals
+    finally:
+        listener.close()
+
+
+async def _dial(folder: Folder, address: str, timeouts: Timeouts) -> Wire:
+    roster = folder.federation.roster
+    listener = roster.title(roster.listener)
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(timeouts.arrival):
+            while True:
+                try:
+                    streams = await asyncio.open_connection(*parse_address(address), ssl=folder.tls)
+                    return Wire(*streams, roster.listener, timeouts.silence)
+                except ssl.SSLCertVerificationError:
+                    cause = f"{listener} at {address} has a certificate that is not listed"
+                    raise ProtocolError(cause, "compare your federation files") from None
+                except OSError:
+                    await asyncio.sleep(REDIAL_SECONDS)
+    raise ProtocolError(
+        f"{listener} did not answer at {address} within {timeouts.arrival:g} s",
+        "start it, or raise --wait",
+    )
+
+
+async def _introduced(wire: Wire, folder: Folder, task: str, timeouts: Timeouts) -> None:
+    try:
+        async with asyncio.timeout(timeouts.silence + 1):
+            await greet(wire, hello_for(folder.federation, task))
+    except TimeoutError:
+        raise ProtocolError(f"{wire.peer} stalled in the handshake", "start it again") from None
+
+
+async def _connected(
+    folder: Folder,
+    task: str,
+    play: Callable[[dict[str, Wire]], Awaitable[T]],
+    address: str,
+    timeouts: Timeouts,
+    report: Callable[[str], None],
+) -> T:
+    """Plays a role. It returns only once every role has finished, and fails if any does."""
+    wires: dict[str, Wire] = {}
+    roster, me = folder.federation.roster, folder.role.name
+    serving, greeted, listener = me == roster.listener, False, roster.title(roster.listener)
+    try:
+        async with contextlib.AsyncExitStack() as stack, asyncio.TaskGroup() as group:
+            pulses, greetings = [], []
+
+            def admit_peer(wire: Wire) -> None:
+                wires[wire.peer] = wire
+                pulses.append(group.create_task(wire.pulse()))
+                greetings.append(group.create_task(_introduced(wire, folder, task, timeouts)))
+                group.create_task(wire.watch())
+
+            if serving:
+                arrivals = await stack.enter_async_context(
+                    _listening(folder, address, timeouts, report)
+                )
+                await _await_everyone(arrivals, roster.peers(me), admit_peer, timeouts, report)
+            else:
+                report(f"connect: dialling {listener} at {address}")
+                admit_peer(await _dial(folder, address, timeouts))
+            await asyncio.wait(greetings)
+            greeted = True
+            report("connected: the job is running" if serving else "connected: working")
+            result = await play(wires)
+            for wire in () if serving else wires.values():
+                wire.finish()
+            for wire in wires.values():
+                await wire.done.wait()
+            for pulse in pulses:
+                pulse.cancel()
+        for wire in wires.values() if serving else ():
+            wire.finish()
+        return result
+    except BaseException as error:
+        failure = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error
+        # A role without data can safely pass its reasons on. A party's may tell of its data.
+        told = serving and me not in roster.parties and isinstance(failure, SecureVflError)
+        for wire in wires.values():
+            wire.abort(
+                str(failure) if told else f"it had to stop, and its own log says why; {RESTART}"
+            )
+        if not (serving or greeted) and isinstance(failure, ConnectionLostError):
+            cause = f"{listener} hung up in the handshake, as it does on an unknown certificate"
+            raise ProtocolError(cause, "compare your federation files") from None
+        raise failure from None
+    finally:
+        await asyncio.gather(*(wire.close() for wire in wires.values()))
+
+
+async def _await_everyone(
+    arrivals: asyncio.Queue[Wire],
+    expected: list[str],
+    admit_peer: Callable[[Wire], None],
+    timeouts: Timeouts,
+    report: Callable[[str], None],
+) -> None:
+    missing = list(expected)
+    try:
+        async with asyncio.timeout(timeouts.arrival):
+            while missing:
+                report(f"connect: waiting for {', '.join(missing)}")
+                admit_peer(wire := await arrivals.get())
+                missing.remove(wire.peer)
+    except TimeoutError:
+        cause = f"{', '.join(missing)} did not connect within {timeouts.arrival:g} s"
+        raise ProtocolError(cause, "start every role, or raise --wait") from None
+
+
+def run_role(
+    folder: Folder,
+    task: str,
+    declarations: Sequence[Declaration],
+    role: RoleFunction,
+    address: str,
+    timeouts: Timeouts,
+    report: Callable[[str], None],
+) -> tuple[Any, Context]:
+    async def play(wires: dict[str, Wire]) -> tuple[Any, Context]:
+        job, name = folder.federation.job, folder.role.name
+        context = context_for(job, declarations, name, wires, folder.credentials, Observers(report))
+        context.checkpoint.path = folder.path / CHECKPOINT
+        return await role(context), context
+
+    # Not `asyncio.run`, which after a failure would wait for a thread's arithmetic to end.
+    loop = asyncio.new_event_loop()
+    main = loop.create_task(_connected(folder, task, play, address, timeouts, report))
+    try:
+        return loop.run_until_complete(main)
+    finally:
+        for pending in (tasks := asyncio.all_tasks(loop)):
+            pending.cancel()
+        loop.run_until_complete(asyncio.wait({main, *tasks}))
+        loop.close()

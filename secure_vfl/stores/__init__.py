@@ -1,0 +1,1 @@
+"""The files that a job leaves: model parts, checkpoints, records and federation folders."""

@@ -1,0 +1,161 @@
+"""The shared federation file, and the folder from which one role runs."""
+
+import os
+import re
+import ssl
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from secure_vfl.crypto.signatures import Credentials
+from secure_vfl.errors import DataError, require
+from secure_vfl.files import read_record, write_files
+from secure_vfl.names import fold
+from secure_vfl.net import certificates
+from secure_vfl.net.certificates import Certificate
+from secure_vfl.settings import Job, Record, Roster, Settings, check_role_name
+from secure_vfl.tables.table import Reading
+
+VERSION = 1
+FEDERATION, ROLE, KEY, CHECKPOINT = "federation.toml", "role.toml", "private.key", "checkpoint.json"
+DEFAULT_ADDRESS = "127.0.0.1:7450"
+
+
+def parse_address(address: str) -> tuple[str, int]:
+    parts = re.fullmatch(r"(?:\[([^\]]+)\]|([\w.-]*)):([0-9]{1,5})", address)
+    port = int(parts[3]) if parts else 0
+    require(0 < port < 1 << 16, f"{address!r} is not HOST:PORT", f"write it like {DEFAULT_ADDRESS}")
+    return (parts and (parts[1] or parts[2])) or "127.0.0.1", port
+
+
+def certificate_from(pem: str, source: object) -> Certificate:
+    try:
+        certificate = certificates.parse_certificate(pem)
+    except ValueError:
+        cause = f"{source}: it is not a secure-vfl certificate"
+        raise DataError(cause, "use the .crt file that `secure-vfl identity` made") from None
+    if certificate.expires < datetime.now(UTC):
+        raise DataError(f"the certificate of {certificate.role} has expired", "make a new identity")
+    return certificate
+
+
+class Federation(Record, frozen=True, kw_only=True, dict=True):
+    """It holds nothing secret, and every role has the same."""
+
+    version: int = VERSION
+    address: str = DEFAULT_ADDRESS
+    settings: Settings
+    roster: Roster
+    certificates: dict[str, str]
+
+    def __post_init__(self) -> None:
+        parse_address(self.address)
+        require(bool(self.roster.label_party), "no party holds the label", "set label_party")
+        require(
+            self.settings.align == "private",
+            "separate roles cannot join IDs locally",
+            'set align = "private"',
+        )
+        for role in {*self.roster.roles, *self.certificates}:
+            listed = role in self.roster.roles and role in self.members
+            require(
+                listed and self.members[role].role == role,
+                f"the roles and the certificates disagree about {role}",
+                "give each role the certificate made for its name",
+            )
+        for role, own in self.members.items():
+            require(
+                self.roster.operator(role) == fold(own.operator),
+                f"the operator of {role} is not the one in its certificate",
+                "make the federation file again with `federate`",
+            )
+        keys = {own.key.public_bytes_raw() for own in self.members.values()}
+        require(len(keys) == len(self.members), "two roles share a key", "make one for each")
+
+    @cached_property
+    def members(self) -> dict[str, Certificate]:
+        return {role: certificate_from(pem, role) for role, pem in self.certificates.items()}
+
+    @property
+    def certified(self) -> dict[str, bytes]:
+        """Each role's certificate, whatever the line ends of the file."""
+        return {role: own.der for role, own in self.members.items()}
+
+    @property
+    def job(self) -> Job:
+        return Job(settings=self.settings, roster=self.roster, networked=True)
+
+
+class RoleFile(Record, frozen=True, kw_only=True):
+    """What concerns one role alone."""
+
+    version: int = VERSION
+    name: str
+    data: str = ""
+    """A party's file. A relative path starts from the role's folder."""
+    reading: Reading | None = None
+
+
+def toml_bytes(record: Record) -> bytes:
+    def present(value: object) -> object:  # TOML has no null.
+        if not isinstance(value, dict):
+            return value
+        return {name: present(own) for name, own in value.items() if own is not None}
+
+    return msgspec.toml.encode(present(msgspec.to_builtins(record)))
+
+
+def new_identity(folder: Path, role: RoleFile, operator: str) -> tuple[dict[Path, bytes], str]:
+    """The files of a new role's folder, and its certificate."""
+    check_role_name(role.name)
+    require(
+        0 < len(operator.encode()) <= 64,
+        "the operator's name is empty or too long",
+        "use up to 64 bytes",
+    )
+    if (folder / KEY).exists():
+        raise DataError(f"{folder}: it already holds a private key", "choose another folder")
+    key, pem = certificates.make_identity(role.name, operator)
+    files = {KEY: key, f"{role.name}.crt": pem.encode(), ROLE: toml_bytes(role)}
+    return {folder / name: data for name, data in files.items()}, pem
+
+
+def write_folders(contents: Mapping[Path, bytes]) -> None:
+    write_files(contents, private=[path for path in contents if path.name == KEY])
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    role: RoleFile
+    federation: Federation
+    credentials: Credentials
+    tls: ssl.SSLContext
+
+
+def open_folder(path: Path) -> Folder:
+    role = read_record(path / ROLE, RoleFile, VERSION, "give a folder made by `init` or `identity`")
+    remedy = "put a copy of the shared federation file there"
+    federation = read_record(path / FEDERATION, Federation, VERSION, remedy)
+    members, key_file = federation.members, path / KEY
+    try:
+        key = certificates.parse_key(key_file.read_bytes())
+        peers = [members[name] for name in federation.roster.peers(role.name)]
+        listens = role.name == federation.roster.listener
+        tls = certificates.tls_context(listens, path / f"{role.name}.crt", key_file, peers)
+    except (OSError, TypeError, ValueError):
+        cause = f"{path}: {KEY} or {role.name}.crt is missing or damaged"
+        raise DataError(cause, "restore it, or make a new identity") from None
+    if os.name == "posix" and key_file.stat().st_mode & 0o077:
+        raise DataError(f"{key_file}: other users can read it", "run chmod 600 on it")
+    if role.name not in members or members[role.name].key != key.public_key():
+        raise DataError(
+            f"{path / FEDERATION}: it does not list this certificate of {role.name}",
+            f"make the federation file again with {role.name}.crt",
+        )
+    known = {name: own.key for name, own in members.items()}
+    return Folder(path, role, federation, Credentials(key, known), tls)

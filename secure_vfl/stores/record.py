@@ -1,0 +1,49 @@
+"""The record of a run, kept beside its model. It holds no coefficient and no cell's value."""
+
+import hashlib
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import msgspec
+
+from secure_vfl.files import json_bytes
+from secure_vfl.settings import AnyJob
+from secure_vfl.versions import versions
+
+Summary: TypeAlias = dict[str, Any]
+"""What a run reports, as JSON would hold it."""
+VERSION = 1
+OF_TRAINING, OF_PREDICTION = "record.json", "prediction-record.json"
+_FROM_THE_SUMMARY = (
+    *("role", "settings", "parties", "label_party", "rows", "test_rows", "coreset_rows"),
+    *("features", "rounds", "converged", "privacy", "test", "warnings", "disclosures"),
+    "assumptions",
+)
+
+
+def job_digest(job: AnyJob, certificates: Mapping[str, bytes]) -> str:
+    """Of all that the roles agree on, so each finds the same."""
+    agreed = msgspec.msgpack.encode([job.settings, job.roster, certificates], order="sorted")
+    return hashlib.sha256(agreed).hexdigest()
+
+
+def stamp(job: AnyJob, certificates: Mapping[str, bytes] = {}) -> Summary:
+    """When, with what software, and about which job."""
+    return {
+        "date": datetime.now(UTC).isoformat(timespec="seconds"),
+        "job_digest": job_digest(job, certificates),
+        "versions": versions(),
+        "operators": {role: job.roster.operators.get(role, role) for role in job.roster.roles},
+    }
+
+
+def record_file(
+    path: Path, stamped: Summary, run: str, result: Summary, model: Mapping[str, bytes]
+) -> dict[Path, bytes]:
+    """`model` is as much of it as this role has, under the names that the record gives it."""
+    digests = {name: hashlib.sha256(data).hexdigest() for name, data in model.items()}
+    kept = {key: result[key] for key in _FROM_THE_SUMMARY if key in result}
+    record = {"version": VERSION, "run": run, **stamped, "model_sha256": digests, **kept}
+    return {path: json_bytes(record)}

@@ -1,0 +1,1 @@
+"""Reads one party's file, and encodes its columns."""

@@ -1,0 +1,197 @@
+"""One party's table: IDs, typed columns and perhaps the label."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from secure_vfl.arrays import Rows
+from secure_vfl.errors import require
+from secure_vfl.models.families import FAMILIES, Family
+from secure_vfl.names import fold
+from secure_vfl.settings import Record
+from secure_vfl.tables.columns import MAX_LEVELS, Column, ColumnReader, Kind
+from secure_vfl.tables.ids import first_repeat
+from secure_vfl.tables.labels import Labels, two_classes
+from secure_vfl.tables.numbers import MISSING
+from secure_vfl.tables.on_disk import DiskColumns, take
+from secure_vfl.tables.sheets import TEXT, Sheet, Text, as_text, suggestion
+
+_TOTALS = ("total", "totals", "total:", "grand total", "subtotal", "sum")
+
+
+class Reading(Record, frozen=True, kw_only=True):
+    """How a party reads its file. No other role needs to agree."""
+
+    id: str
+    label: str = ""
+    positive: str = ""
+    categorical: tuple[str, ...] = ()
+    drop: tuple[str, ...] = ()
+    decimal_mark: str = ""
+    date_order: str = ""
+    strict: bool = False
+    """Whether `decimal_mark` holds even for a column whose cells suggest the other."""
+
+    @property
+    def in_memory(self) -> tuple[str, ...]:
+        return self.label, *self.categorical
+
+    def __post_init__(self) -> None:
+        require(bool(fold(self.id)), "the ID column has no name", "name it with --id")
+        require(fold(self.id) != fold(self.label), "--id and --label name one column", "name two")
+
+
+@dataclass(frozen=True)
+class Table:
+    source: str
+    ids: Text = field(repr=False)
+    """Once rows are aligned IDs have no more use, and `anonymous` frees their memory."""
+    columns: Mapping[str, Column]
+    labels: Labels | None = None
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: Rows) -> "Table":
+        if len(rows) == len(self) and (rows == np.arange(len(rows))).all():
+            return self
+        labels = self.labels.take(rows) if self.labels else None
+        return replace(self, ids=self.ids[rows], columns=take(self.columns, rows), labels=labels)
+
+    def anonymous(self) -> "Table":
+        return replace(self, ids=np.empty(len(self), "V0"))
+
+    def digest(self) -> bytes:
+        """Changes whenever a value that training reads does."""
+        digest = hashlib.sha256(self.labels.values.tobytes() if self.labels else b"")
+        for name, column in self.columns.items():
+            digest.update(repr((name, column.levels)).encode() + column.values.tobytes())
+        return digest.digest()
+
+    def matched(self, rows: Rows) -> "Table":
+        """The rows that every party has, with a note on the rest."""
+        lost = len(self) - len(rows)
+        note = f"left out {lost:,} of {len(self):,} rows whose ID another party lacks"
+        return replace(self.take(rows), notes=(*self.notes, note) if lost else self.notes)
+
+
+def _among(cells: Text, words: frozenset[str] | tuple[str, ...]) -> np.ndarray:
+    short = np.flatnonzero(~np.strings.isdecimal(cells) & (np.strings.str_len(cells) < 12))
+    found = np.zeros(len(cells), bool)
+    found[short] = [text.lower() in words for text in cells[short].tolist()]
+    return found
+
+
+def without_totals(sheet: Sheet, index: int) -> Sheet:
+    return sheet.without(_among(as_text(sheet.columns[index]), _TOTALS), "of totals")
+
+
+def _identified(sheet: Sheet, name: str) -> tuple[Sheet, int]:
+    """Keeps the rows that have an ID, and gives the ID column's place."""
+    index = sheet.find(name) or 0  # The header was found by this name.
+    sheet = without_totals(sheet, index)
+    sheet = sheet.without(_among(sheet.columns[index], ("", "nan", "null")), "without an ID")
+    if not len(sheet.lines):
+        raise sheet.error(f"the ID column {name!r} is empty", "name another with --id")
+    if repeat := first_repeat(sheet.columns[index]):
+        raise sheet.error(
+            f"duplicate ID in column {name!r}, at {sheet.place(repeat[0])} and "
+            f"{sheet.place(repeat[1])}",
+            "keep one row for each ID",
+        )
+    return sheet, index
+
+
+def _features(sheet: Sheet, taken: set[int | None]) -> tuple[dict[str, int], list[str]]:
+    """Each other column's place, under a name of its own."""
+    places: dict[str, int] = {}
+    used, notes = set(), []
+    for index, name in enumerate(sheet.names):
+        if index in taken:
+            continue
+        if not name or fold(name) == "unnamed: 0":  # As pandas saves its row numbers.
+            if (as_text(sheet.columns[index]) != "").any():
+                notes.append(f"left out column {index + 1}, which has no name")
+            continue
+        own, copy = name, 1
+        while fold(own) in used:
+            copy += 1
+            own = f"{name} ({copy})"
+        used.add(fold(own))
+        places[own] = index
+    return places, notes
+
+
+def _labels(reader: ColumnReader, index: int, family: Family, positive: str) -> Labels:
+    sheet, name, column = reader.sheet, reader.sheet.names[index], reader.read(index)
+    if family.binary:
+        return two_classes(sheet, name, column, positive)
+    if column.kind != "number":
+        raise sheet.error(f"the label {name!r} is not numeric", "use --model logistic for classes")
+    if (unfit := ~np.isfinite(values := family.read(column.values))).any():
+        cause = (
+            f"{sheet.place(int(unfit.argmax()))}: the label is no number that {family.name} fits"
+        )
+        raise sheet.error(cause, "correct or empty it")
+    return Labels(name, values)
+
+
+def without_empty_labels(sheet: Sheet, index: int) -> Sheet:
+    cells = sheet.columns[index]
+    empty = _among(cells, MISSING - {"none", "-"}) if cells.dtype == TEXT else np.isnan(cells)
+    if empty.all():
+        raise sheet.error(f"the label {sheet.names[index]!r} is empty", "name another with --label")
+    return sheet.without(empty, "without a label")
+
+
+def training_table(sheet: Sheet, reading: Reading, model: str) -> Table:
+    sheet, id_index = _identified(sheet, reading.id)
+    label_index = sheet.find(reading.label) if reading.label else None
+    if label_index is not None:
+        sheet = without_empty_labels(sheet, label_index)
+    places, notes = _features(sheet, {id_index, label_index})
+    dropped, categorical = ({*map(fold, names)} for names in (reading.drop, reading.categorical))
+    skipped = {id_index, *(k for name, k in places.items() if fold(name) in dropped | categorical)}
+    conventions = reading.decimal_mark, reading.date_order
+    reader = ColumnReader(sheet, *conventions, frozenset(skipped), reading.strict)
+    places = {name: index for name, index in places.items() if fold(name) not in dropped}
+    columns = {}
+    for name, index in places.items():
+        if index not in sheet.on_disk:
+            columns[name] = reader.read(index, "category" if fold(name) in categorical else None)
+            if len(columns[name].levels) > MAX_LEVELS:
+                raise sheet.error(
+                    f"column {name!r} has {len(columns[name].levels):,} different texts, "
+                    f"and a category may have {MAX_LEVELS}",
+                    f"leave it out with --drop {name!r}, or group its values",
+                )
+    labels = (
+        None
+        if label_index is None
+        else _labels(reader, label_index, FAMILIES[model], reading.positive)
+    )
+    table = Table(sheet.source, sheet.columns[id_index], columns, labels, (*sheet.notes, *notes))
+    if len(columns) == len(places):
+        return table
+    return replace(table, columns=DiskColumns(Path(sheet.source), places, sheet.lines, columns))
+
+
+def prediction_table(sheet: Sheet, reading: Reading, kinds: Mapping[str, Kind]) -> Table:
+    """Reads just the columns that a model needs, as the kinds that it was trained on."""
+    sheet, id_index = _identified(sheet, reading.id)
+    places = {fold(name): index for name, index in _features(sheet, {id_index})[0].items()}
+    for name in kinds:
+        if fold(name) not in places:
+            raise sheet.error(
+                f"the model needs a column {name!r}{suggestion(name, places)}",
+                "give each party the columns that it trained on",
+            )
+    numeric = {places[fold(name)] for name, kind in kinds.items() if kind != "category"}
+    skipped = frozenset(range(len(sheet.names))) - numeric
+    reader = ColumnReader(sheet, reading.decimal_mark, reading.date_order, skipped)
+    columns = {name: reader.read(places[fold(name)], kind) for name, kind in kinds.items()}
+    return Table(sheet.source, sheet.columns[id_index], columns, notes=sheet.notes)

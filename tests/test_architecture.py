@@ -1,0 +1,84 @@
+"""The layers of ARCHITECTURE.md, and who may know a protocol's or a model's name."""
+
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+from secure_vfl.models.families import FAMILIES
+from secure_vfl.protocols.mediated.samplers import SAMPLERS
+from secure_vfl.protocols.mediated.trainers import TRAINERS
+
+ROOT = Path(__file__).parent.parent
+PACKAGE = ROOT / "secure_vfl"
+TREES = {
+    path.relative_to(PACKAGE): ast.parse(path.read_text("utf-8")) for path in PACKAGE.rglob("*.py")
+}
+
+
+def layers():
+    """From the page's table: each part of the package, and its layer's number."""
+    rows = re.findall(r"^\| (\d+) \| (.*?) \|", (ROOT / "ARCHITECTURE.md").read_text("utf-8"), re.M)
+    return {x: int(number) for number, parts in rows for x in re.findall(r"`(\w+)[./]", parts)}
+
+
+def imported(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{'.' * node.level}{node.module}.{own.name}" for own in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (own.name for own in node.names)
+
+
+def upward_imports(trees):
+    layer = layers()
+    for path, tree in trees.items():
+        own = path.parts[0].removesuffix(".py")
+        for name in imported(tree):
+            first, other, *_ = f"{name}.".split(".")
+            if not first or (first == PACKAGE.name and other != own and layer[other] >= layer[own]):
+                yield f"{path} imports {name}"
+
+
+def test_every_part_is_in_a_layer():
+    assert {path.parts[0].removesuffix(".py") for path in TREES} == set(layers())
+
+
+def test_imports_point_down():
+    assert list(upward_imports(TREES)) == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["import secure_vfl.lab.pooled", "from secure_vfl import jobs", "from ..api import groups"],
+)
+def test_an_import_that_points_up_is_found(line):
+    assert len([*upward_imports({Path("runtime/new.py"): ast.parse(line)})]) == 1
+
+
+def name_tests(tree):
+    """Comparisons with a sampler's, protocol's or model's name, and matches on one."""
+    names = {own.name for each in (SAMPLERS, TRAINERS, FAMILIES) for own in each.own()}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Compare | ast.MatchValue):
+            sides = (
+                [node.left, *node.comparators] if isinstance(node, ast.Compare) else [node.value]
+            )
+            sides += [item for side in sides for item in getattr(side, "elts", [])]
+            named = any(isinstance(x, ast.Constant) and x.value in names for x in sides)
+            chosen = any(getattr(x, "attr", "") in ("model", "sampler", "protocol") for x in sides)
+            yield from [ast.unparse(node)] if named or chosen else []
+
+
+def test_no_code_tests_the_name_of_a_protocol_a_sampler_or_a_model():
+    assert {
+        str(path): found for path, tree in TREES.items() if (found := [*name_tests(tree)])
+    } == {}
+
+
+@pytest.mark.parametrize(
+    "line", ["x == 'ridge'", "x in ('gram', y)", "settings.sampler != UNIFORM"]
+)
+def test_such_a_test_is_found(line):
+    assert list(name_tests(ast.parse(line))) == [line]
