@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import msgspec
 
-from secure_vfl.errors import DataError
+from secure_vfl.errors import DataError, as_key, spelled
 
 R = TypeVar("R")
 
@@ -18,15 +18,15 @@ def check_writable(folder: Path) -> None:
     """Refuses a folder before the work that would fill it, and creates nothing."""
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise DataError(f"{existing}: it is not a writable folder", "choose another --out")
+        raise DataError(f"{existing}: it is not a writable folder", "choose another ⟨out⟩")
 
 
 def check_output_file(path: Path, inputs: Iterable[Path]) -> None:
     check_writable(path.parent)
     if path.is_dir():
-        raise DataError(f"{path}: it is a folder", "give --out a file's name")
+        raise DataError(f"{path}: it is a folder", "give ⟨out⟩ a file's name")
     if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
-        raise DataError(f"{path}: writing it would destroy an input", "choose another --out")
+        raise DataError(f"{path}: writing it would destroy an input", "choose another ⟨out⟩")
 
 
 def write_files(contents: Mapping[Path, bytes], private: Collection[Path] = ()) -> None:
@@ -36,7 +36,7 @@ def write_files(contents: Mapping[Path, bytes], private: Collection[Path] = ()) 
         for path, draft in staged.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             if path.is_dir():
-                raise DataError(f"{path}: it is a folder", "choose another --out")
+                raise DataError(f"{path}: it is a folder", "choose another ⟨out⟩")
             opener = partial(os.open, mode=0o600 if path in private else 0o666)
             with open(draft, "xb", opener=opener) as file:
                 file.write(contents[path])
@@ -45,7 +45,7 @@ def write_files(contents: Mapping[Path, bytes], private: Collection[Path] = ()) 
         for path, draft in staged.items():
             draft.replace(path)
     except OSError as error:
-        raise DataError(f"{path}: {error.strerror}", "choose another --out") from None
+        raise DataError(f"{path}: {error.strerror}", "choose another ⟨out⟩") from None
     finally:
         for draft in staged.values():
             if os.path.lexists(draft):
@@ -81,6 +81,7 @@ def read_record(path: Path, kind: type[R], version: int, remedy: str) -> R:
     try:
         if (found := decode(text, type=_Stamp).version) > version:
             raise DataError(f"{path}: it has format version {found}", "upgrade secure-vfl")
-        return decode(text, type=kind)
+        with spelled(as_key):
+            return decode(text, type=kind)
     except msgspec.DecodeError as error:
         raise DataError(f"{path}: {str(error).replace('`$.', '`')}", remedy) from None

@@ -2,7 +2,9 @@
 
 import importlib
 import pkgutil
+import traceback
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from importlib.metadata import EntryPoint, entry_points
@@ -11,6 +13,8 @@ from typing import Any, Generic, TypeVar, cast
 from secure_vfl.errors import SettingsError, require_choice
 
 T = TypeVar("T")
+_in_use: dict[str, str] = {}
+"""Each plug-in that was loaded, in words, and its package."""
 
 
 def defined_in(package: str, kind: type[Any]) -> dict[str, object]:
@@ -31,9 +35,14 @@ class Registry(Generic[T]):
     remedies: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
+    def plug_ins(self) -> dict[str, EntryPoint]:
+        """None can take the name of one of ours."""
+        own = self.built_in()
+        return {x.name: x for x in entry_points(group=self.group) if x.name not in own}
+
+    @cached_property
     def _entries(self) -> dict[str, Any]:
-        own, others = {**self.built_in()}, entry_points(group=self.group)
-        return own | {entry.name: entry for entry in others if entry.name not in own}
+        return {**self.built_in(), **self.plug_ins}
 
     def own(self) -> list[T]:
         return [self[name] for name in self.built_in()]
@@ -51,7 +60,19 @@ class Registry(Generic[T]):
                 cause = f"the {self.what} {name} cannot be loaded ({type(error).__name__}: {error})"
                 remedy = self.remedies.get(name, "repair or uninstall its package")
                 raise SettingsError(cause, remedy) from None
+            if name in self.plug_ins:
+                _in_use[f"the {self.what} {name}"] = entry.module.partition(".")[0]
         return cast(T, self._entries[name])
+
+    @contextmanager
+    def lent(self, name: str, make: Callable[[str], T]) -> Iterator[str]:
+        """Lists a caller's own object for one job, under that name or, if it is taken, another."""
+        while self._entries.setdefault(name, own := make(name)) is not own:
+            name += "'"
+        try:
+            yield name
+        finally:
+            del self._entries[name]
 
 
 def records(what: str, group: str, package: str, kind: type[Any]) -> Registry[Any]:
@@ -63,3 +84,19 @@ def records(what: str, group: str, package: str, kind: type[Any]) -> Registry[An
         return replace(found, name=name)
 
     return Registry(what, group, partial(defined_in, package, kind), adopt)
+
+
+def blame(error: Exception) -> str:
+    """One line on a failure while plug-ins are in use. Its own text might hold a cell's value."""
+    frames = [*traceback.walk_tb(error.__traceback__)]
+    for frame, line in reversed(frames):
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        if users := [words for words, own in _in_use.items() if own == package]:
+            where = f"{type(error).__name__} at {frame.f_code.co_filename}, line {line}"
+            return f"{' or '.join(users)} failed ({where}); repair or uninstall its package"
+    if not _in_use:
+        return ""
+    cause = f"{type(error).__name__} in {frames[-1][0].f_code.co_name}"
+    return (
+        f"the job failed ({cause}) with {' and '.join(_in_use)}; check it against docs/extending.md"
+    )

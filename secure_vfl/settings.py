@@ -12,7 +12,14 @@ from msgspec.structs import force_setattr
 
 from secure_vfl.crypto.registry import PLAIN, SCHEMES
 from secure_vfl.crypto.scheme import Scheme
-from secure_vfl.errors import SettingsError, require, require_choice, require_range
+from secure_vfl.errors import (
+    SecureVflError,
+    SettingsError,
+    require,
+    require_choice,
+    require_range,
+    spell,
+)
 from secure_vfl.models.families import FAMILIES, Family
 from secure_vfl.names import fold
 from secure_vfl.programs import HELPERS, MEDIATED, PROGRAMS, Program
@@ -30,21 +37,15 @@ def convert(fields: Any, kind: type[T]) -> T:
     try:
         return msgspec.convert(fields, kind)
     except msgspec.ValidationError as error:
-        raise SettingsError(str(error).replace("`$.", "`")) from None
+        if isinstance(error.__cause__, SecureVflError):  # From a `__post_init__`.
+            raise SettingsError(error.__cause__.template) from None
+        raise SettingsError(
+            re.sub(r"`\$\.(\w+)`", r"⟨\1⟩", str(error)).replace("`$.", "`")
+        ) from None
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Typed fields that can be written to a file or a message, and checked when read back."""
-
-
-class CommonSettings(Record, frozen=True, kw_only=True):
-    """Those of every job, whether it splits a table by columns or by rows."""
-
-    scheme: str = "paillier"
-    key_bits: int = 2048
-    insecure_short_key: bool = False
-    test_fraction: float = 0.2
-    seed: int | None = None
 
     @classmethod
     def parse(cls, options: Mapping[str, Any]) -> Self:
@@ -56,14 +57,24 @@ class CommonSettings(Record, frozen=True, kw_only=True):
         }
         return convert(given, cls)
 
+
+class CommonSettings(Record, frozen=True, kw_only=True):
+    """Those of every job, whether it splits a table by columns or by rows."""
+
+    scheme: str = "paillier"
+    key_bits: int = 2048
+    insecure_short_key: bool = False
+    test_fraction: float = 0.2
+    seed: int | None = None
+
     def __post_init__(self) -> None:
-        require_range("test-fraction", 0 <= self.test_fraction < 1, "from 0 to below 1")
+        require_range("test_fraction", 0 <= self.test_fraction < 1, "from 0 to below 1")
         require_range("seed", 0 <= (self.seed or 0) < 1 << 63, "from 0 to below 2^63")
         short = SHORTEST_KEY <= self.key_bits < KEY_BITS[0] and self.key_bits % 64 == 0
         require(
             self.key_bits in KEY_BITS or (short and self.insecure_short_key),
             f"a key of {self.key_bits} bits is not offered",
-            f"use 2048, 3072 or 4096, or --insecure-short-key with a multiple of 64 "
+            f"use 2048, 3072 or 4096, or ⟨insecure_short_key⟩ with a multiple of 64 "
             f"from {SHORTEST_KEY}",
         )
         self.schemes(linear=True)
@@ -119,11 +130,11 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
     @property
     def warnings(self) -> list[str]:
         steps = [
-            ("score-step", self.score_step, 1, "blurs the predictions badly"),
-            ("margin-step", self.margin_step, 0.25, "may keep training from converging"),
+            ("score_step", self.score_step, 1, "blurs the predictions badly"),
+            ("margin_step", self.margin_step, 0.25, "may keep training from converging"),
         ]
         return [
-            f"--{option} {step:g} is so coarse that it {harm}; 0.0625 is usual"
+            spell(f"⟨{option}={step:g}⟩ is so coarse that it {harm}; 0.0625 is usual")
             for option, step, most, harm in steps
             if (step or 0) > most
         ]
@@ -139,13 +150,13 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
         require(
             SCHEMES[self.scheme].tier == "linear",
             f"the scheme {self.scheme} only makes sums, and training needs the linear tier",
-            f"use --sum-scheme {self.scheme}, beside a linear --scheme such as paillier",
+            f"use ⟨sum_scheme={self.scheme}⟩, beside a linear ⟨scheme⟩ such as paillier",
         )
         require_range("lambda", 0 <= self.strength <= 1e100, "from 0 to 1e100")
-        require_range("min-support", self.min_support >= 0, "of 0 or more")
+        require_range("min_support", self.min_support >= 0, "of 0 or more")
         require_range("tol", 0 <= self.tol < math.inf, "above 0")
-        require_range("max-rounds", self.max_rounds >= 1, "of 1 or more")
-        for option, step in [("score-step", self.score_step), ("margin-step", self.margin_step)]:
+        require_range("max_rounds", self.max_rounds >= 1, "of 1 or more")
+        for option, step in [("score_step", self.score_step), ("margin_step", self.margin_step)]:
             require_range(option, not step or 1e-6 <= step <= 16, "from 1e-6 to 16, or 0 for exact")
         if self.private or self.delta is not None or self.schema is not None:
             self._check_privacy()
@@ -153,7 +164,7 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
     def _check_privacy(self) -> None:
         require(
             self.epsilon is not None and self.delta is not None,
-            "differential privacy needs both --epsilon and --delta",
+            "differential privacy needs both ⟨epsilon⟩ and ⟨delta⟩",
             "give both, with a delta well below one in the number of rows",
         )
         require_range("epsilon", 1e-3 <= (self.epsilon or 0) <= 1e3, "from 0.001 to 1000")
@@ -162,7 +173,7 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
             self.schema is not None,
             "differential privacy needs public ranges and categories, because those read from "
             "the data would leak it",
-            "give them with --schema FILE",
+            "give them with ⟨schema⟩",
         )
         if self.coreset == "auto":  # Sampling buys no privacy here, and makes the noise weigh more.
             force_setattr(self, "coreset", "none")
@@ -246,7 +257,7 @@ def check_party_names(names: Collection[str]) -> None:
     require(
         2 <= len(names) <= MAX_PARTIES,
         f"a federation has 2 to {MAX_PARTIES} parties, not {len(names)}",
-        "give one --party NAME=FILE for each",
+        "name each with ⟨party⟩",
     )
     for name in names:
         check_role_name(name)

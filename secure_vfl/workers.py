@@ -37,7 +37,7 @@ def _cluster(address: str) -> tuple[Executor, int]:
     try:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError):
-        raise SettingsError(f"no Dask scheduler answers at {address}", "check --dask") from None
+        raise SettingsError(f"no Dask scheduler answers at {address}", "check ⟨dask⟩") from None
     if not (threads := sum(client.nthreads().values())):
         raise SettingsError(f"the Dask cluster at {address} has no workers", "start some")
     return client.get_executor(pure=False), threads

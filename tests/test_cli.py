@@ -81,7 +81,7 @@ def test_predict_refuses_a_model_that_does_not_fit(cli):
     cli.ok(*QUICK, "--out", "model")
     cli.ok(*QUICK, "--out", "other")
     predict, part = ["predict", "model", "--out", "scores.csv"], Path("model/survey.model.json")
-    assert "add --party survey=FILE" in cli.error(*predict, *PARTIES[:4])
+    assert "needs survey; add it with --party" in cli.error(*predict, *PARTIES[:4])
     swapped = flags(EXAMPLE_FILES | {"survey": EXAMPLE_FILES["insurer"]})
     assert "the model needs a column" in cli.error(*predict, *swapped)
     good = part.read_text()

@@ -120,7 +120,7 @@ def test_the_example_trains_and_predicts_privately(cli):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (BUDGET, "--schema FILE"),
+        (BUDGET, "give them with --schema"),
         (SCHEMA, "both --epsilon and --delta"),
         ([*BUDGET, *SCHEMA, "--sampler", "aug-lewis"], "picks rows by their data"),
         ([*BUDGET, *SCHEMA, "--protocol", "shuffled"], "without noise"),

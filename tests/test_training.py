@@ -112,7 +112,7 @@ def test_a_coreset_of_all_rows_or_more_is_all_rows():
 
 def test_a_coreset_of_one_class_is_refused():
     x, _ = synthetic("logistic")
-    with pytest.raises(DataError, match=r"coreset drew only one class.*raise --coreset"):
+    with pytest.raises(DataError, match=r"coreset drew only one class.*raise `coreset`"):
         train(x, np.arange(300) == 0, model="logistic", coreset=3, sampler="uniform")
 
 

@@ -1,20 +1,25 @@
 """scikit-learn estimators that run the whole protocol, with every role in this process."""
 
-import warnings
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
 
-from secure_vfl.api.groups import Groups, Parties, column_names, labels_of
+from secure_vfl.api.groups import AS_IT_COMES, Groups, Parties, cells_of, column_names, labels_of
+from secure_vfl.api.options import checked_coreset, settings_of, take_reading, warn_of
 from secure_vfl.arrays import Floats
 from secure_vfl.jobs import one_process, summary
-from secure_vfl.jobs.catalogue import job_for, settings_from
+from secure_vfl.jobs.catalogue import job_for
+from secure_vfl.models.families import FAMILIES
 from secure_vfl.models.families.logistic import sigmoid
-from secure_vfl.settings import Settings
+from secure_vfl.settings import Schema
+from secure_vfl.tables.encoding import Encoding
 
 _MATRIX = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 
@@ -24,6 +29,14 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
     # An estimator that was pickled before these parameters existed finds its values here.
     score_step: float | None = None
     margin_step: float | None = None
+    epsilon: float | None = None
+    delta: float | None = None
+    schema: Any = None
+    categorical: Any = None
+    drop: Any = None
+    decimal_mark: str | None = None
+    date_order: str | None = None
+    _reading = AS_IT_COMES
 
     def __init__(
         self,
@@ -32,8 +45,8 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         label_party: str | None = None,
         alpha: float = 1.0,
         penalty: str | None = None,
-        coreset: int | str | None = "auto",
-        sampler: str | None = None,
+        coreset: int | str | tuple[ArrayLike, ArrayLike] | None = "auto",
+        sampler: str | Callable[..., ArrayLike] | None = None,
         protocol: str | None = None,
         scheme: str = "paillier",
         sum_scheme: str | None = None,
@@ -42,9 +55,16 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         min_support: int = 5,
         tol: float | None = None,
         max_rounds: int = 200,
-        random_state: int | None = None,
+        random_state: int | np.random.RandomState | None = None,
         score_step: float | None = None,
         margin_step: float | None = None,
+        epsilon: float | None = None,
+        delta: float | None = None,
+        schema: Schema | str | os.PathLike[str] | None = None,
+        categorical: Sequence[str] | None = None,
+        drop: Sequence[str] | None = None,
+        decimal_mark: str | None = None,
+        date_order: str | None = None,
     ) -> None:
         self.parties, self.label_party = parties, label_party
         self.alpha, self.penalty = alpha, penalty
@@ -53,45 +73,75 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         self.min_support, self.tol, self.max_rounds = min_support, tol, max_rounds
         self.sum_scheme, self.random_state = sum_scheme, random_state
         self.score_step, self.margin_step = score_step, margin_step
+        self.epsilon, self.delta, self.schema = epsilon, delta, schema
+        self.categorical, self.drop = categorical, drop
+        self.decimal_mark, self.date_order = decimal_mark, date_order
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    def _settings(self) -> Settings:
-        options = self.get_params(deep=False)
-        del options["parties"], options["label_party"]
-        options["lambda"], options["seed"] = options.pop("alpha"), options.pop("random_state")
-        options["coreset"] = "none" if self.coreset is None else self.coreset
-        return settings_from({**options, "model": self._model, "test_fraction": 0})
-
     def _fit(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, float, NDArray[Any]]:
-        settings = self._settings()
-        x, labels = validate_data(
-            self, X, y, y_numeric=not settings.family.binary, ensure_min_samples=2, **_MATRIX
-        )
-        names = column_names(getattr(self, "feature_names_in_", None), x.shape[1])
-        groups = Groups(self.parties, self.label_party, names)
-        labels, classes = labels_of(labels, settings.family)
-        job = job_for(settings, groups.columns, groups.roster.label_party)
-        run = one_process.train(job, groups.tables(x, labels), "row")
-        result = summary.of_trained(job, run.result, run.meter, predicts=True)
+        options, family = self.get_params(deep=False), FAMILIES[self._model]
+        parties, label_party = options.pop("parties"), options.pop("label_party")
+        reading, name = take_reading(options, id="row"), getattr(y, "name", None)
+        if sheet := cells_of(X, reading):
+            validate_data(self, X, y, skip_check_array=True)
+            _, y = check_X_y(
+                sheet.lines[:, None], y, y_numeric=not family.binary, ensure_min_samples=2
+            )
+        else:
+            X, y = validate_data(
+                self, X, y, y_numeric=not family.binary, ensure_min_samples=2, **_MATRIX
+            )
+        names = column_names(getattr(self, "feature_names_in_", None), self.n_features_in_)
+        groups = Groups(parties, label_party, names)
+        labels, classes = labels_of(np.asarray(y), family, name if isinstance(name, str) else "y")
+        if brought := isinstance(self.coreset, tuple | list):
+            options["coreset"] = checked_coreset(self.coreset, len(labels.values))
+        with settings_of(
+            options | {"model": self._model, "test_fraction": 0}, len(labels.values)
+        ) as settings:
+            job = job_for(settings, groups.columns, groups.roster.label_party)
+            reading = groups.under_schema(reading, settings)
+            sheet = cells_of(X, reading) if sheet else None
+            run = one_process.train(
+                job, groups.tables(sheet or np.asarray(X), labels, reading), "row"
+            )
+            result = summary.of_trained(job, run.result, run.meter, predicts=True)
         result = summary.with_parties(result, run.parties)
-
         self._groups, self._parts = groups, {name: own.part for name, own in run.parties.items()}
-        self.coreset_, (_, self.n_iter_, self.converged_, *_) = run.result.coreset, run.result.fit
+        self._reading, self.coreset_ = (
+            reading,
+            options["coreset"] if brought else run.result.coreset,
+        )
+        self.n_iter_, self.converged_ = result["rounds"], result["converged"]
         self.cost_, self.ledger_ = run.meter.cost(), result["ledger"]
         self.disclosures_, self.left_out_ = result["disclosures"], result["left_out"]
-        for warning in result["warnings"]:
-            stopped = warning.startswith(summary.STOPPED)
-            warnings.warn(warning, ConvergenceWarning if stopped else UserWarning, 3)
-        values = {name: q for own in result["coefficients"].values() for name, q in own.items()}
-        return np.array([values[name] for name in names]), result["intercept"], classes
+        warn_of(result, depth=4)
+        values = self._in_order(result["coefficients"])
+        self.coef_names_ = np.array([name for name, _ in values], object)
+        return np.array([value for _, value in values]), result["intercept"], classes
+
+    def _in_order(self, coefficients: dict[str, dict[str, float]]) -> list[tuple[str, float]]:
+        """Column by column of X. A category has one for each level, and an unused column a zero."""
+        found = {}
+        for party, part in self._parts.items():
+            for own in part.encoding.encoders:
+                names = [*(x.name for x in own.features), *Encoding(encoders=[own]).merged]
+                found[own.column] = [(name, coefficients[party][name]) for name in names]
+        return [pair for name in self._groups.names for pair in found.get(name, [(name, 0.0)])]
 
     def _scores(self, X: ArrayLike) -> Floats:
         check_is_fitted(self, "coef_")
-        tables = self._groups.tables(validate_data(self, X, reset=False, **_MATRIX))
+        kinds = {x: kind for own in self._parts.values() for x, kind in own.encoding.kinds.items()}
+        reading = structs.replace(self._reading, strict=False)
+        sheet = cells_of(X, reading)
+        checks = {"skip_check_array": True} if sheet else _MATRIX
+        x = validate_data(self, X, reset=False, **checks)
+        cells = replace(sheet, names=self._groups.names) if sheet else x
+        tables = self._groups.tables(cells, reading=reading, kinds=kinds)
         return one_process.scores(one_process.predict(self._parts, tables))
 
 
@@ -100,8 +150,10 @@ class VerticalLogisticRegression(ClassifierMixin, _Vertical):  # type: ignore[mi
 
     `parties` maps each party to its columns; the first holds the label unless `label_party`
     says otherwise. `alpha` is λ, beside a sum of losses. The other parameters are those of
-    `secure-vfl train`. After `fit`, see `cost_`, `coreset_` and `left_out_`, and `ledger_` and
-    `disclosures_`, which cover `predict` too.
+    `secure-vfl train`, but `sampler` may also be a function from a party's matrix to a score for
+    each row, and `coreset` a pair of rows and weights. A data frame's text and dates are read as a
+    file's are, and `coef_names_` then names `coef_`. After `fit`, see also `cost_`, `coreset_` and
+    `left_out_`, and `ledger_` and `disclosures_`, which cover `predict` too.
     """
 
     _model = "logistic"

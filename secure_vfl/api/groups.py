@@ -1,29 +1,37 @@
-"""Cuts one matrix into the parties' tables."""
+"""Cuts one matrix or data frame into the parties' tables."""
 
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import NDArray
 from sklearn.utils.multiclass import check_classification_targets
 
 from secure_vfl.arrays import Floats
 from secure_vfl.errors import DataError, require
 from secure_vfl.models.families import Family
-from secure_vfl.settings import Roster
-from secure_vfl.tables.columns import LARGEST_NUMBER, Column
+from secure_vfl.names import fold
+from secure_vfl.settings import Roster, Settings
+from secure_vfl.tables import schema
+from secure_vfl.tables.columns import ColumnReader, Kind
+from secure_vfl.tables.frames import is_frame, sheet_of
 from secure_vfl.tables.labels import Labels
 from secure_vfl.tables.partition import even_split, party_name
-from secure_vfl.tables.sheets import TEXT
-from secure_vfl.tables.table import Table
+from secure_vfl.tables.sheets import TEXT, Sheet
+from secure_vfl.tables.table import Reading, Table, read_feature
 
 Group: TypeAlias = Iterable[int | str] | slice
 Parties: TypeAlias = int | Mapping[str, Group] | Iterable[Group]
 """How many parties share the columns evenly, or each party's columns by position or name."""
 
 
+AS_IT_COMES = Reading(id="row")
+
+
 def _positions(group: Group, names: list[str]) -> list[int]:
+    """As in scikit-learn, a whole number is a position, even if the frame's labels are numbers."""
     if isinstance(group, slice):
         return list(range(len(names))[group])
     require(
@@ -31,11 +39,25 @@ def _positions(group: Group, names: list[str]) -> list[int]:
         "a party's columns are not a list",
         "write parties={'bank': ['age', 'income'], 'shop': ['visits']}",
     )
-    positions = []
-    for column in group:
-        known = column in (range(len(names)) if isinstance(column, Integral) else names)
-        require(known, f"X has no column {column!r}", "give positions, or a data frame's names")
-        positions.append(names.index(column) if isinstance(column, str) else int(column))
+    columns, positions = list(group), []
+    if columns and all(isinstance(column, bool | np.bool_) for column in columns):
+        require(
+            len(columns) == len(names), "a party's mask does not fit X", "give one flag a column"
+        )
+        return [k for k, flag in enumerate(columns) if flag]
+    for column in columns:
+        known = column in (
+            range(-len(names), len(names)) if isinstance(column, Integral) else names
+        )
+        remedy = "give positions from 0, or a data frame's names if they are all texts"
+        require(
+            known,
+            f"X has no column {column if isinstance(column, Integral) else repr(column)}",
+            remedy,
+        )
+        positions.append(
+            names.index(column) if isinstance(column, str) else int(column) % len(names)
+        )
     return positions
 
 
@@ -54,19 +76,54 @@ class Groups:
             parties=tuple(parties), label_party=label_party or next(iter(parties), "")
         )
 
-    def tables(self, x: Floats, labels: Labels | None = None) -> dict[str, Table]:
-        if (np.abs(x) > LARGEST_NUMBER).any():
-            raise DataError(f"X holds a number beyond {LARGEST_NUMBER}", "rescale its column")
-        ids = np.arange(len(x)).astype(TEXT)
-        return {
-            party: Table(
-                party,
-                ids,
-                {self.names[k]: Column("number", x[:, k].copy()) for k in own},
-                labels if party == self.roster.label_party else None,
+    def under_schema(self, reading: Reading, settings: Settings) -> Reading:
+        """One for all parties, since no two have a column of the same name."""
+        given = reading.categorical
+        for party in self.columns:
+            reading = schema.under_schema(reading, settings, party)
+        listed = {*map(fold, reading.categorical)}
+        codes = [name for name in self.names if fold(name) in listed]
+        return (
+            structs.replace(reading, categorical=(*given, *codes)) if settings.schema else reading
+        )
+
+    def tables(
+        self,
+        x: Floats | Sheet,
+        labels: Labels | None = None,
+        reading: Reading = AS_IT_COMES,
+        kinds: Mapping[str, Kind] | None = None,
+    ) -> dict[str, Table]:
+        """Each party reads its columns as it would its file or, for a model, as these `kinds`."""
+        if not isinstance(x, Sheet):
+            x = Sheet("X", self.names, [own.copy() for own in x.T], np.arange(len(x)), "position")
+        for name in (*reading.categorical, *reading.drop):
+            require(
+                name in self.names, f"X has no column {name!r}", "check ⟨categorical⟩ and ⟨drop⟩"
             )
-            for party, own in self.columns.items()
-        }
+        ids, tables = np.arange(len(x.lines)).astype(TEXT), {}
+        for party, own in self.columns.items():
+            used = {self.names[k]: k for k in own if self.names[k] not in reading.drop}
+            used = {name: k for name, k in used.items() if kinds is None or name in kinds}
+            codes = {
+                k
+                for name, k in used.items()
+                if name in reading.categorical or (kinds and kinds[name] == "category")
+            }
+            skipped = frozenset(range(len(self.names))) - {*used.values()} | codes
+            reader = ColumnReader(
+                x, reading.decimal_mark, reading.date_order, skipped, reading.strict
+            )
+            columns = {
+                name: reader.read(k, kinds[name])
+                if kinds
+                else read_feature(reader, k, name, k in codes)
+                for name, k in used.items()
+            }
+            tables[party] = Table(
+                party, ids, columns, labels if party == self.roster.label_party else None
+            )
+        return tables
 
 
 def column_names(names: Iterable[object] | None, count: int) -> list[str]:
@@ -74,10 +131,25 @@ def column_names(names: Iterable[object] | None, count: int) -> list[str]:
     return texts if len(set(texts)) == count else [f"x{k}" for k in range(count)]
 
 
-def labels_of(y: NDArray[Any], family: Family) -> tuple[Labels, NDArray[Any]]:
+def cells_of(frame: Any, reading: Reading) -> Sheet | None:
+    """None for an array or a frame of plain numbers, which scikit-learn checks and converts."""
+    if not is_frame(frame) or (
+        not reading.categorical
+        and all(getattr(own, "kind", "O") in "biufc" for own in frame.dtypes)
+    ):
+        return None
+    return sheet_of(
+        frame, "X", column_names(frame.columns, len(frame.columns)), reading.categorical
+    )
+
+
+def labels_of(y: NDArray[Any], family: Family, name: str = "y") -> tuple[Labels, NDArray[Any]]:
     """The labels and, for a binary family, the two classes in `y`'s own type."""
     if not family.binary:
-        return Labels("y", y.astype(float)), y[:0]
+        values = family.read(y.astype(float))
+        if not np.isfinite(values).all():
+            raise DataError(f"y holds a number that {family.name} cannot fit", "correct it")
+        return Labels(name, values), y[:0]
     check_classification_targets(y)
     classes, codes = np.unique(y, return_inverse=True)
     if len(classes) != 2:
@@ -85,4 +157,4 @@ def labels_of(y: NDArray[Any], family: Family) -> tuple[Labels, NDArray[Any]]:
             f"Only binary classification is supported. y has {len(classes)} class(es)",
             "recode it to two",
         )
-    return Labels("y", codes.astype(float), tuple(map(str, classes))), classes
+    return Labels(name, codes.astype(float), tuple(map(str, classes))), classes

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_array, check_X_y
 
-from secure_vfl.errors import DataError
+from secure_vfl.api.options import seed_from
+from secure_vfl.errors import DataError, as_key, spelled
 from secure_vfl.horizontal import runner
 from secure_vfl.horizontal.examples import Examples
 from secure_vfl.horizontal.protocol import Model
@@ -28,6 +29,7 @@ class HorizontalModel:
         return self.classes[self._model.predict(check_array(X, **_MATRIX))]
 
 
+@spelled(as_key)
 def train_horizontal(
     tables: Sequence[tuple[ArrayLike, ArrayLike]],
     *,
@@ -39,7 +41,7 @@ def train_horizontal(
 
     `options` are those of `secure-vfl horizontal`, such as `prune`, `pf`, `rounds` and `seed`.
     """
-    settings = HorizontalSettings.parse(options)
+    settings = HorizontalSettings.parse(options | {"seed": seed_from(options.get("seed"))})
     checked = [check_X_y(X, y, **_MATRIX) for X, y in tables]
     if len({x.shape[1] for x, _ in checked}) != 1:
         raise DataError("the clients' tables differ in their columns", "give each the same")

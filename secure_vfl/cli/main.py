@@ -11,7 +11,8 @@ import click
 
 from secure_vfl.cli.terminal import complain
 from secure_vfl.crypto.bigint.backend import describe_backend
-from secure_vfl.errors import SecureVflError
+from secure_vfl.errors import SecureVflError, as_flag, spelled
+from secure_vfl.registry import blame
 
 COMMANDS = (
     *("demo", "train", "predict", "split", "plan", "bench", "audit", "schemes"),
@@ -53,7 +54,8 @@ def cli() -> None:
 
 def run(arguments: list[str]) -> int:
     try:
-        return int(cli.main(arguments, "secure-vfl", standalone_mode=False) or 0)
+        with spelled(as_flag):
+            return int(cli.main(arguments, "secure-vfl", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return error.exit_code
@@ -67,6 +69,10 @@ def run(arguments: list[str]) -> int:
     except click.Abort:
         complain("error", "interrupted")
         return 130
+    except Exception as error:
+        if not (failure := blame(error)):
+            raise
+        complain("error", failure)
     return 1
 
 

@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -20,6 +20,17 @@ from secure_vfl.tables.table import Reading
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
+
+
+class NameIn(click.Choice[str]):
+    """Whatever is installed when the command runs."""
+
+    def __init__(self, registry: Iterable[str]) -> None:
+        self._registry, self.case_sensitive = registry, True
+
+    @property
+    def choices(self) -> Sequence[str]:  # type: ignore[override]
+        return tuple(self._registry)
 
 
 def together(*options: Callable[[F], F]) -> Callable[[F], F]:
@@ -128,7 +139,7 @@ protocol_options = together(
     click.option(
         "--sampler", metavar="NAME", help=f"{_samplers}. [aug-lewis; ridge-leverage for ridge]"
     ),
-    click.option("--protocol", type=click.Choice(TRAINERS), help="[shuffled; gram for ridge]"),
+    click.option("--protocol", type=NameIn(TRAINERS), help="[shuffled; gram for ridge]"),
     key_options,
     click.option("--sum-scheme", metavar="NAME", help="For the secure sums. [as --scheme]"),
     click.option(
@@ -146,7 +157,7 @@ def score_step(default: str = "0: exact") -> Callable[[F], F]:
 
 
 settings_options = together(
-    click.option("--model", required=True, type=click.Choice(FAMILIES)),
+    click.option("--model", required=True, type=NameIn(FAMILIES)),
     click.option("--lambda", "lambda", type=float, help="The penalty, beside a sum of losses. [1]"),
     click.option("--penalty", type=click.Choice(PENALTIES), help="[l1; l2 for ridge]"),
     protocol_options,
@@ -179,10 +190,4 @@ def take_reading(options: dict[str, Any]) -> Reading:
 
 
 def reading_and_settings(options: dict[str, Any]) -> tuple[Reading, Settings]:
-    reading, settings = take_reading(options), settings_from(options)
-    require(
-        not reading.positive or settings.family.binary,
-        f"{settings.model} has no positive class",
-        "leave out --positive",
-    )
-    return reading, settings
+    return take_reading(options), settings_from(options)

@@ -9,10 +9,8 @@ from secure_vfl.cli import options
 from secure_vfl.cli.summaries import show_summary
 from secure_vfl.cli.terminal import progress
 from secure_vfl.files import check_output_file
-from secure_vfl.jobs import one_process, summary
-from secure_vfl.jobs.catalogue import workflow_for
-from secure_vfl.jobs.party_files import common_rows, joined, read_for_prediction
-from secure_vfl.runtime.context import Observers
+from secure_vfl.jobs import trial
+from secure_vfl.stores.model_part import load_parts
 from secure_vfl.stores.predictions import save_predictions
 
 
@@ -34,19 +32,9 @@ def command(
 ) -> None:
     """Score new rows with the model in DIR. Only the label party learns the scores."""
     check_output_file(out, inputs=files.values())
-    parts, tables = read_for_prediction(folder, files, options.given(rest))
-    rows = common_rows(tables)
-    tables = joined(tables, rows)
+    parts, reading = load_parts(folder, next(iter(files))), options.given(rest)
     with progress() as report:
-        run = one_process.predict(parts, tables, Observers(report), score_step)
-    owner = run.job.roster.label_party
-    order = rows[owner].argsort()  # That of the label party's own file.
-    save_predictions(out, parts[owner], tables[owner].ids[order], one_process.scores(run)[order])
-    result = summary.of_run(run.job, workflow_for(run.job).prediction_view(run.job), run.meter)
-    result["notes"] = [
-        summary.one_process_note(run.job),
-        f"Wrote {run.result.scored:,} predictions to {out}.",
-        *(f"{name}: {note}" for name, own in run.parties.items() for note in own.notes),
-    ]
-    result["warnings"] += [warning for own in run.parties.values() for warning in own.warnings]
-    show_summary({"rows": run.result.scored, **result}, as_json)
+        result, part, ids, scores = trial.predict(parts, files, reading, score_step, report)
+    save_predictions(out, part, ids, scores)
+    result["notes"].insert(1, f"Wrote {result['rows']:,} predictions to {out}.")
+    show_summary(result, as_json)

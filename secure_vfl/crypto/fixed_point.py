@@ -13,7 +13,7 @@ def quantise(values: NDArray[np.float64], fraction_bits: int) -> Integers:
     """Rounds half to even, so that quantise(-x) = -quantise(x)."""
     scaled = np.rint(np.ldexp(values, fraction_bits))
     if not np.isfinite(scaled).all():
-        raise CapacityError("a computed value is not finite", "rescale the data, or raise --lambda")
+        raise CapacityError("a computed value is not finite", "rescale the data, or raise ⟨lambda⟩")
     if np.abs(scaled).max(initial=0) < 2.0**63:
         return scaled.astype(np.int64)
     return np.array([int(value) for value in scaled.flat], object).reshape(scaled.shape)

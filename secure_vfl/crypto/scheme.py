@@ -46,7 +46,7 @@ def check_range(values: Integers, bits: int) -> None:
     if values.size and max(-int(values.min()), int(values.max())).bit_length() >= bits:
         raise CapacityError(
             f"a value does not fit the {bits} bits reserved for it",
-            "look for an extreme value in the data, or raise --lambda",
+            "look for an extreme value in the data, or raise ⟨lambda⟩",
         )
 
 

@@ -56,7 +56,7 @@ def examples_in(
             raise DataError(
                 f"{tables[0].source}, {table.source}: column {odd[0][0]!r} is missing from one, "
                 "or of another kind",
-                "give every client the same columns, or use --drop or --categorical",
+                "give every client the same columns, or use ⟨drop⟩ or ⟨categorical⟩",
             )
     classes, labels = _codes([own.pop(fold(reading.label)) for own in by_name])
     parts: list[list[Floats]] = [[np.empty((len(table), 0))] for table in tables]
@@ -67,7 +67,7 @@ def examples_in(
         width += len(levels) or 1
         if width * sum(map(len, tables)) > MAX_CELLS:
             raise DataError(
-                f"{tables[0].source}: it expands to over {MAX_CELLS:,} cells", "use --drop"
+                f"{tables[0].source}: it expands to over {MAX_CELLS:,} cells", "use ⟨drop⟩"
             )
         for k, column in enumerate(columns):
             parts[k].append(

@@ -273,7 +273,7 @@ async def client(me: Party, plan: Plan, x: Floats, y: Rows) -> Effort:
                 network.epoch(flat, x, y, settings.learning_rate, rng)
                 correct.extend([network.predict(flat, x) == y] if watched else [])
         if not (np.abs(flat - start) <= UPDATE_BOUND).all():
-            raise DataError(f"{me.name}: local training diverged", "lower --learning-rate")
+            raise DataError(f"{me.name}: local training diverged", "lower ⟨learning_rate⟩")
         return np.asarray(flat - start)
 
     async def average(x: Floats, y: Rows, rounds: int, epochs: int, watched: bool) -> None:

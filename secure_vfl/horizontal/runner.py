@@ -63,7 +63,7 @@ def train(
     if len(np.unique(np.concatenate([own.y for own in held]))) < 2 or not network.inputs:
         raise DataError("training needs two classes and one other column", "check the label")
     if network.size > MAX_PARAMETERS:
-        raise DataError(f"the model has over {MAX_PARAMETERS:,} parameters", "lower --hidden")
+        raise DataError(f"the model has over {MAX_PARAMETERS:,} parameters", "lower ⟨hidden⟩")
 
     named = {f"client{k}": own for k, own in enumerate(held, 1)}
     job = Agreement(settings=settings, roster=Roster(parties=tuple(named)))

@@ -29,8 +29,8 @@ class HorizontalSettings(CommonSettings, frozen=True, kw_only=True):
         for name in ("pf", "pl"):
             require_range(name, 0 <= getattr(self, name) < 1, "from 0 to below 1")
         require_range("beta", 0 <= self.beta <= 1, "from 0 to 1")
-        require_range("learning-rate", 0 < self.learning_rate <= 100, "above 0, up to 100")
+        require_range("learning_rate", 0 < self.learning_rate <= 100, "above 0, up to 100")
         require_range("hidden", 0 <= self.hidden <= 4096, "from 0 to 4096")
         for name in ("warmup_rounds", "warmup_epochs", "rounds", "epochs"):
             holds = 1 <= getattr(self, name) <= 10_000
-            require_range(name.replace("_", "-"), holds, "from 1 to 10,000")
+            require_range(name, holds, "from 1 to 10,000")

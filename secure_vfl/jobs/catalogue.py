@@ -6,11 +6,13 @@ from typing import Any
 from msgspec import UNSET, structs
 
 from secure_vfl.errors import SettingsError, require, require_range
+from secure_vfl.models.families import FAMILIES
 from secure_vfl.programs import MEDIATED
 from secure_vfl.protocols.mediated import workflow as mediated
 from secure_vfl.protocols.mediated.samplers import SAMPLERS
 from secure_vfl.protocols.mediated.trainers import TRAINERS
 from secure_vfl.protocols.workflow import Workflow
+from secure_vfl.registry import Registry
 from secure_vfl.settings import Job, Roster, Settings
 
 WORKFLOWS: dict[str, Workflow] = {MEDIATED: mediated.WORKFLOW}
@@ -38,7 +40,7 @@ def check(settings: Settings, benchmark: bool = False) -> None:
     require(
         settings.penalty in family.penalties,
         f"{family.name} has an {family.penalties[0]} penalty",
-        "leave out --penalty",
+        "leave out ⟨penalty⟩",
     )
     if not trainer.supports(family):
         others = " or ".join(own.name for own in TRAINERS.own() if own.supports(family))
@@ -49,18 +51,18 @@ def check(settings: Settings, benchmark: bool = False) -> None:
     require(
         not settings.margin_step or "margin_step" in trainer.options,
         f"the protocol {name} shows the key holder no margins to round",
-        "leave out --margin-step",
+        "leave out ⟨margin_step⟩",
     )
     require(
         sampler.oblivious or not settings.private,
         f"the sampler {sampler.name} picks rows by their data, so the sample itself would "
         "break differential privacy",
-        "use --sampler uniform",
+        "use ⟨sampler=uniform⟩",
     )
     require(
         bool(trainer.private or not settings.private),
         f"the protocol {name} opens values without noise",
-        "use --protocol gram with --epsilon",
+        "use ⟨protocol=gram⟩ with ⟨epsilon⟩",
     )
     require(
         benchmark or not sampler.needs_classes,
@@ -78,3 +80,18 @@ def job_for(settings: Settings, parties: Iterable[str], label_party: str, **rest
     program = UNSET if (name := TRAINERS[settings.protocol].program) == MEDIATED else name
     roster = Roster(parties=tuple(parties), label_party=label_party, program_name=program, **rest)
     return Job(settings=settings, roster=roster)
+
+
+def taken_on_trust(settings: Settings) -> list[str]:
+    """For the ledger's assumptions."""
+    chosen: list[tuple[Registry[Any], str]]
+    chosen = [
+        (FAMILIES, settings.model),
+        (SAMPLERS, settings.sampler),
+        (TRAINERS, settings.protocol),
+    ]
+    return [
+        f"The {own.what} {name} comes from another package, and does no more than it declares."
+        for own, name in chosen
+        if name in own.plug_ins
+    ]

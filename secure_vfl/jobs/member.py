@@ -7,11 +7,13 @@ from typing import Any
 
 from msgspec import structs
 
-from secure_vfl.errors import DataError, SettingsError, require
+from secure_vfl.errors import DataError, SettingsError, as_key, require, spelled
 from secure_vfl.files import check_output_file, check_writable, json_bytes, write_private
 from secure_vfl.jobs import summary
-from secure_vfl.jobs.catalogue import check, job_for, with_defaults, workflow_for
+from secure_vfl.jobs.catalogue import check, with_defaults, workflow_for
 from secure_vfl.jobs.party_files import read_for_scoring, read_own
+from secure_vfl.programs import PROGRAMS
+from secure_vfl.protocols.mediated.trainers import trainer_for
 from secure_vfl.protocols.workflow import PartyInput, Result
 from secure_vfl.runtime.context import Context, RoleFunction
 from secure_vfl.runtime.networked import Timeouts, run_role
@@ -31,11 +33,14 @@ def open_role(path: Path, training: bool) -> Folder:
     """Fills in the defaults that its file leaves out. Only training needs sampler and trainer."""
     federation = (folder := open_folder(path)).federation
     try:
-        settings, roster = with_defaults(federation.settings), federation.roster
-        if training:
-            check(settings)
-            same = job_for(settings, roster.parties, "").roster.program == roster.program
-            require(same, f"the protocol {settings.protocol} needs other roles", "federate again")
+        with spelled(as_key):
+            settings = with_defaults(federation.settings)
+            if training:
+                check(settings)
+                same = PROGRAMS[trainer_for(settings).program] == federation.roster.program
+                require(
+                    same, f"the protocol {settings.protocol} needs other roles", "federate again"
+                )
     except SettingsError as error:
         raise DataError(f"{path / FEDERATION}: {error}") from None
     return replace(folder, federation=structs.replace(federation, settings=settings))
@@ -137,7 +142,7 @@ class Member:
     def predict(self, out: Path | None) -> Summary:
         job, workflow, inputs, model = self.job, workflow_for(self.job), {}, {}
         view, labelled = workflow.prediction_view(job), self.name == job.roster.label_party
-        require(labelled or not out, "only the label party gets the scores", "leave out --out")
+        require(labelled or not out, "only the label party gets the scores", "leave out ⟨out⟩")
         out = out or self.folder.path / PREDICTIONS
         if self.name in job.roster.parties:
             part, model = self.own_part(), self._stored_part()

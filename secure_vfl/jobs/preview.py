@@ -22,16 +22,17 @@ _USES = {
 
 def of_federation(federation: Federation, predict: bool = False) -> Summary:
     """A page for training covers prediction too, since the same file allows both."""
-    job, sampled = federation.job, federation.settings.coreset != "none"
-    workflow = workflow_for(job)
-    view = workflow.prediction_view(job) if predict else workflow.training_view(job, sampled, True)
+    if predict:
+        about = summary.of_job(job := federation.job, workflow_for(job).prediction_view(job))
+    else:
+        about = summary.before_training(job := federation.job, job.settings.coreset != "none", True)
     return {
         "task": "predict" if predict else "train",
         **record.stamp(job, federation.certified),
         "address": federation.address,
         "listener": job.roster.listener,
         "fingerprints": {role: federation.members[role].fingerprint for role in job.roster.roles},
-        **summary.of_job(job, view),
+        **about,
     }
 
 

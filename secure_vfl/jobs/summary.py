@@ -4,16 +4,18 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from secure_vfl.jobs.catalogue import workflow_for
+from secure_vfl.errors import spell
+from secure_vfl.jobs.catalogue import taken_on_trust, workflow_for
 from secure_vfl.net.meter import Meter
 from secure_vfl.protocols.workflow import Counts, PartyResult, Trained
 from secure_vfl.runtime.ledger import assumptions, disclosures, ledger
 from secure_vfl.runtime.views import Declaration
 from secure_vfl.settings import AnyJob, Job
+from secure_vfl.stores.model_part import in_own_units
 from secure_vfl.stores.record import Summary
 
 VERSION = 1
-STOPPED = "training stopped at --max-rounds"
+STOPPED = "training stopped at"
 
 
 def one_process_note(job: Job) -> str:
@@ -40,10 +42,15 @@ def of_run(job: AnyJob, declarations: Sequence[Declaration], meter: Meter) -> Su
     return of_job(job, declarations) | meter.cost()
 
 
+def before_training(job: Job, sampled: bool, tested: bool) -> Summary:
+    summary = of_job(job, workflow_for(job).training_view(job, sampled, tested))
+    return summary | {"assumptions": summary["assumptions"] + taken_on_trust(job.settings)}
+
+
 def of_training(job: Job, counts: Counts, predicts: bool = False) -> Summary:
     """The ledger covers the protocols that ran and, if the model `predicts` later, that too."""
     sampled, tested = counts.coreset_rows < counts.rows, predicts or counts.test_rows > 0
-    return of_job(job, workflow_for(job).training_view(job, sampled, tested))
+    return before_training(job, sampled, tested)
 
 
 def of_trained(job: Job, trained: Trained, meter: Meter, predicts: bool = False) -> Summary:
@@ -67,9 +74,9 @@ def of_trained(job: Job, trained: Trained, meter: Meter, predicts: bool = False)
         early = [phase for phase in ("setup", "align") if phase in spent]
         summary[unit]["by_phase"] = dict.fromkeys([*early, "coreset"], 0) | spent
     if not fit.converged:
-        warning = f"{STOPPED} {fit.rounds} before it converged; raise that"
-        coarse = ", or use a finer --margin-step or a looser --tol" * bool(job.settings.margin_step)
-        summary["warnings"].append(warning + coarse)
+        warning = f"{STOPPED} ⟨max_rounds={fit.rounds}⟩ before it converged; raise that"
+        coarse = ", or use a finer ⟨margin_step⟩ or a looser ⟨tol⟩" * bool(job.settings.margin_step)
+        summary["warnings"].append(spell(warning + coarse))
     return summary
 
 
@@ -77,14 +84,10 @@ def of_parties(parties: Mapping[str, PartyResult]) -> Summary:
     """What these parties know. Without the label party, coefficients lack the label's unit."""
     label_party = next((result for result in parties.values() if result.part.target), None)
     target = label_party.part.target if label_party else None
-    intercept, factor = target.margin_units if target else (0.0, 1.0)
-    coefficients = {}
+    coefficients, intercept = in_own_units({name: own.part for name, own in parties.items()})
     for name, result in parties.items():
-        own, shift = result.part.in_own_units()
-        zeros = [*result.constant, *result.left_out]
-        scaled = {column: factor * value for column, value in own.items()}
-        coefficients[name] = scaled | {column: 0.0 for column in zeros if column not in own}
-        intercept += factor * shift
+        for column in (*result.constant, *result.left_out):
+            coefficients[name].setdefault(column, 0.0)
     return {
         "coefficients": coefficients,
         "intercept": intercept,

@@ -64,7 +64,7 @@ def locate(name: str, folder: Path | None) -> Path:
     if not path.is_file():
         raise DataError(
             f"the data set {name} needs the file {path}",
-            "download it as docs/bench.md says, and name its folder with --data",
+            "download it as docs/bench.md says, and name its folder with ⟨data⟩",
         )
     return path
 

@@ -41,7 +41,7 @@ class Wire:
 
     async def write(self, payload: bytes) -> None:
         if len(payload) > MAX_MESSAGE:
-            raise ProtocolError("a message is too large to send", "use a smaller --coreset")
+            raise ProtocolError("a message is too large to send", "use a smaller ⟨coreset⟩")
         await self._room.acquire()
         self._unanswered += 1
         with contextlib.suppress(OSError):  # `watch` finds out why, and says so.

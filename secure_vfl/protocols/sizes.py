@@ -64,7 +64,7 @@ class Sizes(Message, frozen=True):
         whole: Integers = np.maximum(quantise(weights, self.weight_bits), 1)
         if whole.sum(dtype=float) > WEIGHT_SLACK * self.rows << self.weight_bits:
             raise CapacityError(
-                "the draw gave extreme weights", "run again with a larger --coreset"
+                "the draw gave extreme weights", "run again with a larger ⟨coreset⟩"
             )
         return whole
 

@@ -53,7 +53,7 @@ async def _listening(
         cause = (
             f"{folder.federation.roster.title(me)} cannot listen on {address} ({error.strerror})"
         )
-        raise SettingsError(cause, "free that port, or pass --listen") from None
+        raise SettingsError(cause, "free that port, or pass ⟨listen⟩") from None
     try:
         yield arrivals
     finally:
@@ -76,7 +76,7 @@ async def _dial(folder: Folder, address: str, timeouts: Timeouts) -> Wire:
                     await asyncio.sleep(REDIAL_SECONDS)
     raise ProtocolError(
         f"{listener} did not answer at {address} within {timeouts.arrival:g} s",
-        "start it, or raise --wait",
+        "start it, or raise ⟨wait⟩",
     )
 
 
@@ -163,7 +163,7 @@ async def _await_everyone(
                 missing.remove(wire.peer)
     except TimeoutError:
         cause = f"{', '.join(missing)} did not connect within {timeouts.arrival:g} s"
-        raise ProtocolError(cause, "start every role, or raise --wait") from None
+        raise ProtocolError(cause, "start every role, or raise ⟨wait⟩") from None
 
 
 def run_role(

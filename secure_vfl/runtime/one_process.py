@@ -1,12 +1,14 @@
 """Runs every role in this process. They share nothing but serialised messages."""
 
 import asyncio
-from collections.abc import Coroutine, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Collection, Coroutine, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from secure_vfl.crypto.signatures import trial_credentials
+from secure_vfl.errors import ProtocolError
 from secure_vfl.net.links import Link, linked_pair
 from secure_vfl.net.meter import Meter
 from secure_vfl.runtime.context import UNOBSERVED, Observers, RoleFunction, context_for
@@ -16,6 +18,7 @@ from secure_vfl.settings import AnyJob
 S = TypeVar("S")
 P = TypeVar("P")
 T = TypeVar("T")
+LOOK_EVERY, IDLE_LOOKS = 0.5, 6  # seconds, and looks in a row
 
 
 @dataclass(frozen=True)
@@ -41,10 +44,33 @@ def run_blocking(main: Coroutine[Any, Any, T]) -> T:
         if not _in_a_loop():
             return asyncio.run(main)
         with ThreadPoolExecutor(1) as thread:  # As in a notebook.
-            return thread.submit(asyncio.run, main).result()
+            return thread.submit(copy_context().run, asyncio.run, main).result()
     except ExceptionGroup as failures:
         first = failures.exceptions[0]
     raise first
+
+
+class _Threads(ThreadPoolExecutor):
+    """Those in which the roles compute."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.running: set[Future[Any]] = set()
+
+    def submit(self, function: Any, /, *arguments: Any, **named: Any) -> Future[Any]:
+        self.running.add(future := super().submit(function, *arguments, **named))
+        future.add_done_callback(self.running.discard)
+        return future
+
+
+async def _finish(roles: Collection[asyncio.Task[Any]], threads: _Threads, meter: Meter) -> None:
+    """Steps that do not match, as in a new trainer, would leave the roles waiting for ever."""
+    idle, sent = 0, 0
+    while (await asyncio.wait(roles, timeout=LOOK_EVERY))[1]:
+        before, sent = sent, meter.totals("bytes")["total"]
+        if (idle := 0 if threads.running or sent > before else idle + 1) > IDLE_LOOKS:
+            waiting = ", ".join(role.get_name() for role in roles if not role.done())
+            raise ProtocolError(f"{waiting} would wait for ever", "make the roles' steps match")
 
 
 def run_roles(
@@ -63,11 +89,12 @@ def run_roles(
             name: context_for(job, declarations, name, links[name], own, observers)
             for name, own in trial_credentials(roster.roles).items()
         }
+        asyncio.get_running_loop().set_default_executor(threads := _Threads())
+        meter = contexts[roster.listener].meter
         async with asyncio.TaskGroup() as group:
-            tasks = {name: group.create_task(roles[name](own)) for name, own in contexts.items()}
+            tasks = {x: group.create_task(roles[x](own), name=x) for x, own in contexts.items()}
+            await _finish(tasks.values(), threads, meter)
         parties = {name: tasks[name].result() for name in roles if name in roster.parties}
-        return Outcome(
-            job, tasks[roster.listener].result(), parties, contexts[roster.listener].meter
-        )
+        return Outcome(job, tasks[roster.listener].result(), parties, meter)
 
     return run_blocking(main())

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from enum import Enum, Flag, auto
+from itertools import pairwise
 from typing import TypeAlias
 
 from secure_vfl.crypto.scheme import Scheme
+from secure_vfl.errors import SettingsError
 from secure_vfl.net.messages import Message
 from secure_vfl.programs import KEY_HOLDER, SERVER
 from secure_vfl.settings import AnyJob, CommonSettings, Roster
@@ -94,5 +96,10 @@ def schemes_for(job: AnyJob, declarations: Iterable[Declaration]) -> dict[str, S
 
 
 def receivable(declarations: Iterable[Declaration], who: Who) -> frozenset[type[Message]]:
-    pairs = (pair for declaration in declarations for pair in declaration.receives.items())
+    pairs = [pair for declaration in declarations for pair in declaration.receives.items()]
+    every = {kind for _, kinds in pairs for kind in kinds}
+    # A message's tag is its class's name, so two classes of one name would decode as each other.
+    names = sorted(kind.__name__ for kind in every)
+    for name in (name for name, following in pairwise(names) if name == following):
+        raise SettingsError(f"two messages of this job are called {name}", "rename the plug-in's")
     return frozenset(kind for receivers, kinds in pairs if who & receivers for kind in kinds)

@@ -1,6 +1,6 @@
 """One party's part of a trained model, and its file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -68,3 +68,28 @@ def load_part(folder: Path, party: str, remedy: str) -> ModelPart:
     if part.party != party:
         raise DataError(f"{path}: it is the part of {part.party}", remedy)
     return part
+
+
+def load_parts(folder: Path, party: str = "") -> dict[str, ModelPart]:
+    """All the parts of the model that this party, or else the folder's newest part, belongs to."""
+    remedy = "use the folder and the party names that it was saved with"
+    found = sorted(folder.glob(f"*{SUFFIX}"), key=lambda path: path.stat().st_mtime_ns)
+    if not (party or found):
+        raise DataError(f"{folder}: it holds no model", remedy)
+    first = load_part(folder, party or found[-1].name.removesuffix(SUFFIX), remedy)
+    parts = {name: load_part(folder, name, remedy) for name in first.job.roster.parties}
+    if len({part.run for part in parts.values()}) > 1:
+        raise DataError(f"{folder}: its parts come from different runs", "use the parts of one run")
+    return parts
+
+
+def in_own_units(parts: Mapping[str, ModelPart]) -> tuple[dict[str, dict[str, float]], float]:
+    """Each party's coefficients, and the intercept. Only the label party has the label's unit."""
+    target = next((part.target for part in parts.values() if part.target), None)
+    intercept, factor = target.margin_units if target else (0.0, 1.0)
+    values = {}
+    for name, part in parts.items():
+        own, shift = part.in_own_units()
+        values[name] = {column: factor * value for column, value in own.items()}
+        intercept += factor * shift
+    return values, intercept

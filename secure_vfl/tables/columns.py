@@ -93,13 +93,15 @@ class _Distinct:
     def resolve(self, kind: Kind, readings: list[Readings], convention: str) -> Column:
         """Reads every cell under one convention. An empty one means that it is unknown."""
         flag = (
-            "--decimal-mark . or ," if kind == "number" else "--date-order day-first or month-first"
+            "⟨decimal_mark=.⟩ or ⟨decimal_mark=,⟩"
+            if kind == "number"
+            else "⟨date_order=day-first⟩ or month-first"
         )
         values = np.full(len(self.texts), np.nan)
         for code in self.filled:
             each = readings[code]
             if not each:
-                remedy = f"correct or empty it, or pass --categorical {self.name!r}"
+                remedy = f"correct or empty it, or pass ⟨categorical={self.name!r}⟩"
                 raise self.error(
                     code, f"this is not a {kind}, though the column holds them", remedy
                 )

@@ -161,7 +161,7 @@ class Encoding(Record, frozen=True, kw_only=True):
         if len(table) * len(features) > MAX_CELLS:
             raise DataError(
                 f"{table.source}: its categories expand to over {MAX_CELLS:,} cells",
-                "group their values, or leave some out with --drop",
+                "group their values, or leave some out with ⟨drop⟩",
             )
         x = np.empty((len(table), len(features)), order="F")
         for k, values in enumerate(self._columns(table)):

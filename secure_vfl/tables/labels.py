@@ -35,7 +35,7 @@ def two_classes(sheet: Sheet, name: str, column: Column, positive: str) -> Label
         raise sheet.error(
             f"the label {name!r} has {len(values):,} classes, the rarest first at "
             f"{sheet.place(first_rows[counts.argmin()])}",
-            "recode it to two, or use --model ridge for a quantity",
+            "recode it to two, or use ⟨model=ridge⟩ for a quantity",
         )
     classes = [column.levels[int(v)] for v in values] if column.levels else [*as_text(values)]
     if positive:
@@ -46,7 +46,7 @@ def two_classes(sheet: Sheet, name: str, column: Column, positive: str) -> Label
             for text, value in zip(classes, values, strict=True)
         ]
         if not any(named):
-            raise sheet.error(f"--positive is no class of the label {name!r}", "check its spelling")
+            raise sheet.error(f"⟨positive⟩ is no class of the label {name!r}", "check its spelling")
         if named[0]:
             values, classes = values[::-1], classes[::-1]
     return Labels(name, (column.values == values[1]).astype(float), tuple(classes))

@@ -54,7 +54,7 @@ class LocalData:
         if schema is not None:
             self.encoding, self.target = public_encoding(schema, party, table)
         self.check_classes(
-            slice(None), "the training rows hold", "lower --test-fraction, or check the IDs"
+            slice(None), "the training rows hold", "lower ⟨test_fraction⟩, or check the IDs"
         )
 
     @cached_property

@@ -49,7 +49,7 @@ def deal(sheet: Sheet, parties: int, label: str, id_column: str) -> dict[str, Sh
     """A table with no ID column gets its row numbers as one."""
     sheet = sheet if sheet.has(id_column) else numbered(sheet, id_column)
     id_index, label_index = sheet.find(id_column) or 0, sheet.find(label) or 0
-    require(id_index != label_index, "--id and --label name one column", "name two")
+    require(id_index != label_index, "⟨id⟩ and ⟨label⟩ name one column", "name two")
     features = [
         k for k, name in enumerate(sheet.names) if name and k not in (id_index, label_index)
     ]

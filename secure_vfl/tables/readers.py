@@ -18,7 +18,7 @@ from python_calamine import CalamineError, CalamineWorkbook
 from secure_vfl.arrays import blocks, span
 from secure_vfl.errors import DataError
 from secure_vfl.names import fold
-from secure_vfl.tables.sheets import MAX_CELLS, TEXT, Cells, Sheet, is_header, spell, suggestion
+from secure_vfl.tables.sheets import MAX_CELLS, TEXT, Cells, Sheet, cell_text, is_header, suggestion
 
 MAX_COLUMNS, MAX_TEXT_BYTES, MAX_LINE = 2_000, 1 << 30, 1 << 20
 HEADER_SEARCH_LINES, SEPARATORS, BLOCK_CELLS = 50, ",;\t|", 200_000
@@ -130,7 +130,7 @@ def _read_workbook(path: Path, anchor: str) -> Sheet:
     with CalamineWorkbook.from_path(path) as workbook:
         for name in workbook.sheet_names:
             values = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            rows = (_Row(line, [*map(spell, row)]) for line, row in enumerate(values, 1))
+            rows = (_Row(line, [*map(cell_text, row)]) for line, row in enumerate(values, 1))
             for row in islice(rows, HEADER_SEARCH_LINES):
                 if is_header(row.cells, anchor):
                     return _gather(path, "row", row.cells, rows)

@@ -27,13 +27,16 @@ class SchemaFile(Record, frozen=True, kw_only=True):
 
 
 def read_schema(path: Path) -> Schema:
-    remedy = "check --schema against the example in docs/security.md"
-    schema = read_record(path, SchemaFile, VERSION, remedy).parties
+    remedy = "check ⟨schema⟩ against the example in docs/security.md"
+    return checked(read_record(path, SchemaFile, VERSION, remedy).parties, str(path))
+
+
+def checked(schema: Schema, source: str) -> Schema:
     for party, columns in schema.items():
         for name, spec in columns.items():
             if not _encoder(name, spec):
                 raise DataError(
-                    f"{path}: {name!r} of {party} is neither a range nor a list of categories",
+                    f"{source}: {name!r} of {party} is neither a range nor a list of categories",
                     f"give two rising numbers, or 2 to {MAX_LEVELS} different texts in quotes",
                 )
     return schema
@@ -77,14 +80,14 @@ def public_encoding(schema: Schema, party: str, table: Table) -> tuple[Encoding,
         if not encoder:
             raise DataError(
                 f"{table.source}: the schema has no range or categories for {name!r}",
-                f"list it under [parties.{party}], or leave it out with --drop",
+                f"list it under [parties.{party}], or leave it out with ⟨drop⟩",
             )
         encoders[name] = encoder
         if name in table.columns and table.columns[name].kind != encoder.kind:
             raise DataError(
                 f"{table.source}: column {name!r} is a {table.columns[name].kind}, but the "
                 f"schema makes it a {encoder.kind}",
-                "correct the schema, or leave the column out with --drop",
+                "correct the schema, or leave the column out with ⟨drop⟩",
             )
     target = None
     if table.labels:

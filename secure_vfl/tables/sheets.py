@@ -23,10 +23,10 @@ MAX_CELLS = 250_000_000
 def as_text(cells: Cells) -> Text:
     if cells.dtype == TEXT:
         return cells
-    return np.array(["" if np.isnan(x) else spell(x) for x in cells.tolist()], TEXT)
+    return np.array(["" if np.isnan(x) else cell_text(x) for x in cells.tolist()], TEXT)
 
 
-def spell(value: object) -> str:
+def cell_text(value: object) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
 

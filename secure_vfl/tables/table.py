@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from secure_vfl.arrays import Rows
-from secure_vfl.errors import require
+from secure_vfl.errors import require, require_choice
 from secure_vfl.models.families import FAMILIES, Family
 from secure_vfl.names import fold
 from secure_vfl.settings import Record
 from secure_vfl.tables.columns import MAX_LEVELS, Column, ColumnReader, Kind
+from secure_vfl.tables.dates import ORDERS
 from secure_vfl.tables.ids import first_repeat
 from secure_vfl.tables.labels import Labels, two_classes
 from secure_vfl.tables.numbers import MISSING
@@ -40,8 +41,10 @@ class Reading(Record, frozen=True, kw_only=True):
         return self.label, *self.categorical
 
     def __post_init__(self) -> None:
-        require(bool(fold(self.id)), "the ID column has no name", "name it with --id")
-        require(fold(self.id) != fold(self.label), "--id and --label name one column", "name two")
+        require(bool(fold(self.id)), "the ID column has no name", "name it with ⟨id⟩")
+        require(fold(self.id) != fold(self.label), "⟨id⟩ and ⟨label⟩ name one column", "name two")
+        require_choice("decimal mark", self.decimal_mark or ".", (".", ","))
+        require_choice("date order", self.date_order or ORDERS[0], ORDERS)
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ def _identified(sheet: Sheet, name: str) -> tuple[Sheet, int]:
     sheet = without_totals(sheet, index)
     sheet = sheet.without(_among(sheet.columns[index], ("", "nan", "null")), "without an ID")
     if not len(sheet.lines):
-        raise sheet.error(f"the ID column {name!r} is empty", "name another with --id")
+        raise sheet.error(f"the ID column {name!r} is empty", "name another with ⟨id⟩")
     if repeat := first_repeat(sheet.columns[index]):
         raise sheet.error(
             f"duplicate ID in column {name!r}, at {sheet.place(repeat[0])} and "
@@ -131,7 +134,7 @@ def _labels(reader: ColumnReader, index: int, family: Family, positive: str) -> 
     if family.binary:
         return two_classes(sheet, name, column, positive)
     if column.kind != "number":
-        raise sheet.error(f"the label {name!r} is not numeric", "use --model logistic for classes")
+        raise sheet.error(f"the label {name!r} is not numeric", "use ⟨model=logistic⟩ for classes")
     if (unfit := ~np.isfinite(values := family.read(column.values))).any():
         cause = (
             f"{sheet.place(int(unfit.argmax()))}: the label is no number that {family.name} fits"
@@ -144,8 +147,19 @@ def without_empty_labels(sheet: Sheet, index: int) -> Sheet:
     cells = sheet.columns[index]
     empty = _among(cells, MISSING - {"none", "-"}) if cells.dtype == TEXT else np.isnan(cells)
     if empty.all():
-        raise sheet.error(f"the label {sheet.names[index]!r} is empty", "name another with --label")
+        raise sheet.error(f"the label {sheet.names[index]!r} is empty", "name another with ⟨label⟩")
     return sheet.without(empty, "without a label")
+
+
+def read_feature(reader: ColumnReader, index: int, name: str, categorical: bool) -> Column:
+    column = reader.read(index, "category" if categorical else None)
+    if len(column.levels) > MAX_LEVELS:
+        raise reader.sheet.error(
+            f"column {name!r} has {len(column.levels):,} different texts, "
+            f"and a category may have {MAX_LEVELS}",
+            f"leave it out with ⟨drop={name!r}⟩, or group its values",
+        )
+    return column
 
 
 def training_table(sheet: Sheet, reading: Reading, model: str) -> Table:
@@ -162,13 +176,7 @@ def training_table(sheet: Sheet, reading: Reading, model: str) -> Table:
     columns = {}
     for name, index in places.items():
         if index not in sheet.on_disk:
-            columns[name] = reader.read(index, "category" if fold(name) in categorical else None)
-            if len(columns[name].levels) > MAX_LEVELS:
-                raise sheet.error(
-                    f"column {name!r} has {len(columns[name].levels):,} different texts, "
-                    f"and a category may have {MAX_LEVELS}",
-                    f"leave it out with --drop {name!r}, or group its values",
-                )
+            columns[name] = read_feature(reader, index, name, fold(name) in categorical)
     labels = (
         None
         if label_index is None

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import msgspec
 
-from secure_vfl.errors import DataError, SecureVflError
+from secure_vfl.errors import DataError, SecureVflError, as_key, spelled
 from secure_vfl.lab.bench.cells import Cell, Row
 from secure_vfl.lab.bench.sources import load
 from secure_vfl.lab.bench.suite import Suite
+from secure_vfl.registry import blame
 from secure_vfl.settings import Record
 from secure_vfl.workers import each
 
@@ -27,11 +28,12 @@ class Entry(Record, frozen=True, kw_only=True):
 
 def _attempt(action: Callable[[], Row]) -> Row:
     try:
-        return {"status": "ok", **action()}
+        with spelled(as_key):
+            return {"status": "ok", **action()}
     except SecureVflError as error:
         return {"status": "failed", "error": str(error)}
     except Exception as error:  # Its text might hold a cell's value.
-        return {"status": "failed", "error": type(error).__name__}
+        return {"status": "failed", "error": blame(error) or type(error).__name__}
 
 
 def _run(cell: Cell) -> Row:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from secure_vfl.crypto.registry import SCHEMES
-from secure_vfl.errors import SettingsError, require, require_choice
+from secure_vfl.errors import SettingsError, as_key, require, require_choice, spelled
 from secure_vfl.files import read_record
 from secure_vfl.horizontal.examples import ROW
 from secure_vfl.lab.bench.cells import Cell
@@ -194,5 +194,6 @@ def read_suite(name: str, data: Path | None = None, own: Source | None = None) -
     try:
         suite = _expand(file, path.parent, data, own)
     except SettingsError as error:
-        raise SettingsError(f"{name}: {error}") from None
+        with spelled(as_key):
+            raise SettingsError(f"{name}: {error.template}") from None
     return suite._replace(title=suite.title or path.stem)

@@ -1,6 +1,7 @@
 """Joint prediction: one secure sum of partial margins, which only the label party can read."""
 
 from secure_vfl.arrays import Floats
+from secure_vfl.errors import spell
 from secure_vfl.net.messages import Encrypted, Message
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.mediated.secure_sum import COARSE_STEP, SecureSum
@@ -95,9 +96,10 @@ def decoding_warnings(job: AnyJob, party: str, encoding: Encoding, table: Table)
     label_party = job.roster.label_party
     if not EXACT.holds(job) or party in (label_party, *job.roster.allies(label_party)):
         return []
+    remedy = spell("use ⟨score_step=0.0625⟩ or more")
     return [
         f"{party} has categorical columns, such as {column!r}, and from exact scores {label_party} "
-        "can decode their values for the people it scores; use --score-step 0.0625 or more"
+        f"can decode their values for the people it scores; {remedy}"
         for column in encoding.categorical(table)[:1]
     ]
 

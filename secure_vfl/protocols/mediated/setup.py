@@ -46,7 +46,7 @@ def held_out(rows: int, fraction: float) -> int:
     if rows - count < 2:
         raise DataError(
             f"{rows} common row(s) leave fewer than two to train on",
-            "check the IDs, or lower --test-fraction",
+            "check the IDs, or lower ⟨test_fraction⟩",
         )
     return count
 
@@ -91,7 +91,7 @@ async def server_sizes(me: Server, rows: int, sampled: int) -> Sizes:
     if sum(widths) > MAX_FEATURES + 1:
         raise DataError(
             f"the parties have {sum(widths) - 1:,} features, and the limit is {MAX_FEATURES:,}",
-            "leave some columns out with --drop",
+            "leave some columns out with ⟨drop⟩",
         )
     await me.tell_everyone(sizes := Sizes(rows, sampled, widths))
     return sizes

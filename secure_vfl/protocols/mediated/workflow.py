@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from secure_vfl.arrays import Rows
-from secure_vfl.errors import DataError
+from secure_vfl.errors import DataError, spell
 from secure_vfl.net.messages import Message
 from secure_vfl.protocols import workflow
 from secure_vfl.protocols.mediated import (
@@ -115,10 +115,8 @@ def _thin_class(data: LocalData, sample: Rows, least: int) -> list[str]:
     rarer = data.rarer_class(sample)
     if rarer is None or rarer >= least:
         return []
-    return [
-        f"only {rarer} of the rows trained on are in the rarer class, so the server sees little "
-        "more than those records themselves; raise --coreset"
-    ]
+    seen = "so the server sees little more than those records themselves; raise ⟨coreset⟩"
+    return [spell(f"only {rarer} of the rows trained on are in the rarer class, {seen}")]
 
 
 def cost(costs: Costs, workload: Workload) -> None:

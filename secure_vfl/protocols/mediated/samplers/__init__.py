@@ -6,11 +6,14 @@ A module here that defines a `Sampler` is found without being listed.
 from asyncio import to_thread
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from secure_vfl.arrays import Rows
 from secure_vfl.coresets.draw import Coreset
+from secure_vfl.coresets.outside import as_score
 from secure_vfl.coresets.scores import Score
 from secure_vfl.net.channel import Channel
 from secure_vfl.net.messages import Message
@@ -18,7 +21,7 @@ from secure_vfl.protocols.mediated import resume, setup
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.mediated.trainers import Fitted
 from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
-from secure_vfl.registry import Registry, records
+from secure_vfl.registry import Registry, defined_in
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, When
 from secure_vfl.settings import Settings
@@ -45,7 +48,16 @@ class Sampler:
     """Whether every party must know the labels, as only in a benchmark."""
 
 
-SAMPLERS: Registry[Sampler] = records("sampler", "secure_vfl.samplers", __name__, Sampler)
+def from_function(name: str, function: Callable[..., ArrayLike]) -> Sampler:
+    """A sampler from outside is just a scoring function."""
+    from secure_vfl.protocols.mediated.samplers.scored import by_scores  # It needs `Sampler`.
+
+    return by_scores(name, as_score(name, function))
+
+
+SAMPLERS = Registry(
+    "sampler", "secure_vfl.samplers", partial(defined_in, __name__, Sampler), from_function
+)
 BY_THE_DATA = When(
     "a scored coreset",
     lambda job: job.settings.coreset != "none" and not SAMPLERS[job.settings.sampler].oblivious,

@@ -13,6 +13,7 @@ import numpy as np
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.crypto.scheme import Integers
+from secure_vfl.errors import ProtocolError
 from secure_vfl.models.families import Family
 from secure_vfl.models.objective import Penalty, SquaredLoss
 from secure_vfl.models.optimisers import COEFFICIENT_CAP
@@ -155,12 +156,17 @@ async def server(
             me.saved.start += (await receive_coefficients(channel, width, COEFFICIENT_CAP)).tolist()
     await to_thread(checkpoint.save)  # The sample and its starting point, together.
     fit = await trainer.server(me, sizes, sizes.quantise_weights(coreset.weights))
+    if np.shape(fit.coefficients) != (sizes.columns,) or not np.isfinite(fit.coefficients).all():
+        cause = (
+            f"the protocol {me.settings.protocol} did not give {sizes.columns} finite coefficients"
+        )
+        raise ProtocolError(cause, "use another ⟨protocol⟩")
     await send_coefficients(me, sizes, fit.coefficients)
     return FitWorkload(sizes, fit.rounds), fit
 
 
 async def party(me: Party, data: LocalData, sample: Rows, pilot: Fitted | None = None) -> Fitted:
-    data.check_classes(sample, "the coreset drew", "raise --coreset, or use none")
+    data.check_classes(sample, "the coreset drew", "raise ⟨coreset⟩, or use ⟨coreset=none⟩")
     sampled, least = data.table.take(sample), 0 if data.public else me.settings.min_support
     encoding = await to_thread(data.encoding.supported, sampled, least)
     features = len(encoding.features)

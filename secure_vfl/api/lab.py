@@ -1,0 +1,96 @@
+"""`secure-vfl plan`, `audit` and `bench` in Python."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from secure_vfl.api.options import party_data, settings_of, take_reading, warn_of
+from secure_vfl.api.records import Records
+from secure_vfl.errors import SecureVflError, require
+from secure_vfl.lab.report import page
+from secure_vfl.lab.run_audit import run_audit
+from secure_vfl.lab.run_bench import run_bench
+from secure_vfl.lab.run_plan import Question, run_plan
+
+Folder: TypeAlias = str | os.PathLike[str] | None
+
+
+def _quietly(doing: str) -> None:
+    """A library prints no progress."""
+
+
+def _path(folder: Folder) -> Path | None:
+    return Path(folder).expanduser() if folder else None
+
+
+def plan(
+    rows: int, columns: int, parties: int = 3, *, model: str = "logistic", **options: Any
+) -> Records:
+    """Forecasts a job of that size: one record with a coreset, and one for all rows.
+
+    `options` are those of `secure-vfl plan`, such as `coreset`, `protocol`, `rounds` and `mbps`.
+    """
+    options |= {"rows": rows, "columns": columns, "parties": parties}
+    asked = Question.parse({name: options.pop(name, None) for name in Question.__struct_fields__})
+    with settings_of({"model": model, "test_fraction": 0} | options) as settings:
+        result = run_plan(asked, settings, _quietly)
+
+    def flat(name: str) -> dict[str, Any]:
+        own = result[name]
+        phases = {f"bytes_{phase}": count for phase, count in own["bytes"]["by_phase"].items()}
+        seconds = {f"seconds_{part}": own["seconds"][part] for part in ("compute", "network")}
+        totals = {unit: own[unit]["total"] for unit in ("bytes", "seconds")}
+        return {"trained_on": name, **own, **totals, **seconds, **phases}
+
+    return Records(map(flat, ["coreset", "all_rows"]), result)
+
+
+def audit(
+    parties: Mapping[str, Any],
+    *,
+    id: str,
+    label: str,
+    model: str,
+    out: Folder = None,
+    operators: Mapping[str, str] | None = None,
+    **options: Any,
+) -> Records:
+    """Trains as `train` does, and gives a record for each attack on a role's view.
+
+    A record has the `role`, its `target`, the `metric` with its `value` and `baseline`, and the
+    `scenario`. `out` gets the page and the figures.
+    """
+    reading = take_reading(options, id=id, label=label)
+    files = party_data(parties, id, reading.categorical)
+    with settings_of(options | {"model": model}) as settings:
+        result = run_audit(files, reading, settings, operators or {}, _path(out), _quietly)
+    warn_of(result)
+    return Records(result["findings"], result)
+
+
+def bench(
+    suite: str | os.PathLike[str],
+    out: Folder = None,
+    *,
+    data: Folder = None,
+    parties: Mapping[str, str | os.PathLike[str]] | None = None,
+    **reading: Any,
+) -> Records:
+    """Runs a built-in suite or a TOML file, and gives a record for each run, as in results.csv.
+
+    `out` gets the report, and lets a broken run go on. With `parties`, each a path, and their
+    `id`, `label` and `model`, the suite runs on those files.
+    """
+    paths = all(isinstance(own, str | os.PathLike) for own in (parties or {}).values())
+    require(paths, "a benchmark reads each party's data from a file", "give ⟨party⟩ their paths")
+    files = {name: Path(path).expanduser() for name, path in (parties or {}).items()}
+    reading = {
+        x: os.fspath(own) if isinstance(own, os.PathLike) else own for x, own in reading.items()
+    }
+    rows, notes = run_bench(os.fspath(suite), _path(out), _path(data), files, reading, _quietly)
+    result = {"answers": page.answers(rows), "warnings": notes}
+    warn_of(result)
+    if all(row["status"] != "ok" for row in rows):
+        raise SecureVflError("every run failed", notes[-1])
+    return Records(rows, result)

@@ -1,0 +1,88 @@
+"""`secure-vfl train` and `predict`, and a saved model, in Python."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec import to_builtins
+
+from secure_vfl.api.options import named_parties, party_data, settings_of, take_reading, warn_of
+from secure_vfl.api.records import Records
+from secure_vfl.errors import require_choice
+from secure_vfl.jobs import trial
+from secure_vfl.jobs.party_files import PartyData
+from secure_vfl.stores.model_part import ModelPart, in_own_units, load_parts
+from secure_vfl.stores.record import Summary
+
+
+class Model(Records):
+    """A record for each coefficient: its `party`, `column` and `value`, in the files' units."""
+
+    def __init__(self, parts: dict[str, ModelPart], summary: Summary) -> None:
+        values, self.intercept = in_own_units(parts)
+        rows = (
+            {"party": party, "column": column, "value": value}
+            for party, own in values.items()
+            for column, value in own.items()
+        )
+        super().__init__(rows, summary)
+        self._parts = parts
+
+    def predict(
+        self,
+        parties: Mapping[str, Any],
+        *,
+        id: str | None = None,
+        decimal_mark: str = "",
+        date_order: str = "",
+        score_step: float | None = None,
+    ) -> Records:
+        """Scores the rows that every party has, by the encrypted protocol.
+
+        `parties` maps each name to a path or a data frame. A record has the ID, the `prediction`
+        and, for two classes, the `probability`.
+        """
+        given = {"id": id, "decimal_mark": decimal_mark, "date_order": date_order}
+        reading = {name: value for name, value in given.items() if value}
+        files: dict[str, PartyData] = {}
+        for name, data in named_parties(parties).items():
+            require_choice("party", name, self._parts)
+            own = self._parts[name]
+            codes = [column for column, kind in own.encoding.kinds.items() if kind == "category"]
+            files |= party_data({name: data}, id or own.id_column, codes)
+        result, part, ids, scores = trial.predict(self._parts, files, reading, score_step, None)
+        warn_of(result)
+        columns = {part.id_column: ids, **part.predictions(scores)}
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        return Records((dict(zip(columns, row, strict=True)) for row in rows), result)
+
+
+def train(
+    parties: Mapping[str, Any],
+    *,
+    id: str,
+    label: str,
+    model: str,
+    out: str | os.PathLike[str] | None = None,
+    operators: Mapping[str, str] | None = None,
+    **options: Any,
+) -> Model:
+    """Trains on each party's path or data frame, joined on `id`, and saves the model in `out`.
+
+    `options` are those of `secure-vfl train`, with `alpha` for λ and `random_state` for the seed.
+    """
+    reading, folder = take_reading(options, id=id, label=label), Path(out) if out else None
+    files = party_data(parties, id, reading.categorical)
+    with settings_of(options | {"model": model}) as settings:
+        result, parts = trial.train(files, reading, settings, operators or {}, folder, None)
+    warn_of(result)
+    return Model(parts, result)
+
+
+def load_model(folder: str | os.PathLike[str]) -> Model:
+    """Opens what `train` saved. Its `summary` has the job that trained it."""
+    parts = load_parts(Path(folder).expanduser())
+    job = next(iter(parts.values())).job
+    about = {"settings": to_builtins(job.settings), "parties": [*job.roster.parties]}
+    return Model(parts, about | {"label_party": job.roster.label_party})

@@ -1,0 +1,59 @@
+"""The audit as the command line and Python offer it: from files to findings and their page."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from secure_vfl.crypto.registry import PLAIN
+from secure_vfl.files import check_writable, json_bytes, write_private
+from secure_vfl.jobs import summary
+from secure_vfl.jobs.party_files import PartyData, read_for_training
+from secure_vfl.lab.audit import scenarios
+from secure_vfl.lab.audit.recording import record
+from secure_vfl.lab.report import statement
+from secure_vfl.protocols.mediated.trainers import TRAINERS, trainer_for
+from secure_vfl.settings import Settings
+from secure_vfl.stores.record import Summary, stamp
+from secure_vfl.tables.table import Reading
+
+PAGE, FIGURES = "audit.html", "audit.json"
+NO_CIPHER = (
+    f"{PLAIN} is no cipher, so the attacks on ciphertexts and masks succeed. The others find what "
+    "they would under a cipher."
+)
+
+
+UNKNOWN_STEPS = (
+    "the attacks know only the built-in protocols' messages, so they do not measure what the "
+    "steps of {} open"
+)
+
+
+def run_audit(
+    files: Mapping[str, PartyData],
+    reading: Reading,
+    settings: Settings,
+    operators: Mapping[str, str],
+    out: Path | None,
+    report: Callable[[str], None],
+) -> Summary:
+    if out:
+        check_writable(out)
+    job, tables = read_for_training(files, reading, settings, operators)
+    seen = record(job, tables, report, readable=True)
+    report("audit: running the attacks")
+    findings = [*scenarios.findings(seen, lambda x: report(f"comparison without a cipher: {x}"))]
+    result = summary.with_parties(
+        summary.of_trained(job, seen.run.result, seen.run.meter), seen.run.parties
+    )
+    del result["coefficients"], result["intercept"]
+    result["notes"] += [NO_CIPHER] if PLAIN in (settings.scheme, settings.sum_scheme) else []
+    if trainer_for(settings).name in TRAINERS.plug_ins:
+        result["warnings"].append(UNKNOWN_STEPS.format(settings.protocol))
+    result |= {"findings": [x._asdict() for x in findings], "caveat": scenarios.CAVEAT}
+    result |= stamp(job)
+    if out:
+        result["notes"].append(f"The findings are in {out / PAGE}, and as data in {FIGURES}.")
+        write_private(
+            {out / PAGE: statement.of_audit(result).html(), out / FIGURES: json_bytes(result)}
+        )
+    return result
