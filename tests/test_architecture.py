@@ -82,3 +82,36 @@ def test_no_code_tests_the_name_of_a_protocol_a_sampler_or_a_model():
 )
 def test_such_a_test_is_found(line):
     assert list(name_tests(ast.parse(line))) == [line]
+
+
+PAGES = {path.stem: path.read_text("utf-8") for path in ROOT.glob("protocols/*.md")}
+PROTOCOLS = [path for path in TREES if path.parts[0] == "protocols" or path.name == "protocol.py"]
+
+
+@pytest.mark.parametrize("path", PROTOCOLS, ids=str)
+def test_role_functions_have_docstrings_and_name_their_steps_as_a_page_does(path):
+    functions = [x for x in ast.walk(TREES[path]) if isinstance(x, ast.AsyncFunctionDef)]
+    roles = [x for x in functions if x.name[0] != "_" and "me" in [own.arg for own in x.args.args]]
+    assert [own.name for own in roles if not ast.get_docstring(own)] == []
+    steps = re.findall(r"# ([0-9a-c])\.(?: (.*))?$", (PACKAGE / path).read_text("utf-8"), re.M)
+    assert any(all(f"{n}. **{name}.**" in page for n, name in steps) for page in PAGES.values())
+
+
+@pytest.mark.parametrize("name", sorted(PAGES.keys() - {"README"}))
+def test_a_protocols_page_has_a_sequence_diagram(name):
+    assert "```mermaid\nsequenceDiagram\n" in PAGES[name]
+
+
+def test_every_link_in_the_docs_leads_somewhere():
+    def anchors(path):
+        titles = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.M)
+        return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("[a-z]*/*.md")):
+        for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (
+                page,
+                file,
+                anchor,
+            )

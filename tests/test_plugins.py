@@ -25,6 +25,7 @@ from secure_vfl.jobs import one_process, summary
 from secure_vfl.lab.planning.forecast import costs_of
 from secure_vfl.lab.pooled import Pooled
 from secure_vfl.models.families import FAMILIES
+from secure_vfl.models.families.logistic import LOGISTIC
 from secure_vfl.models.objective import Penalty
 from secure_vfl.plugins import Family, SquaredLoss, classification
 from secure_vfl.protocols.mediated.samplers import SAMPLERS
@@ -278,3 +279,18 @@ def test_a_role_that_computes_for_long_is_not_taken_for_stuck(monkeypatch):
         return LocalData(*own)
 
     assert one_process.train(job, tables, "id", prepare=slowly).result.fit.converged
+
+
+@pytest.mark.parametrize(
+    ("changes", "complaint"),
+    [
+        ({"quadratic": SquaredLoss(0.5, 0)}, "not the loss's expansion"),
+        ({"binary": False, "even_part": None}, "not the loss's expansion"),
+        ({"even_part": lambda v: (abs(v) / 2, np.sign(v) / 2)}, "do not add up"),
+        ({"even_part": lambda v: (v / 2, np.tanh(v / 2) / 2)}, "do not add up"),
+        ({"even_part": lambda v: (2 + abs(v), np.tanh(v / 2) / 2)}, "beyond its bounds"),
+    ],
+)
+def test_a_family_whose_parts_disagree_is_refused(changes, complaint):
+    with pytest.raises(secure_vfl.SettingsError, match=complaint):
+        replace(LOGISTIC, **changes)

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from pathlib import Path
@@ -21,7 +22,10 @@ from secure_vfl import (
     VerticalRidge,
     build_coreset,
 )
+from secure_vfl.crypto.registry import SCHEMES
 from secure_vfl.errors import as_flag, require_range, spelled
+from secure_vfl.lab.bench.suite import BUILT_IN
+from secure_vfl.lab.planning.unit_costs import TimedCipher
 from secure_vfl.protocols.mediated.samplers import SAMPLERS
 
 JOB = {"id": "person", "label": "frequent", "model": "logistic", "random_state": 1, **PLAIN}
@@ -326,3 +330,15 @@ def test_a_models_own_coreset_gives_that_model(size):
 def test_a_bad_coreset_is_named(options, message):
     with pytest.raises(SettingsError, match=message):
         VerticalRidge(**options).fit(X, Y)
+
+
+def test_the_examples_on_the_page_run_in_their_order(cli, monkeypatch):
+    page = (EXAMPLE.parent / "docs" / "python.md").read_text("utf-8")
+    code = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    shutil.copytree(EXAMPLE, "parties")
+    Path("small.toml").write_text("[[sweep]]\ndata = 'randhie'\nrows = 99\nbaselines = []\n")
+    monkeypatch.setitem(BUILT_IN, "quick", Path("small.toml"))
+    monkeypatch.setitem(SCHEMES._entries, "paillier", SCHEMES["insecure-plain"])  # For speed.
+    monkeypatch.setattr("secure_vfl.lab.planning.forecast.timed_cipher", TimedCipher)
+    exec(code, found := {})
+    assert len(found["forecast"]) == 2 and len(found["findings"]) > 20 and len(found["runs"]) == 5

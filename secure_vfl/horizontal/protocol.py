@@ -220,8 +220,10 @@ async def _server_centres(me: Server, plan: Plan) -> Floats:
 
 
 async def server(me: Server, plan: Plan) -> Model:
+    """Averages the clients' updates round by round, and ends with the model."""
     me.meter.enter("scaling", "means and spreads")
-    filled, sums = (await plan.totals.collect(me)).reshape(2, -1)  # 1.
+    # 1. Scaling
+    filled, sums = (await plan.totals.collect(me)).reshape(2, -1)
     mean = await _announce(me, sums / np.maximum(filled, 1))
     spread = np.sqrt(await plan.squares.collect(me) / np.maximum(filled, 1))
     scale = await _announce(me, np.where(spread > 0, spread, 1))
@@ -235,12 +237,15 @@ async def server(me: Server, plan: Plan) -> Model:
             await _announce(me, history[-1], "<f4")
             history.append((history[-1] + await plan.update.collect(me)).astype(np.float32))
 
-    await average("warm-up", plan.settings.warmup_rounds)  # 2.
+    # 2. Warm-up
+    await average("warm-up", plan.settings.warmup_rounds)
     me.meter.enter("prune", "scoring rows")
     await _announce(me, history[-1], "<f4")
     if plan.centres:
-        await _announce(me, await _server_centres(me, plan))  # 3.
-    await average("train", plan.settings.rounds)  # 5.
+        # 3. Centres
+        await _announce(me, await _server_centres(me, plan))
+    # 5. Training
+    await average("train", plan.settings.rounds)
     await _announce(me, history[-1], "<f4")
     return Model(plan.network, mean, scale, history[1:])
 
@@ -259,8 +264,10 @@ async def _client_centres(me: Party, plan: Plan, features: Floats, y: Rows) -> F
 
 
 async def client(me: Party, plan: Plan, x: Floats, y: Rows) -> Effort:
+    """Trains on its own rows, prunes them once after the warm-up, and says which it kept."""
     settings, network, rng = plan.settings, plan.network, _generator(me)
-    await plan.totals.contribute(me, np.append((~np.isnan(x)).sum(0), np.nansum(x, axis=0)))  # 1.
+    # 1. Scaling
+    await plan.totals.contribute(me, np.append((~np.isnan(x)).sum(0), np.nansum(x, axis=0)))
     mean = await _receive(me.server, network.inputs)
     await plan.squares.contribute(me, np.nansum((x - mean) ** 2, axis=0))
     x = _scaled(x, mean, await _receive(me.server, network.inputs)).astype(np.float32)
@@ -284,15 +291,19 @@ async def client(me: Party, plan: Plan, x: Floats, y: Rows) -> Effort:
             update = await to_thread(local_update, start, x, y, epochs, watched)
             await plan.update.contribute(me, share * update)
 
-    await average(x, y, settings.warmup_rounds, settings.warmup_epochs, watched=True)  # 2.
+    # 2. Warm-up
+    await average(x, y, settings.warmup_rounds, settings.warmup_epochs, watched=True)
     flat = await _receive(me.server, network.size, "<f4")
     features = network.features(flat, x)
-    centres = await _client_centres(me, plan, features, y) if plan.centres else np.empty(0)  # 3.
+    # 3. Centres
+    centres = await _client_centres(me, plan, features, y) if plan.centres else np.empty(0)
     right, luck = np.array(correct, float), rng.random(len(y))
     evidence = pruning.Evidence(features, y, centres, *network.difficulty(flat, x, y), right, luck)
     shares = settings.pf, settings.pl, settings.beta
-    kept = await to_thread(pruning.prune, settings.prune, evidence, *shares)  # 4.
-    await average(x[kept], y[kept], settings.rounds, settings.epochs, watched=False)  # 5.
+    # 4. Pruning
+    kept = await to_thread(pruning.prune, settings.prune, evidence, *shares)
+    # 5. Training
+    await average(x[kept], y[kept], settings.rounds, settings.epochs, watched=False)
     await _receive(me.server, network.size, "<f4")
     warm_up = len(y) * settings.warmup_rounds * settings.warmup_epochs
     return Effort(kept, warm_up + len(kept) * settings.rounds * settings.epochs)
@@ -309,6 +320,7 @@ def _sums(plan: Plan, rounds: int) -> list[SecureSum]:
 
 
 async def key_holder(me: KeyHolder, plan: Plan) -> None:
+    """Opens every sum under the server's mask."""
     for each in _sums(plan, plan.settings.warmup_rounds + plan.settings.rounds):
         await each.open(me)
 

@@ -1,4 +1,4 @@
-"""One module for each protocol, and in it one straight-line function for each role.
+"""Protocols, as one straight-line function for each role, in a folder for each program.
 
-Steps are numbered as on the protocol's page in the repository's `protocols/` folder.
+Steps are numbered and named as on the protocol's page in the repository's `protocols/` folder.
 """

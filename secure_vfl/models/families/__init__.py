@@ -7,6 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from secure_vfl.arrays import Floats
+from secure_vfl.errors import require
 from secure_vfl.models.metrics import Metrics
 from secure_vfl.models.objective import SquaredLoss
 from secure_vfl.registry import Registry, records
@@ -40,6 +41,24 @@ class Family:
     """The first is the default."""
     sampler: str = "ridge-leverage"
     protocol: str = "gram"
+
+    def __post_init__(self) -> None:
+        """Parts that disagree would give a wrong model in silence, so they are tried at once."""
+        v, squared = np.append(0, np.outer([-1, 1], np.geomspace(0.01, 1e6, 25))), self.quadratic
+        for label, target in [(0, -CLASS_TARGET), (1, CLASS_TARGET)][not self.binary :]:
+            y, target = np.full_like(v, label), target if self.binary else label
+            linear = -squared.curvature * target if squared else np.nan
+            at_zero = self.slope(y, v)[0], self.curvature(y, v)[0]
+            holds = not squared or np.allclose(at_zero, (linear, squared.curvature))
+            require(holds, "`quadratic` is not the loss's expansion at zero", "correct one")
+            if self.even_part:
+                (even, odd), (mirrored, _) = self.even_part(v), self.even_part(-v)
+                holds = np.allclose(even, mirrored) and np.allclose(odd + linear, self.slope(y, v))
+                require(
+                    holds, "`even_part` and `quadratic` do not add up to the loss", "correct one"
+                )
+                holds = bool((np.abs(even) <= 1 + np.abs(v)).all() and (np.abs(odd) <= 1).all())
+                require(holds, "`even_part` is beyond its bounds", "scale the loss down")
 
 
 FAMILIES: Registry[Family] = records("model", "secure_vfl.families", __name__, Family)

@@ -144,13 +144,16 @@ def _common(ours: list[bytes], theirs: list[bytes]) -> list[np.ndarray]:
 
 async def _server_match(me: Server) -> list[np.ndarray]:
     *others, label = me.parties
-    *lists, label_list = await asyncio.gather(*map(_receive_list, me.parties))  # a.
-    theirs, *ours = await asyncio.gather(  # b.
+    # a. Blind
+    *lists, label_list = await asyncio.gather(*map(_receive_list, me.parties))
+    # b. Blind again
+    theirs, *ours = await asyncio.gather(
         _have_blinded(label, lists), *(_have_blinded(channel, [label_list]) for channel in others)
     )
     flags = await to_thread(_common, [points for (points,) in ours], theirs)
     for channel, own in zip(me.parties, flags, strict=True):
-        await channel.send(CommonIds(np.packbits(own).tobytes()))  # c.
+        # c. Compare
+        await channel.send(CommonIds(np.packbits(own).tobytes()))
     return flags
 
 
@@ -159,14 +162,17 @@ async def _party_match(me: Party, ids: Text) -> np.ndarray:
     scalar, order = fresh_key(), Stream(fresh_key()).permutation(len(ids))
     await me.server.send(IdCounts([len(ids)]))
     for rows in views(order, BLOCK_IDS):
-        await me.server.send(BlindedIds(await to_thread(blind, scalar, ids[rows].tolist())))  # a.
+        # a. Blind
+        await me.server.send(BlindedIds(await to_thread(blind, scalar, ids[rows].tolist())))
     counts = (await me.server.receive(IdCounts)).counts
     if len(counts) != (me.party_count - 1 if me.has_label else 1):
         raise me.server.breach("more lists to blind than the job has")
     for block in (block for count in counts for block in blocks(count, BLOCK_IDS)):
         points = await _receive_points(me.server, span(block))
-        await me.server.send(BlindedIds(await to_thread(blind_again, scalar, points)))  # b.
-    flags = (await me.server.receive(CommonIds)).flags  # c.
+        # b. Blind again
+        await me.server.send(BlindedIds(await to_thread(blind_again, scalar, points)))
+    # c. Compare
+    flags = (await me.server.receive(CommonIds)).flags
     if len(flags) != -(-len(ids) // 8):
         raise me.server.breach("flags for the wrong number of IDs")
     common = np.zeros(len(ids), bool)
@@ -175,14 +181,17 @@ async def _party_match(me: Party, ids: Text) -> np.ndarray:
 
 
 async def server(me: Server) -> list[int]:
-    """How many IDs each party blinded: none if their sets are equal."""
+    """Compares blinded IDs. Gives how many each party blinded: none if their sets are equal."""
     me.meter.enter("align", "comparing the sets of IDs")
-    exact = [(await channel.receive(Spelling)).exact for channel in me.parties]  # 1.
+    # 1. Spelling
+    exact = [(await channel.receive(Spelling)).exact for channel in me.parties]
     await me.tell_parties(Spelling(any(exact)))
-    if (await _server_match(me))[-1].all():  # 2.
+    # 2. Equal sets
+    if (await _server_match(me))[-1].all():
         return []
     me.meter.report("intersecting the IDs")
-    flags = await _server_match(me)  # 3.
+    # 3. Intersect
+    flags = await _server_match(me)
     if not flags[-1].any():
         raise no_common_ids(list(me.job.roster.parties))
     return [len(own) for own in flags]
@@ -198,12 +207,15 @@ def _set_digest(ids: Text, order: Rows) -> Text:
 async def party(me: Party, ids: Text) -> Rows:
     """This party's rows of the common IDs, in the order that every party finds alike."""
     loose = await to_thread(loosened, ids)
-    await me.server.send(Spelling(await to_thread(first_repeat, loose) is not None))  # 1.
+    # 1. Spelling
+    await me.server.send(Spelling(await to_thread(first_repeat, loose) is not None))
     keys = ids if (await me.server.receive(Spelling)).exact else loose
     order = await to_thread(canonical_order, keys)
-    if (await _party_match(me, await to_thread(_set_digest, keys, order))).all():  # 2.
+    # 2. Equal sets
+    if (await _party_match(me, await to_thread(_set_digest, keys, order))).all():
         return order
-    common: Rows = order[(await _party_match(me, keys))[order]]  # 3.
+    # 3. Intersect
+    common: Rows = order[(await _party_match(me, keys))[order]]
     if not len(common):
         raise no_common_ids(list(me.job.roster.parties))
     return common

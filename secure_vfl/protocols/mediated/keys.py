@@ -92,45 +92,57 @@ def _meet(context: Context, run: str, ciphers: list[Cipher], introductions: Intr
 
 
 async def key_holder(context: Context) -> KeyHolder:
+    """Makes this run's keys and signs their public halves. The secret halves stay in its role."""
     private = [await to_thread(scheme.generate) for scheme in context.schemes]
-    theirs = (await context.channels[SERVER].receive(Nonces)).parties  # 1.
+    # 1. Nonces
+    theirs = (await context.channels[SERVER].receive(Nonces)).parties
     nonces = [*theirs, secrets.token_bytes(NONCE_BYTES)]
     me = KeyHolder(
         context, [Cipher(secret.public) for secret in private], _run_name(nonces), private
     )
+    # 2. Public keys
     keys = [secret.public.to_bytes() for secret in private]
     signature = context.credentials.sign(_statement(context, me.run, keys))
-    await me.server.send(PublicKeys(nonces, keys, signature))  # 2.
-    _meet(context, me.run, me.ciphers, await me.server.receive(Introductions))  # 3.
+    await me.server.send(PublicKeys(nonces, keys, signature))
+    # 3. Introductions
+    _meet(context, me.run, me.ciphers, await me.server.receive(Introductions))
     return me
 
 
 async def server(context: Context) -> Server:
+    """Gathers the nonces, and passes on the keys and the introductions, all checked."""
     context.meter.enter("setup", "making keys")
+    # 1. Nonces
     nonces = [
         (await context.channels[name].receive(Nonce)).value for name in context.job.roster.order
     ]
-    await context.channels[KEY_HOLDER].send(Nonces(nonces))  # 1.
+    await context.channels[KEY_HOLDER].send(Nonces(nonces))
+    # 2. Public keys
     public, ciphers = await _receive_keys(context, context.channels[KEY_HOLDER])
     me = Server(context, ciphers, _run_name(public.nonces))
-    await me.tell_parties(public)  # 2.
+    await me.tell_parties(public)
+    # 3. Introductions
     introductions = Introductions([await channel.receive(Introduction) for channel in me.parties])
     _meet(context, me.run, ciphers, introductions)
-    await me.tell_everyone(introductions)  # 3.
+    await me.tell_everyone(introductions)
     return me
 
 
 async def party(context: Context) -> Party:
-    await context.channels[SERVER].send(nonce := Nonce(secrets.token_bytes(NONCE_BYTES)))  # 1.
-    public, ciphers = await _receive_keys(context, context.channels[SERVER])  # 2.
+    """Takes only keys that the key holder signed for this very run."""
+    # 1. Nonces
+    await context.channels[SERVER].send(nonce := Nonce(secrets.token_bytes(NONCE_BYTES)))
+    # 2. Public keys
+    public, ciphers = await _receive_keys(context, context.channels[SERVER])
     me = Party(context, ciphers, _run_name(public.nonces))
     if nonce.value not in public.nonces:
         raise me.server.breach("keys that were signed for another run")
+    # 3. Introductions
     keys = [cipher.key.introduce() for cipher in ciphers]
     await me.server.send(
         Introduction(keys, context.credentials.sign(_statement(context, me.run, keys)))
     )
-    _meet(context, me.run, ciphers, await me.server.receive(Introductions))  # 3.
+    _meet(context, me.run, ciphers, await me.server.receive(Introductions))
     return me
 
 

@@ -105,14 +105,18 @@ def decoding_warnings(job: AnyJob, party: str, encoding: Encoding, table: Table)
 
 
 async def server(me: Server, rows: int) -> None:
+    """Relays the margins of so many rows to the label party."""
     if rows:
         me.meter.enter("predict", f"scoring {rows:,} rows")
+    # 2. Count
     await me.key_holder.send(RowsToScore(rows))
+    # 3. Sum
     await margin_sum(me.settings, rows).relay(me)
 
 
 async def party(me: Party, margins: Floats) -> Floats | None:
-    """The whole margins at the label party, and nothing elsewhere."""
+    """Adds its part of each margin. The label party gets the whole margins, and the others None."""
+    # 3. Sum
     total = margin_sum(me.settings, len(margins))
     if me.has_label:
         return await total.contribute_and_learn(me, margins)
@@ -121,10 +125,12 @@ async def party(me: Party, margins: Floats) -> Floats | None:
 
 
 async def key_holder(me: KeyHolder, most: float = MAX_ROWS) -> int:
-    """The number of rows that were scored."""
+    """Opens at `most` so many masked margins, and gives their number."""
+    # 2. Count
     rows = (await me.server.receive(RowsToScore)).count
     if rows > most:
         raise me.server.breach("more rows to score than the job has")
+    # 3. Sum
     await margin_sum(me.settings, rows).open(me)
     return rows
 

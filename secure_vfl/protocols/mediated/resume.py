@@ -35,6 +35,7 @@ STEPS = Declaration({Who.PARTY | Who.KEY_HOLDER: (Step,)})
 
 
 async def server(me: Server) -> None:
+    """Takes up its checkpoint if the job and every party's fingerprint are as they were."""
     digests = [(await channel.receive(Fingerprint)).digest for channel in me.parties]
     inputs = msgspec.msgpack.encode([me.job, digests], order="deterministic")
     me.context.checkpoint.open(hashlib.sha256(inputs).digest())
@@ -43,17 +44,20 @@ async def server(me: Server) -> None:
 
 
 async def party(me: Party, table: Table) -> None:
+    """Sends a fingerprint, which shows only whether its data has changed."""
     # Ed25519 is deterministic, so this repeats. Without the party's key no guess can be tested.
     signature = me.context.credentials.sign(b"fingerprint/" + await to_thread(table.digest))
     await me.server.send(Fingerprint(hashlib.sha256(signature).digest()))
 
 
 async def announce_step(me: Server, needed: bool) -> bool:
+    """Tells everyone whether the next step must run, or is in the checkpoint."""
     await me.tell_everyone(Step(needed))
     return needed
 
 
 async def step_is_needed(me: Client) -> bool:
+    """The others' side of `announce_step`."""
     return (await me.server.receive(Step)).needed
 
 

@@ -52,6 +52,7 @@ async def reveal(me: Server, cipher: Cipher, encrypted: Ciphertexts) -> Integers
 async def open_masked(
     me: KeyHolder, cipher: Cipher, layout: Layout, noise: Integers | None = None
 ) -> None:
+    """The key holder's side of `reveal`. Any `noise` is added before it decrypts."""
     masked = await cipher.receive(me.server, Masked, layout)
     if noise is not None:
         masked = await cipher.add(masked, await cipher.encrypt(noise, layout.bits))
@@ -135,6 +136,7 @@ class SecureSum:
             costs.wait(1 + (learner != Who.SERVER))
 
     async def contribute(self, me: Party, values: Floats) -> None:
+        """Encrypts a party's vector, which must be within the bound, and sends it to the server."""
         for block, layout in self.blocks(me.party_count):
             encrypted = await self._encrypt(me, values, block, layout)
             await me.sums.send([me.server], self.kind, encrypted)
@@ -144,18 +146,16 @@ class SecureSum:
         for _, layout in self.blocks(me.party_count):
             await open_masked(me, me.sums, layout)
 
-    # The server learns the total.
-
     async def collect(self, me: Server) -> Floats:
+        """The server adds the parties' vectors, and learns their total."""
         parts = []
         for _, layout in self.blocks(me.party_count):
             total = await me.sums.receive_sum(me.parties, self.kind, layout)
             parts.append(await reveal(me, me.sums, total))
         return self._decode(me, parts)
 
-    # The label party learns it: it masks its own share, so the server opens only noise.
-
     async def contribute_and_learn(self, me: Party, values: Floats) -> Floats:
+        """The label party masks its own part, so that it alone can read the opened total."""
         parts = []
         for block, layout in self.blocks(me.party_count):
             masked, unmask = await me.sums.mask(await self._encrypt(me, values, block, layout))
@@ -164,19 +164,20 @@ class SecureSum:
         return self._decode(me, parts)
 
     async def relay(self, me: Server) -> None:
+        """The server's side of `contribute_and_learn`, in which it sees only noise."""
         for _, layout in self.blocks(me.party_count):
             total = await me.sums.receive_sum(me.parties, self.kind, layout)
             await me.sums.send([me.key_holder], Masked, total)
             await me.parties[-1].send(await me.key_holder.receive(Opened))
 
-    # The key holder learns it.
-
     async def forward(self, me: Server) -> None:
+        """The server adds the parties' vectors, and passes the total on for the key holder."""
         for _, layout in self.blocks(me.party_count):
             total = await me.sums.receive_sum(me.parties, self.kind, layout)
             await me.sums.send([me.key_holder], self.kind, total)
 
     async def decrypt(self, me: KeyHolder) -> Floats:
+        """The key holder learns the total that the server forwards."""
         parts = []
         for _, layout in self.blocks(me.party_count):
             total = await me.sums.receive(me.server, self.kind, layout)

@@ -59,6 +59,7 @@ def split_rows(rows: int, fraction: float, key: bytes) -> tuple[Rows, Rows]:
 
 
 async def count_rows(me: Server) -> int:
+    """The number of aligned rows, on which the parties must agree."""
     counts = {(await channel.receive(OwnRows)).count for channel in me.parties}
     if len(counts) > 1:
         raise ProtocolError("the parties hold different numbers of rows", "align their IDs first")
@@ -66,9 +67,11 @@ async def count_rows(me: Server) -> int:
 
 
 async def server_split(me: Server) -> tuple[int, int]:
-    """The numbers of training and test rows."""
+    """Announces the key of the split, and gives the numbers of training and test rows."""
+    # 1. Count
     rows = await count_rows(me)
     test_rows = held_out(rows, me.settings.test_fraction)
+    # 2. Split
     saved = me.context.checkpoint.state
     saved.split_key = saved.split_key or key_from_seed(me.settings.seed, "split")
     await me.tell_parties(Split(saved.split_key))
@@ -76,7 +79,10 @@ async def server_split(me: Server) -> tuple[int, int]:
 
 
 async def party_split(me: Party, rows: int) -> tuple[Rows, Rows]:
+    """Gives its training rows and its test rows, the same at every party."""
+    # 1. Count
     await me.server.send(OwnRows(rows))
+    # 2. Split
     return split_rows(rows, me.settings.test_fraction, (await me.server.receive(Split)).key)
 
 
@@ -87,6 +93,8 @@ def split_cost(costs: Costs, rows: int) -> None:
 
 
 async def server_sizes(me: Server, rows: int, sampled: int) -> Sizes:
+    """Gathers each party's width, and announces the sizes from which all bounds follow."""
+    # 3. Sizes
     widths = tuple([(await channel.receive(OwnWidth)).columns for channel in me.parties])
     if sum(widths) > MAX_FEATURES + 1:
         raise DataError(
@@ -98,6 +106,7 @@ async def server_sizes(me: Server, rows: int, sampled: int) -> Sizes:
 
 
 async def receive_sizes(me: Client) -> Sizes:
+    """Refuses sizes that no job of these parties could have."""
     sizes = await me.server.receive(Sizes)
     fitting = len(sizes.widths) == me.party_count and 0 < sizes.columns <= MAX_FEATURES + 1
     if not (fitting and 0 < sizes.sampled <= sizes.rows):
@@ -106,6 +115,8 @@ async def receive_sizes(me: Client) -> Sizes:
 
 
 async def party_sizes(me: Party, rows: int, sampled: int, features: int) -> Sizes:
+    """Sends its width, and checks the announced sizes against its own data."""
+    # 3. Sizes
     await me.server.send(OwnWidth(width := features + me.has_label))
     sizes = await receive_sizes(me)
     if (sizes.rows, sizes.sampled, sizes.widths[me.place]) != (rows, sampled, width):

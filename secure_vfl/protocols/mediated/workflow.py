@@ -54,6 +54,7 @@ def prediction_view(job: Job) -> list[Declaration]:
 
 
 async def server(me: Server) -> Result:
+    """Steers training. It ends with the coreset, and the model on standardised columns."""
     blinded_ids = await alignment.server(me) if me.settings.align == "private" else []
     me.meter.enter("setup", "preparing columns")
     if me.job.networked:
@@ -70,6 +71,7 @@ async def server(me: Server) -> Result:
 
 
 async def key_holder(me: KeyHolder) -> Result:
+    """Decrypts what the agreed job calls for and no more. It ends with the counts."""
     (offered, most), held_out = await samplers.key_holder(me), me.settings.test_fraction
     sampled = (await trainers.key_holder(me, offered, most)).sampled
     tested = await prediction.key_holder(me, most=(offered.rows * held_out + 1) / (1 - held_out))
@@ -77,6 +79,7 @@ async def key_holder(me: KeyHolder) -> Result:
 
 
 async def party(me: Party, own: PartyInput) -> Result:
+    """Trains on its own table. It ends with its part of the model and any test figures."""
     table = own.table.anonymous()
     if me.settings.align == "private":
         table = table.matched(await alignment.party(me, own.table.ids))
@@ -134,6 +137,8 @@ def cost(costs: Costs, workload: Workload) -> None:
 
 
 async def server_predicts(me: Server) -> Predictions:
+    """Checks that the parts are of one model, and relays scores that it cannot read."""
+    # 1. Match
     if len({(await channel.receive(ModelName)).run for channel in me.parties}) > 1:
         raise DataError("the model's parts come from different runs", "use the parts of one run")
     if me.settings.align == "private":
@@ -143,11 +148,14 @@ async def server_predicts(me: Server) -> Predictions:
 
 
 async def key_holder_predicts(me: KeyHolder) -> Predictions:
+    """Opens the scores under the label party's mask."""
     return Predictions(me.run, await prediction.key_holder(me))
 
 
 async def party_predicts(me: Party, own: tuple[ModelPart, Table]) -> Predictions:
+    """Adds its part of each common row's margin. Only the label party gets the scores."""
     (part, table), private = own, me.settings.align == "private"
+    # 1. Match
     await me.server.send(ModelName(part.run))
     rows = await alignment.party(me, table.ids) if private else np.arange(len(table))
     table = table.matched(rows)

@@ -85,6 +85,7 @@ def _chosen(settings: Settings, offered: Sizes) -> tuple[Sampler, int | None]:
 
 
 async def server(me: Server, rows: int) -> tuple[Sizes, Coreset, FitWorkload | None]:
+    """Gives the sizes before sampling, the coreset of these `rows`, and any pilot's workload."""
     offered, saved = await setup.server_sizes(me, rows, rows), me.context.checkpoint.state
     sampler, draws = _chosen(me.settings, offered)
     if draws is None:
@@ -101,6 +102,7 @@ async def server(me: Server, rows: int) -> tuple[Sizes, Coreset, FitWorkload | N
 
 
 async def party(me: Party, data: LocalData) -> tuple[Rows, Fitted | None]:
+    """Gives the rows to train on, and its part of any pilot model."""
     rows, features = len(data.table), await to_thread(lambda: data.encoding.features)
     sampler, draws = _chosen(me.settings, await setup.party_sizes(me, rows, rows, len(features)))
     if await resume.step_is_needed(me) and draws:
@@ -109,6 +111,7 @@ async def party(me: Party, data: LocalData) -> tuple[Rows, Fitted | None]:
 
 
 async def key_holder(me: KeyHolder) -> tuple[Sizes, int]:
+    """Gives the sizes before sampling, and the most rows that training may use."""
     sampler, draws = _chosen(me.settings, offered := await setup.receive_sizes(me))
     if await resume.step_is_needed(me) and draws:
         await sampler.key_holder(me, offered, draws)

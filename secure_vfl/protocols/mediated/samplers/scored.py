@@ -140,13 +140,17 @@ def score_sum(sampled: int) -> SecureSum:
 
 
 async def server_total(me: Server, rows: int) -> float:
-    total = float((await total_sum(rows).collect(me))[0])  # 1. G
+    """Learns G, the sum of all parties' scores, and announces it."""
+    # 1. Total
+    total = float((await total_sum(rows).collect(me))[0])
     await me.tell_parties(Total(total))
     return total
 
 
 async def party_total(me: Party, scores: Floats) -> float:
-    await total_sum(len(scores)).contribute(me, scores.sum(keepdims=True))  # 1.
+    """Adds its own scores' sum, and is told G."""
+    # 1. Total
+    await total_sum(len(scores)).contribute(me, scores.sum(keepdims=True))
     total = (await me.server.receive(Total)).score
     if not 0 < total <= LARGEST_SCORE * len(scores) * me.party_count:
         raise me.server.breach("an impossible total score")
@@ -154,11 +158,13 @@ async def party_total(me: Party, scores: Floats) -> float:
 
 
 async def announce(me: Server, sample: Rows, new: Rows) -> None:
+    """Tells the parties the `new` rows, and the key holder only the size of the whole sample."""
     await me.tell_parties(Sample.of(new))
     await me.key_holder.send(SampleSize(len(sample)))
 
 
 async def sample_size(me: KeyHolder, draws: int) -> int:
+    """The key holder's side of `announce`."""
     sampled = (await me.server.receive(SampleSize)).count
     if sampled > draws:
         raise me.server.breach("a sample larger than the agreed coreset")
@@ -172,29 +178,39 @@ def announce_cost(costs: Costs, sampled: int, new: int) -> None:
 
 
 async def server_draw(me: Server, rows: int, draws: int, total: float) -> Coreset:
-    table = await draw_sum(rows, draws, me.party_count).collect(me)  # 2.
+    """Draws rows in proportion to their summed scores, and learns their weights."""
+    # 2. Draw
+    table = await draw_sum(rows, draws, me.party_count).collect(me)
     drawn = draw.accepted(table.astype(np.int64), me.party_count, draws)
     sample, multiplicities = np.unique(drawn, return_counts=True)
     await announce(me, sample, sample)
-    scores = await score_sum(len(sample)).collect(me)  # 3.
+    # 3. Weights
+    scores = await score_sum(len(sample)).collect(me)
     if not (len(sample) and (scores > 0).all()):
         raise ProtocolError("the draw gave no rows, or a row with no score", "run again")
     return Coreset(sample, draw.importance_weights(multiplicities, scores, total))
 
 
 async def party_draw(me: Party, scores: Floats, draws: int, total: float) -> Rows:
-    table = draw_sum(len(scores), draws, me.party_count)  # 2.
+    """Nominates rows by its scores, is told the sample, and adds its scores of those rows."""
+    # 2. Draw
+    table = draw_sum(len(scores), draws, me.party_count)
     uniform = me.stream("draw").uniform(2 * table.length)
     await table.contribute(me, draw.nominate(scores, total, me.party_count, uniform).astype(float))
     sample = await receive_sample(me.server, len(scores))
-    await score_sum(len(sample)).contribute(me, scores[sample])  # 3.
+    # 3. Weights
+    await score_sum(len(sample)).contribute(me, scores[sample])
     return sample
 
 
 async def key_holder_draw(me: KeyHolder, offered: Sizes, draws: int) -> None:
-    await total_sum(offered.rows).open(me)  # 1.
-    await draw_sum(offered.rows, draws, me.party_count).open(me)  # 2.
-    await score_sum(await sample_size(me, draws)).open(me)  # 3.
+    """Opens the three sums under the server's masks."""
+    # 1. Total
+    await total_sum(offered.rows).open(me)
+    # 2. Draw
+    await draw_sum(offered.rows, draws, me.party_count).open(me)
+    # 3. Weights
+    await score_sum(await sample_size(me, draws)).open(me)
 
 
 def draw_cost(costs: Costs, rows: int, draws: int, sampled: int) -> None:
@@ -214,9 +230,11 @@ def by_scores(name: str, score: Score) -> Sampler:
     """The sampler that draws rows in proportion to the sum of the parties' scores."""
 
     async def server(me: Server, rows: int, draws: int) -> tuple[Coreset, None]:
+        """Learns the total, then the sample and its weights."""
         return await server_draw(me, rows, draws, await server_total(me, rows)), None
 
     async def party(me: Party, data: LocalData, draws: int) -> tuple[Rows, None]:
+        """Scores its own rows in the clear, and gives the sample."""
         scores = await to_thread(data.scores, score, me.settings.strength)
         return await party_draw(me, scores, draws, await party_total(me, scores)), None
 

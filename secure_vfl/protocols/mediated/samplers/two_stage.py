@@ -140,32 +140,42 @@ def _first_score(settings: Settings) -> Score:
 
 
 async def server(me: Server, rows: int, draws: int) -> tuple[Coreset, FitWorkload]:
+    """Fits the pilot, and learns both stages' rows and their weights."""
     first = second_stage.pilot_draws(draws)
-    await scored.server_total(me, rows)  # 1.
+    # 1. Pilot rows
+    await scored.server_total(me, rows)
     pilot = await scored.server_draw(me, rows, first, total=1)
-    workload, _ = await trainers.server(_in_the_pilot(me), rows, pilot, name="")  # 2.
+    # 2. Pilot model
+    workload, _ = await trainers.server(_in_the_pilot(me), rows, pilot, name="")
     me.meter.report(f"the pilot's margins on {rows:,} rows")
-    await margin_sum(me.settings, rows).relay(me)  # 3.
+    # 3. Margins
+    await margin_sum(me.settings, rows).relay(me)
     await leverage_sum(rows).relay(me)
-    new = await receive_sample(me.parties[-1], rows)  # 4.
+    # 4. Draw
+    new = await receive_sample(me.parties[-1], rows)
     sample = np.union1d(pilot.rows, new)
     await scored.announce(me, sample, new)
-    hazards = await hazard_sum(len(sample), draws).collect(me)  # 5.
+    # 5. Weights
+    hazards = await hazard_sum(len(sample), draws).collect(me)
     if not (hazards > 0).all():
         raise me.parties[-1].breach("a row that had no chance of being drawn")
     return Coreset(sample, second_stage.weights(hazards)), workload
 
 
 async def party(me: Party, data: LocalData, draws: int) -> tuple[Rows, Fitted]:
+    """Gives both stages' rows and its part of the pilot. The label party draws the second stage."""
     settings, table, target = me.settings, data.table, data.target
     rows, first = len(table), second_stage.pilot_draws(draws)
     scores = await to_thread(data.scores, _first_score(settings), settings.strength)
-    total = await scored.party_total(me, scores)  # 1.
+    # 1. Pilot rows
+    total = await scored.party_total(me, scores)
     chances = second_stage.pilot_chances(scores, total, data.strata)
     pilot = await scored.party_draw(me, chances, first, total=1)
+    # 2. Pilot model
     model = await trainers.party(_in_the_pilot(me), data, pilot)
 
-    margins = await to_thread(model.encoding.margins, table, model.coefficients)  # 3.
+    # 3. Margins
+    margins = await to_thread(model.encoding.margins, table, model.coefficients)
     margins = (margins + model.intercept).clip(-MARGIN_BOUND, MARGIN_BOUND)
     leverage = rows * await to_thread(data.scores, ridge_leverage, settings.strength)
     leverage, hazards = np.minimum(leverage, LEVERAGE_BOUND), first * chances
@@ -174,7 +184,8 @@ async def party(me: Party, data: LocalData, draws: int) -> tuple[Rows, Fitted]:
         leverage = await leverage_sum(rows).contribute_and_learn(me, leverage)
         fitted = settings.family.predict(margins) if target.classes else target.scores(margins)
         start = float(me.stream("second stage").uniform(1)[0])
-        drawn, second = await to_thread(  # 4.
+        # 4. Draw
+        drawn, second = await to_thread(
             second_stage.draw, fitted - table.labels.values, margins, leverage, draws - first, start
         )
         await me.server.send(Sample.of(np.setdiff1d(drawn, pilot)))
@@ -183,17 +194,23 @@ async def party(me: Party, data: LocalData, draws: int) -> tuple[Rows, Fitted]:
         await margin_sum(settings, rows).contribute(me, margins)
         await leverage_sum(rows).contribute(me, leverage)
     sample = np.union1d(pilot, await receive_sample(me.server, rows))
-    await hazard_sum(len(sample), draws).contribute(me, hazards[sample])  # 5.
+    # 5. Weights
+    await hazard_sum(len(sample), draws).contribute(me, hazards[sample])
     return sample, model
 
 
 async def key_holder(me: KeyHolder, offered: Sizes, draws: int) -> None:
+    """Serves the first draw, the pilot's fit and three more sums."""
     first = second_stage.pilot_draws(draws)
-    await scored.key_holder_draw(me, offered, first)  # 1.
-    await trainers.key_holder(_in_the_pilot(me), offered, first)  # 2.
-    await margin_sum(me.settings, offered.rows).open(me)  # 3.
+    # 1. Pilot rows
+    await scored.key_holder_draw(me, offered, first)
+    # 2. Pilot model
+    await trainers.key_holder(_in_the_pilot(me), offered, first)
+    # 3. Margins
+    await margin_sum(me.settings, offered.rows).open(me)
     await leverage_sum(offered.rows).open(me)
-    await hazard_sum(await scored.sample_size(me, draws), draws).open(me)  # 5.
+    # 5. Weights
+    await hazard_sum(await scored.sample_size(me, draws), draws).open(me)
 
 
 def cost(costs: Costs, workload: Workload, draws: int) -> None:

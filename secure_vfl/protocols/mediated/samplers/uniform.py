@@ -25,12 +25,14 @@ DECLARATION = Declaration(
 
 
 async def server(me: Server, rows: int, draws: int) -> tuple[Coreset, None]:
+    """Announces so many rows, each of which weighs n/m."""
     sample = np.sort(me.stream("draw").permutation(rows)[:draws])
     await me.tell_parties(Sample.of(sample))
     return Coreset(sample, np.full(draws, rows / draws)), None
 
 
 async def party(me: Party, data: LocalData, draws: int) -> tuple[Rows, None]:
+    """Is told the rows."""
     return await receive_sample(me.server, len(data.table)), None
 
 

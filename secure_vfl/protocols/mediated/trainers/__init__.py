@@ -126,6 +126,7 @@ def penalty_for(settings: Settings, sizes: Sizes) -> Penalty:
 
 
 async def send_coefficients(me: Server, sizes: Sizes, q: Floats) -> None:
+    """Gives each party its own part of q, and no other."""
     for place, channel in enumerate(me.parties):
         await channel.send(Coefficients(q[sizes.own(place)].tolist()))
 
@@ -146,7 +147,10 @@ def coefficients_cost(costs: Costs, sizes: Sizes) -> None:
 async def server(
     me: Server, rows: int, coreset: Coreset, name: str = MAIN_FIT, piloted: bool = False
 ) -> tuple[FitWorkload, Fit]:
-    """Each fit of a job has a `name`, under which it is saved. One without a name is not saved."""
+    """Fits the coreset's rows, of `rows` in all, and sends each party its coefficients.
+
+    Each fit of a job has a `name`, under which it is saved. One without a name is not saved.
+    """
     sizes = await setup.server_sizes(me, rows, len(coreset.rows))
     checkpoint, trainer = me.context.checkpoint if name else Checkpoint(), trainer_for(me.settings)
     context = replace(me.context, checkpoint=checkpoint)
@@ -166,6 +170,7 @@ async def server(
 
 
 async def party(me: Party, data: LocalData, sample: Rows, pilot: Fitted | None = None) -> Fitted:
+    """Leaves out columns with too little support, and gets coefficients for the rest."""
     data.check_classes(sample, "the coreset drew", "raise ⟨coreset⟩, or use ⟨coreset=none⟩")
     sampled, least = data.table.take(sample), 0 if data.public else me.settings.min_support
     encoding = await to_thread(data.encoding.supported, sampled, least)
@@ -184,6 +189,7 @@ async def party(me: Party, data: LocalData, sample: Rows, pilot: Fitted | None =
 
 
 async def key_holder(me: KeyHolder, offered: Sizes, most: int) -> Sizes:
+    """Serves a fit on at `most` so many rows, and on no more columns than were `offered`."""
     sizes = await setup.receive_sizes(me)
     if sizes.rows != offered.rows or sizes.sampled > most or sizes.columns > offered.columns:
         raise me.server.breach("sizes beyond those of the agreed job")

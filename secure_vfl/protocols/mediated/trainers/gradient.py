@@ -59,6 +59,7 @@ def product_layouts(sizes: Sizes) -> list[Layout]:
 
 
 async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
+    """Weighs each round's encrypted residuals, opens the gradient, and takes a step."""
     cipher, loss = me.cipher, trainers.squared_loss(me.settings)
     total_weight = float(dequantise(weights, sizes.weight_bits).sum())
     # No round gives the loss. Its value at zero, from the target's spread, scales the tolerance.
@@ -67,12 +68,13 @@ async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
 
     async def evaluate() -> tuple[float, Floats]:
         for rows in sizes.blocks:
-            r = await cipher.receive_sum(me.parties, ResidualParts, layout(sizes, span(rows)))  # 2.
-            weighted = await cipher.scale_rows(weights[rows], r)  # 3.
+            # 2. Residuals
+            r = await cipher.receive_sum(me.parties, ResidualParts, layout(sizes, span(rows)))
+            # 3. Weigh
+            weighted = await cipher.scale_rows(weights[rows], r)
             await cipher.send(me.parties, WeightedResiduals, weighted)
-        opened = await iteration.collect_products(
-            me, product_layouts(sizes), _fraction_bits(sizes)
-        )  # 5.
+        # 5. Open
+        opened = await iteration.collect_products(me, product_layouts(sizes), _fraction_bits(sizes))
         return at_zero, loss.curvature * opened[:, 0]
 
     penalty = trainers.penalty_for(me.settings, sizes)
@@ -81,25 +83,32 @@ async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
 
 
 async def party(me: Party, sizes: Sizes, block: Floats) -> None:
+    """Adds its part of the residuals each round, and multiplies the sum by its columns."""
     cipher, z, width = me.cipher, quantise(block, FEATURE_BITS), sizes.widths[me.place]
     x, rounded = z[:, :width], dequantise(z, FEATURE_BITS)
     target = rounded[:, width] if me.has_label else 0
-    async for q in iteration.points(me, sizes):  # 1.
+    # 1. Coefficients
+    async for q in iteration.points(me, sizes):
+        # 2. Residuals
         part = quantise(rounded[:, :width] @ q - target, RESIDUAL_BITS)[:, None]
         product = None
         for rows in sizes.blocks:
             shape = layout(sizes, span(rows))
             encrypted = await cipher.encrypt(part[rows], shape.bits)
-            await cipher.send([me.server], ResidualParts, encrypted)  # 2.
-            weighted = await cipher.receive(me.server, WeightedResiduals, shape)  # 3.
+            await cipher.send([me.server], ResidualParts, encrypted)
+            # 3. Weigh
+            weighted = await cipher.receive(me.server, WeightedResiduals, shape)
+            # 4. Multiply
             product = await cipher.add(product, await cipher.tdot(x[rows], weighted))
             if rows.stop == sizes.sampled:
-                await cipher.send([me.server], GradientPart, product)  # 4.
+                await cipher.send([me.server], GradientPart, product)
 
 
 async def key_holder(me: KeyHolder, sizes: Sizes) -> None:
+    """Opens each round's gradient under the server's mask."""
     async for _ in iteration.rounds(me):
-        await iteration.open_products(me, product_layouts(sizes))  # 5.
+        # 5. Open
+        await iteration.open_products(me, product_layouts(sizes))
 
 
 def cost(costs: Costs, sizes: Sizes, rounds: int) -> None:

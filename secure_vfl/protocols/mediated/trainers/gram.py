@@ -10,16 +10,19 @@ from secure_vfl.runtime.costs import Costs
 
 
 async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
+    """Opens the Gram matrix under these weights, and solves for the model."""
     return await gram_pass.solve(
         me, sizes, await gram_pass.open_gram(me, gram_pass.Pass(sizes), weights)
     )
 
 
 async def party(me: Party, sizes: Sizes, block: Floats) -> None:
+    """Puts its columns of the sample into the Gram pass."""
     await gram_pass.contribute(me, gram_pass.Pass(sizes), block)
 
 
 async def key_holder(me: KeyHolder, sizes: Sizes) -> None:
+    """Decrypts the matrix under the server's masks."""
     await gram_pass.decrypt(me, gram_pass.Pass(sizes))
 
 

@@ -85,8 +85,8 @@ INFERENCES = (
         "rows-identified",
         Who.SERVER,
         Stake.ROWS,
-        "from the Gram matrix and the weights, which sampled row has two given levels, wherever "
-        "only one has both",
+        "from the Gram matrix and the weights, which sampled row has a rare pair of levels, such "
+        "as the only smoker in one region",
         worst="Two facts about one row of the sample.",
         remedy="Use --sampler uniform, whose weights are all equal.",
         when=samplers.BY_THE_DATA,
@@ -173,6 +173,7 @@ def _shifted(columns: slice, origin: int) -> slice:
 
 
 async def open_gram(me: Server, scales: Pass, weights: Integers) -> Floats:
+    """The weighted Gram matrix, from one pass or from the checkpoint."""
     if await resume.announce_step(me, needed=not me.saved.gram):
         me.saved.gram = (await _collect(me, scales, weights)).astype("<f8").tobytes()
         await to_thread(me.context.checkpoint.save)
@@ -187,16 +188,21 @@ async def _collect(me: Server, scales: Pass, weights: Integers) -> Floats:
         me.meter.report(f"Gram matrix of {sizes.sampled:,} rows, part {number} of {len(plan)}")
         senders, receivers = ([me.parties[j] for j in some] for some in (chunk.inside, chunk.below))
         for rows in sizes.blocks:
-            z = await cipher.receive_sum(senders, RowParts, chunk.layout(rows))  # 1.
+            # 1. Encrypt rows
+            z = await cipher.receive_sum(senders, RowParts, chunk.layout(rows))
+            # 2. Weigh
             await cipher.send(receivers, WeightedRows, await cipher.scale_rows(weights[rows], z))
         for channel, own in zip(receivers, chunk.below.values(), strict=True):
-            product = await cipher.receive(channel, GramRows, chunk.layout(own))  # 3.
-            opened = await reveal(me, cipher, product)  # 4.
+            # 3. Multiply
+            product = await cipher.receive(channel, GramRows, chunk.layout(own))
+            # 4. Open
+            opened = await reveal(me, cipher, product)
             gram[own, chunk.columns] = dequantise(opened, scales.fraction_bits)
     return np.tril(gram) + np.tril(gram, -1).T
 
 
 async def contribute(me: Party, scales: Pass, block: Floats) -> None:
+    """Encrypts its columns, and multiplies them by the weighted rows that come back."""
     if not await resume.step_is_needed(me):
         return
     cipher, sizes = me.cipher, scales.sizes
@@ -206,24 +212,29 @@ async def contribute(me: Party, scales: Pass, block: Floats) -> None:
             break
         product = None
         for rows in sizes.blocks:
-            if own := chunk.inside.get(me.place):  # 1. Zeros stand for the others' columns.
+            # 1. Encrypt rows
+            if own := chunk.inside.get(me.place):
                 part = np.zeros(chunk.layout(rows)[:2], np.int64)
                 part[:, _shifted(own, chunk.columns.start)] = z[rows, _shifted(own, origin)]
                 await cipher.send([me.server], RowParts, await cipher.encrypt(part, chunk.bits))
-            weighted = await cipher.receive(me.server, WeightedRows, chunk.layout(rows))  # 2.
+            # 2. Weigh
+            weighted = await cipher.receive(me.server, WeightedRows, chunk.layout(rows))
+            # 3. Multiply
             factors = z[rows, _shifted(chunk.below[me.place], origin)]
             product = await cipher.add(product, await cipher.tdot(factors, weighted))
             if rows.stop == sizes.sampled:
-                await cipher.send([me.server], GramRows, product)  # 3.
+                await cipher.send([me.server], GramRows, product)
 
 
 async def decrypt(me: KeyHolder, scales: Pass, noise: Integers | None = None) -> None:
+    """Opens each part of the triangle under the server's mask, with any `noise` added."""
     if not await resume.step_is_needed(me):
         return
     for chunk in chunks(me.cipher, scales):
         for own in chunk.below.values():
             added = None if noise is None else noise[own, chunk.columns]
-            await open_masked(me, me.cipher, chunk.layout(own), added)  # 4.
+            # 4. Open
+            await open_masked(me, me.cipher, chunk.layout(own), added)
 
 
 def pass_cost(costs: Costs, scales: Pass) -> None:
@@ -253,7 +264,9 @@ def expand_at_zero(gram: Floats, loss: SquaredLoss) -> tuple[float, Floats, Floa
 
 
 async def solve(me: Server, sizes: Sizes, gram: Floats) -> Fit:
+    """Minimises the penalised squared loss that the matrix describes. No message is sent."""
     _, gradient, hessian = expand_at_zero(gram, squared_loss(me.settings))
     penalty = penalty_for(me.settings, sizes)
-    q = await to_thread(minimise_quadratic, hessian, gradient, 0 * gradient, penalty)  # 5.
+    # 5. Solve
+    q = await to_thread(minimise_quadratic, hessian, gradient, 0 * gradient, penalty)
     return Fit(q)

@@ -86,6 +86,7 @@ async def optimise(
 
 
 async def rounds(me: Client) -> AsyncIterator[int]:
+    """Follows the server's rounds, and refuses more than were agreed."""
     done = 0
     while (await me.server.receive(Round)).another:
         if (done := done + 1) > me.settings.max_rounds:
@@ -120,6 +121,7 @@ async def collect_products(me: Server, layouts: list[Layout], fraction_bits: int
 
 
 async def open_products(me: KeyHolder, layouts: list[Layout]) -> None:
+    """The key holder's side of `collect_products`."""
     for layout in layouts:
         await open_masked(me, me.cipher, layout)
 

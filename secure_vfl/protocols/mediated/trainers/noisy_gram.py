@@ -90,6 +90,7 @@ def repaired(noisy: Floats, rows: int, deviation: float) -> Floats:
 
 
 async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
+    """Opens the unweighted matrix with its noise, repairs it, and solves for the model."""
     noisy = await gram_pass.open_gram(me, _pass(me.settings, sizes), np.ones_like(weights))
     matrix = repaired(noisy, sizes.sampled, deviation(me.settings))
     fit = await gram_pass.solve(me, sizes, matrix * sizes.rows / sizes.sampled)
@@ -97,10 +98,12 @@ async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
 
 
 async def party(me: Party, sizes: Sizes, block: Floats) -> None:
+    """Puts in its columns, which the schema has bounded."""
     await gram_pass.contribute(me, _pass(me.settings, sizes), block)
 
 
 async def key_holder(me: KeyHolder, sizes: Sizes) -> None:
+    """Adds noise that it alone knows to each entry before it decrypts."""
     noise = await to_thread(symmetric_noise, sizes.columns + 1, variance(me.settings))
     await gram_pass.decrypt(me, _pass(me.settings, sizes), noise)
 

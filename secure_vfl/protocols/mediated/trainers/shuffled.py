@@ -127,8 +127,10 @@ def _hiding_noise(sizes: Sizes, rows: int, has_label: bool) -> Integers:
 
 
 async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
+    """Chooses each round's order and signs, opens the loss and the gradient, and takes a step."""
     cipher = me.cipher
-    matrix = await gram_pass.open_gram(me, gram_pass.Pass(sizes, FEATURE_BITS), weights)  # 0.
+    # 0. Gram pass
+    matrix = await gram_pass.open_gram(me, gram_pass.Pass(sizes, FEATURE_BITS), weights)
     loss_at_zero, linear, hessian = gram_pass.expand_at_zero(
         matrix, trainers.squared_loss(me.settings)
     )
@@ -139,17 +141,19 @@ async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
         optimiser.point = np.array(start)
 
     async def evaluate() -> tuple[float, Floats]:
-        await me.tell_parties(shuffle := Shuffle(fresh_key()))  # 1.
+        # 1. Shuffle
+        await me.tell_parties(shuffle := Shuffle(fresh_key()))
         order, signs = order_and_signs(shuffle.key, sizes.sampled)
         signed_weights = signs * weights[order]
-        await margin_sum(me.settings, sizes).forward(me)  # 2.
+        # 2. Margins
+        await margin_sum(me.settings, sizes).forward(me)
         for rows in sizes.blocks:
             reply = await cipher.receive(me.key_holder, SlopesAndLosses, layout(sizes, span(rows)))
-            weighted = await cipher.scale_rows(signed_weights[rows], reply)  # 4.
+            # 4. Weigh
+            weighted = await cipher.scale_rows(signed_weights[rows], reply)
             await cipher.send(me.parties, WeightedResiduals, weighted)
-        values = await iteration.collect_products(
-            me, product_layouts(sizes), _fraction_bits(sizes)
-        )  # 6.
+        # 6. Open
+        values = await iteration.collect_products(me, product_layouts(sizes), _fraction_bits(sizes))
         gradient = values[:-1, SLOPE] + linear
         # With rounded margins the key holder sent each tangent's height at zero: add its rise.
         rise = gradient if me.settings.margin_step else linear
@@ -159,12 +163,17 @@ async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
 
 
 async def party(me: Party, sizes: Sizes, block: Floats) -> None:
-    await gram_pass.contribute(me, gram_pass.Pass(sizes, FEATURE_BITS), block)  # 0.
+    """Adds its part of the shuffled margins, and multiplies the slopes by its columns."""
+    # 0. Gram pass
+    await gram_pass.contribute(me, gram_pass.Pass(sizes, FEATURE_BITS), block)
     cipher, x = me.cipher, quantise(block[:, : sizes.widths[me.place]], FEATURE_BITS)
-    async for q in iteration.points(me, sizes):  # 1.
+    # 1. Shuffle
+    async for q in iteration.points(me, sizes):
         order, signs = order_and_signs((await me.server.receive(Shuffle)).key, sizes.sampled)
         margins = dequantise(x, FEATURE_BITS) @ q
-        await margin_sum(me.settings, sizes).contribute(me, signs * margins[order])  # 2.
+        # 2. Margins
+        await margin_sum(me.settings, sizes).contribute(me, signs * margins[order])
+        # 5. Multiply
         # The server's weights carry the signs. A column of signs takes them off the losses again.
         factors = np.column_stack([x[order], signs << FEATURE_BITS]) if me.has_label else x[order]
         noise = _hiding_noise(sizes, factors.shape[1], me.has_label)
@@ -172,22 +181,27 @@ async def party(me: Party, sizes: Sizes, block: Floats) -> None:
         for rows in sizes.blocks:
             weighted = await cipher.receive(me.server, WeightedResiduals, layout(sizes, span(rows)))
             product = await cipher.add(product, await cipher.tdot(factors[rows], weighted))
-        await cipher.send([me.server], GradientPart, product)  # 5.
+        await cipher.send([me.server], GradientPart, product)
 
 
 async def key_holder(me: KeyHolder, sizes: Sizes) -> None:
-    await gram_pass.decrypt(me, gram_pass.Pass(sizes, FEATURE_BITS))  # 0.
+    """Evaluates the even part of the loss on margins whose rows and signs it does not know."""
+    # 0. Gram pass
+    await gram_pass.decrypt(me, gram_pass.Pass(sizes, FEATURE_BITS))
     encrypt, even_part = me.secret(me.cipher).encrypt, cast(Any, me.settings.family.even_part)
     async for _ in iteration.rounds(me):
-        v = await margin_sum(me.settings, sizes).decrypt(me)  # 2.
+        # 2. Margins
+        v = await margin_sum(me.settings, sizes).decrypt(me)
+        # 3. Slopes
         losses, slopes = even_part(v)
         if me.settings.margin_step:  # The tangent at a rounded margin is off by the error squared.
             losses = losses - slopes * v
         reply = quantise(np.column_stack([slopes, losses]), SLOPE_BITS)
         for rows in sizes.blocks:
             encrypted = await me.cipher.encrypt(reply[rows], layout(sizes, 0).bits, encrypt)
-            await me.cipher.send([me.server], SlopesAndLosses, encrypted)  # 3.
-        await iteration.open_products(me, product_layouts(sizes))  # 6.
+            await me.cipher.send([me.server], SlopesAndLosses, encrypted)
+        # 6. Open
+        await iteration.open_products(me, product_layouts(sizes))
 
 
 def cost(costs: Costs, sizes: Sizes, rounds: int) -> None:

@@ -1,0 +1,32 @@
+"""The source distribution holds all that the tests read."""
+
+import shutil
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+LEFT_OUT = shutil.ignore_patterns(".[!c]*", "build", "dist", "*.egg-info", "__pycache__", "*.so")
+NEEDED = "secure_vfl", "tests", "benchmarks", "docs", "examples", "parties", "protocols"
+
+
+def test_it_has_every_file_of_the_code_the_tests_and_the_docs(tmp_path):
+    for name in NEEDED:
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=LEFT_OUT)
+    for name in (
+        "ARCHITECTURE.md",
+        "MANIFEST.in",
+        "Makefile",
+        "README.md",
+        "pyproject.toml",
+        "setup.py",
+    ):
+        shutil.copy(ROOT / name, tmp_path)
+    files = {
+        path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*") if path.is_file()
+    }
+    build = "from setuptools import build_meta; build_meta.build_sdist('dist')"
+    subprocess.run([sys.executable, "-c", build], cwd=tmp_path, check=True, capture_output=True)
+    with tarfile.open(next(tmp_path.glob("dist/*.tar.gz"))) as archive:
+        assert files - {name.partition("/")[2] for name in archive.getnames()} == set()
