@@ -18,7 +18,7 @@ TWO_PARTIES = When("two parties", lambda job: _organisations(job) == 2)
 MORE_PARTIES = When("three parties or more", lambda job: _organisations(job) > 2)
 LABEL_PARTY_HOSTS = When("the label party runs the server", _label_party_hosts)
 PARTNER_HOSTS = When("a partner runs the server", lambda job: not _label_party_hosts(job))
-CLASSES = When("two classes", lambda job: job.settings.family.binary)
+CLASSES = When("a label of two classes", lambda job: job.settings.family.binary)
 NUMBERS = When("a numeric label", lambda job: not job.settings.family.binary)
 
 INDEPENDENT_SERVER = "Have an independent organisation run the server."

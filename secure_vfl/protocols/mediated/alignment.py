@@ -100,7 +100,10 @@ DECLARATION = Declaration(
         remedy=cases.INDEPENDENT_SERVER,
         when=cases.PARTNER_HOSTS & cases.MORE_PARTIES,
     ),
-    when=When("--align private", lambda job: job.settings.align == "private"),
+    when=When(
+        "roles on their own machines, or --align private",
+        lambda job: job.settings.align == "private",
+    ),
 )
 
 

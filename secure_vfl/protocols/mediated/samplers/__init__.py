@@ -59,7 +59,7 @@ SAMPLERS = Registry(
     "sampler", "secure_vfl.samplers", partial(defined_in, __name__, Sampler), from_function
 )
 BY_THE_DATA = When(
-    "a scored coreset",
+    "any sampler but uniform",
     lambda job: job.settings.coreset != "none" and not SAMPLERS[job.settings.sampler].oblivious,
 )
 

@@ -53,7 +53,8 @@ DECLARATION = Declaration(
         "sample",
         Who.SERVER | Who.PARTY,
         Stake.LABELS,
-        "which rows are in the coreset, and the total of the scores by which they were drawn",
+        "which rows are in the coreset, and the total of the sampling scores by which they were "
+        "drawn",
         worst="Unusual rows are the likeliest to be drawn. So a person in the coreset is more "
         "likely to be in a rare class or, for ridge, to have an extreme label. If only two "
         "parties have columns, each can tell which rows the other drew.",
@@ -64,10 +65,10 @@ DECLARATION = Declaration(
         "weights",
         Who.SERVER,
         Stake.LABELS,
-        "each coreset row's summed score and weight, and how often it was drawn; also rows that "
-        "were drawn but not needed, and sums of row numbers where two draws collided",
+        "each coreset row's summed sampling score and weight, and how often it was drawn; also "
+        "spare draws that were not used, some of them only as the sum of two rows' numbers",
         worst="If people in the rarer class also have unusual data, the weights give away most of "
-        "their labels. Equal scores show which rows are alike.",
+        "their labels. Equal weights show which rows are alike.",
         remedy=UNIFORM_REMEDY,
         metrics=("auc",),
     ),
@@ -76,7 +77,7 @@ DECLARATION = Declaration(
         Who.SERVER,
         Stake.LABELS,
         "from the weights, how far each coreset row's label is from the mean, because the label "
-        "party's score includes the label",
+        "party's sampling score includes the label",
         worst="It ranks the sampled rows by that distance, and best where the label party has few "
         "other columns.",
         remedy=UNIFORM_REMEDY,
@@ -87,7 +88,7 @@ DECLARATION = Declaration(
         "nominations",
         Who.PARTY,
         Stake.ROWS,
-        "the other party's total score, and the rows it nominated for the coreset",
+        "the other party's total sampling score, and the rows it nominated for the coreset",
         worst="Which people are likely to be unusual in the other party's columns.",
         remedy=UNIFORM_REMEDY,
         when=cases.TWO_PARTIES,
@@ -96,8 +97,8 @@ DECLARATION = Declaration(
         "partner-scores",
         Who.HOST,
         Stake.ROWS,
-        "the other parties' summed score for each coreset row",
-        worst="With one other party that is its exact score, a fingerprint against which a guess "
+        "the other parties' summed sampling score for each coreset row",
+        worst="With one other party that is its exact sampling score, against which a guess "
         "at a person's record can be checked.",
         remedy="Use --sampler uniform, or an independent server.",
         metrics=("share_exact",),
@@ -106,10 +107,10 @@ DECLARATION = Declaration(
         "ridge-labels",
         Who.HOST,
         Stake.LABELS,
-        "from the others' scores, each coreset row's label, but not on which side of the mean it "
-        "lies",
-        worst="If the only other party holds nothing but the label, its score is the label's "
-        "square, and every sampled person's label follows up to its sign.",
+        "from the others' sampling scores, each coreset row's label, but not on which side of the "
+        "mean it lies",
+        worst="If the only other party holds nothing but the label, its sampling score is the "
+        "label's square, and every sampled person's label follows up to its sign.",
         remedy="Use --sampler uniform, or an independent server.",
         when=cases.NUMBERS & cases.PARTNER_HOSTS,
         metrics=("labels_up_to_sign", "label_rank"),
@@ -119,11 +120,12 @@ DECLARATION = Declaration(
         Who.SERVER | Who.PARTY,
         Stake.ROWS,
         "with --seed, every party's random numbers for the draw",
-        worst="Each drawn row then shows how its party's scores add up as far as that row.",
+        worst="Each drawn row then shows the running total of a party's sampling scores up to "
+        "that row.",
         remedy="Leave out --seed. It is for trials.",
         when=When("--seed in one process", lambda job: job.draw_seed is not None),
     ),
-    when=When("a scored coreset"),
+    when=When("any sampler but uniform"),
 )
 
 

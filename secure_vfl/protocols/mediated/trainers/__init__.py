@@ -111,7 +111,7 @@ DECLARATION = Declaration(
         "that the drawn rows are all of one class, if the label party stops the job for that",
         worst="The label of every drawn row.",
         remedy="Raise --coreset, so that the draw holds both classes.",
-        when=When("two classes, without --epsilon", _may_stop),
+        when=When("a label of two classes, without --epsilon", _may_stop),
     ),
     linear=True,
 )

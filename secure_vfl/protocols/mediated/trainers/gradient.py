@@ -37,7 +37,7 @@ DECLARATION = Declaration(
         "and together they give the columns' weighted Gram matrix",
         worst="All that the entries on the Gram matrix allow.",
         remedy="Use --epsilon, with --protocol gram.",
-        when=When("gradient"),
+        when=When("--protocol gradient"),
         metrics=("gram_recovered",),
     ),
     *gram_pass.INFERENCES,

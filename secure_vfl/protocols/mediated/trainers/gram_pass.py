@@ -122,7 +122,7 @@ DECLARATION = Declaration(
         "on the rows trained on",
         worst="It can fit any linear model among the columns. Other entries say when single "
         "records follow.",
-        remedy="Use --epsilon, which adds noise to the matrix and needs --protocol gram.",
+        remedy="Use --epsilon, which adds noise to the matrix and runs --protocol gram.",
         when=EXACT,
         metrics=("gram_recovered",),
     ),

@@ -57,7 +57,7 @@ DECLARATION = Declaration(
         "residual, and so for its label.",
         remedy=cases.INDEPENDENT_SERVER,
     ),
-    when=When("a protocol in rounds"),
+    when=When("a trainer in rounds, such as gradient or shuffled"),
 )
 
 

@@ -85,7 +85,7 @@ DECLARATION = Declaration(
         when=EXACT,
         metrics=("records_from_margins",),
     ),
-    when=When("shuffled"),
+    when=When("--protocol shuffled"),
 )
 
 
