@@ -14,7 +14,7 @@ from secure_vfl.errors import SettingsError, require_choice
 
 T = TypeVar("T")
 _in_use: dict[str, str] = {}
-"""Each plug-in that was loaded, in words, and its package."""
+"""Each plug-in that was loaded, in words, and its module."""
 
 
 def defined_in(package: str, kind: type[Any]) -> dict[str, object]:
@@ -57,11 +57,13 @@ class Registry(Generic[T]):
             try:
                 self._entries[name] = self.adopt(name, entry.load())
             except (Exception, SystemExit) as error:
-                cause = f"the {self.what} {name} cannot be loaded ({type(error).__name__}: {error})"
+                place = _place(error, entry.module) * (name in self.plug_ins)
+                why = f"{type(error).__name__}{place}: {error}"
+                cause = f"the {self.what} {name} cannot be loaded ({why})"
                 remedy = self.remedies.get(name, "repair or uninstall its package")
                 raise SettingsError(cause, remedy) from None
             if name in self.plug_ins:
-                _in_use[f"the {self.what} {name}"] = entry.module.partition(".")[0]
+                _in_use[f"the {self.what} {name}"] = entry.module
         return cast(T, self._entries[name])
 
     @contextmanager
@@ -86,17 +88,19 @@ def records(what: str, group: str, package: str, kind: type[Any]) -> Registry[An
     return Registry(what, group, partial(defined_in, package, kind), adopt)
 
 
+def _place(error: BaseException, module: str) -> str:
+    """The last line of that module's package that the error passed through, if any."""
+    for frame, line in reversed([*traceback.walk_tb(error.__traceback__)]):
+        if frame.f_globals.get("__name__", "").partition(".")[0] == module.partition(".")[0]:
+            return f" at {frame.f_code.co_filename}, line {line}"
+    return ""
+
+
 def blame(error: Exception) -> str:
     """One line on a failure while plug-ins are in use. Its own text might hold a cell's value."""
-    frames = [*traceback.walk_tb(error.__traceback__)]
-    for frame, line in reversed(frames):
-        package = frame.f_globals.get("__name__", "").partition(".")[0]
-        if users := [words for words, own in _in_use.items() if own == package]:
-            where = f"{type(error).__name__} at {frame.f_code.co_filename}, line {line}"
-            return f"{' or '.join(users)} failed ({where}); repair or uninstall its package"
-    if not _in_use:
-        return ""
-    cause = f"{type(error).__name__} in {frames[-1][0].f_code.co_name}"
-    return (
-        f"the job failed ({cause}) with {' and '.join(_in_use)}; check it against docs/extending.md"
-    )
+    kind, remedy = type(error).__name__, "run the job from Python to see the traceback"
+    for module in _in_use.values():
+        if place := _place(error, module):
+            users = " or ".join(words for words, own in _in_use.items() if own == module)
+            return f"{users} failed ({kind}{place}); repair or uninstall its package, or {remedy}"
+    return f"the job failed ({kind}) with {' and '.join(_in_use)}; {remedy}" if _in_use else ""

@@ -1,5 +1,6 @@
 """What every role must agree on before a job starts."""
 
+import difflib
 import math
 import re
 from collections.abc import Collection, Mapping
@@ -55,6 +56,10 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             for name, value in options.items()
             if value is not None
         }
+        for name in (name for name in given if name not in cls.__struct_encode_fields__):
+            close = difflib.get_close_matches(name, cls.__struct_encode_fields__, 1)
+            hint = f"did you mean ⟨{close[0]}⟩?" if close else "check its spelling"
+            raise SettingsError(f"there is no setting `{name}`", hint)
         return convert(given, cls)
 
 
@@ -247,7 +252,7 @@ class Roster(Record, frozen=True, kw_only=True):
 
 def check_role_name(name: str) -> None:
     require(  # A name becomes a file's name.
-        re.fullmatch(r"\w([\w .-]{0,38}\w)?", name) is not None,
+        isinstance(name, str) and re.fullmatch(r"\w([\w .-]{0,38}\w)?", name) is not None,
         f"{name!r} cannot name a party",
         "use up to 40 letters, digits, dashes and underscores",
     )

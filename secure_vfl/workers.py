@@ -37,7 +37,9 @@ def _cluster(address: str) -> tuple[Executor, int]:
     try:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError):
-        raise SettingsError(f"no Dask scheduler answers at {address}", "check ⟨dask⟩") from None
+        raise SettingsError(
+            f"no Dask scheduler answers at {address}", "check that address"
+        ) from None
     if not (threads := sum(client.nthreads().values())):
         raise SettingsError(f"the Dask cluster at {address} has no workers", "start some")
     return client.get_executor(pure=False), threads
@@ -65,7 +67,7 @@ def _local(workers: int, processes: bool) -> Executor:
 
 
 def alone(function: Callable[..., T], *arguments: Any) -> T:
-    """Runs a function that groups nothing on to other workers."""
+    """Runs a function that hands nothing on to other workers."""
     token = _in_worker.set(True)
     try:
         return function(*arguments)

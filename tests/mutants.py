@@ -33,17 +33,35 @@ GUARDED = (
     "crypto/*.py",
     "stores/folders.py",
     "jobs/catalogue.py",
+    "api/options.py",
+    "coresets/outside.py",
+    "models/families/__init__.py",
 )
 UNGUARDED = "conformance.py", "registry.py"  # They protect no data.
-CHECKS = re.compile(r"require|check_(range|capacity|columns|classes)")
+CHECKS = re.compile(r"require|_agree|check_(range|capacity|columns|classes)")
 FIRST = {  # Only to save time: a survivor faces all the tests.
-    "protocols": ["guards", "hiding", "views", "alignment", "support", "steps", "privacy", "audit"],
+    "protocols": [
+        "guards",
+        "hiding",
+        "views",
+        "alignment",
+        "support",
+        "steps",
+        "privacy",
+        "plugins",
+        "audit",
+    ],
     "crypto": ["malformed", "hiding", "packing", "alignment", "paillier", "schemes"],
     "net": ["folders", "views", "network"],
-    "runtime": ["folders", "guards", "programs", "network"],
+    "runtime": ["folders", "guards", "programs", "plugins", "views", "network"],
     "stores": ["folders", "support", "disclosures"],
     "horizontal": ["guards"],
-    "": ["support", "steps", "disclosures", "privacy", "cli"],
+    "api": ["python"],
+    "coresets": ["python"],
+    "models": ["plugins"],
+    "registry.py": ["plugins"],
+    "jobs": ["privacy", "steps", "estimators", "programs", "python", "cli"],
+    "": ["support", "steps", "disclosures", "privacy", "python", "cli"],
 }
 SLOW, SECONDS = "five_processes or a_fault_is_named or real_key_sizes", 90
 

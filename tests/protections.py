@@ -238,9 +238,17 @@ PROTECTIONS = {
         ("rare levels are kept", "min(counts[level], counts[self.common]) < least", "False"),
         ("a rare common level is kept", "min(counts[level], counts[self.common])", "counts[level]"),
         ("sibling flags are kept", "if encoder.column not in gone", "if True"),
+        ("strange levels get no warning", "if share > MOST_UNSEEN", "if False"),
         ("private values are not clipped", "if self.clipped else values", "if False else values"),
     ],
-    "jobs/member.py": [("an edited federation file is not checked", "  check(settings)", "  pass")],
+    "jobs/member.py": [
+        ("an edited federation file is not checked", "  check(settings)", "  pass"),
+        ("a prediction may claim privacy", "training or settings.private", "training"),
+    ],
+    "registry.py": [
+        ("a plug-in's error shows its text", "= type(error).__name__,", "= repr(error),"),
+        ("a plug-in may replace one of ours", " if x.name not in own}", "}"),
+    ],
     "stores/checkpoint.py": [
         ("fits share a checkpoint", "if name != MAIN_FIT:", "if False:"),
         ("a start outlives its columns", "len(state.start), ", ""),

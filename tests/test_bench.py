@@ -154,7 +154,7 @@ def test_a_setting_is_marked_only_if_none_beats_it():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("coreset", "corset", "unknown field `corset`"),
+        ("coreset", "corset", "no setting `corset`; did you mean `coreset`"),
         ("repeats", "repeets", "unknown field `repeets`"),
         ("label", "lable", "lable"),
         ("coreset", 'sampler = "best"\ncoreset', "no sampler 'best'"),

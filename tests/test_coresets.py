@@ -83,7 +83,7 @@ def test_the_weighted_loss_is_unbiased(sampler):
 
 def test_the_sampler_that_needs_labels_everywhere_says_so():
     with pytest.raises(SettingsError, match="benchmark-only"):
-        build_coreset(*synthetic("logistic"), sampler="class-sqrt-leverage")
+        build_coreset(*synthetic("logistic"), size=50, sampler="class-sqrt-leverage", **PLAIN)
 
 
 def test_a_huge_lambda_leaves_the_floor_and_so_bounded_weights():

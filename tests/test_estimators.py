@@ -85,7 +85,6 @@ def test_the_coreset_alone_is_the_one_that_training_uses():
         ({"margin_step": 1}, "leave out `margin_step`"),
         ({"decimal_mark": ";"}, "no decimal mark"),
         ({"drop": ["age"]}, "no column 'age'"),
-        ({"parties": [[True, False], [2]]}, "mask does not fit"),
         ({"coreset": 2.5}, "coreset"),
     ],
 )

@@ -25,11 +25,14 @@ from secure_vfl.jobs import one_process, summary
 from secure_vfl.lab.planning.forecast import costs_of
 from secure_vfl.lab.pooled import Pooled
 from secure_vfl.models.families import FAMILIES
-from secure_vfl.models.families.logistic import LOGISTIC
+from secure_vfl.models.families.logistic import LOGISTIC, sigmoid
+from secure_vfl.models.families.ridge import RIDGE
 from secure_vfl.models.objective import Penalty
+from secure_vfl.net.messages import Message
 from secure_vfl.plugins import Family, SquaredLoss, classification
 from secure_vfl.protocols.mediated.samplers import SAMPLERS
 from secure_vfl.protocols.mediated.trainers import TRAINERS
+from secure_vfl.runtime.views import Declaration, Who
 from secure_vfl.tables.local_data import LocalData
 
 EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*/"))
@@ -195,6 +198,7 @@ def test_a_family_with_the_symmetry_is_fitted_exactly_by_shuffled():
         curvature=lambda y, v: 1 / (4 * root(v) ** 3),
         quadratic=SquaredLoss(0.25, 0.5),
         even_part=lambda v: (root(v), v / (4 * root(v))),
+        predict=lambda v: 0.5 + v / (4 * root(v)),
         metrics=classification,
         protocol="shuffled",
     )
@@ -257,7 +261,7 @@ def test_they_run_between_programs_and_their_model_outlives_them(installed, cli)
         ("protocol", "divides", r"the protocol divides failed \(ZeroDivisionError"),
         ("protocol", "waits", "b would wait for ever"),
         ("protocol", "short", "the protocol short did not give 5 finite coefficients"),
-        ("protocol", "uncallable", r"failed \(TypeError .* with the protocol uncallable"),
+        ("protocol", "uncallable", r"failed \(TypeError\) with the protocol uncallable"),
         ("protocol", "twin", "two messages of this job are called Sizes"),
         ("model", "absent", "the model absent cannot be loaded"),
     ],
@@ -284,6 +288,12 @@ def test_a_role_that_computes_for_long_is_not_taken_for_stuck(monkeypatch):
 @pytest.mark.parametrize(
     ("changes", "complaint"),
     [
+        ({"penalties": "l2"}, "no tuple"),
+        ({"predict": np.asarray}, "does not rise from 0 to 1"),
+        ({"predict": lambda v: sigmoid(-v)}, "does not rise from 0 to 1"),
+        ({"loss": lambda y, v: (y - v) ** 2}, "`slope` is not the derivative"),
+        ({"curvature": lambda y, v: 0 * v + 0.25}, "`curvature` is not the derivative"),
+        ({"curvature": lambda y, v: 0.25}, "no value for each row"),
         ({"quadratic": SquaredLoss(0.5, 0)}, "not the loss's expansion"),
         ({"binary": False, "even_part": None}, "not the loss's expansion"),
         ({"even_part": lambda v: (abs(v) / 2, np.sign(v) / 2)}, "do not add up"),
@@ -294,3 +304,50 @@ def test_a_role_that_computes_for_long_is_not_taken_for_stuck(monkeypatch):
 def test_a_family_whose_parts_disagree_is_refused(changes, complaint):
     with pytest.raises(secure_vfl.SettingsError, match=complaint):
         replace(LOGISTIC, **changes)
+
+
+def test_the_trainer_in_rounds_nears_the_optimum_at_the_stated_cost(installed):
+    x, y = synthetic("ridge", columns=3)
+    job = {"model": "ridge", "coreset": 40, "lambda": 30, **SHORT_KEY}
+    run, exact = (train(x, y, protocol=name, **job) for name in ("descent", "gram"))
+    assert np.allclose(run.result.fit.coefficients, exact.result.fit.coefficients, atol=2e-3)
+    computed = costs_of(run.job, run.result.workload).bytes
+    assert computed == pytest.approx(run.meter.cost()["bytes"]["total"], rel=0.01)
+
+
+def test_an_optimiser_that_diverges_is_named(installed, monkeypatch):
+    def overshoot(self, loss, gradient):
+        self.point = self.point + 1e9
+
+    TRAINERS["descent"]
+    monkeypatch.setattr("descent_trainer.Descent.tell", overshoot)
+    with pytest.raises(secure_vfl.CapacityError, match="the optimiser has diverged"):
+        train(*synthetic("ridge"), model="ridge", protocol="descent")
+
+
+@pytest.mark.parametrize(
+    ("mistake", "complaint"),
+    [
+        (lambda: replace(TRAINERS["gradient"], rounds=None), "does not say how many"),
+        (lambda: replace(TRAINERS["gram"], rounds=30), "does not say how many"),
+        (lambda: replace(TRAINERS["gram"], declarations=Declaration({})), "are no list"),
+        (lambda: Declaration({Who.SERVER: Message}), "are no tuple"),
+    ],
+)
+def test_a_slip_in_a_trainer_is_named_when_it_loads(mistake, complaint):
+    with pytest.raises(secure_vfl.SettingsError, match=complaint):
+        mistake()
+
+
+def test_a_familys_own_metrics_reach_the_record_and_the_report(installed, cli, monkeypatch):
+    monkeypatch.setattr(
+        "secure_vfl.lab.bench.runner.each", lambda run, cells, **_: (run(*x) for x in cells)
+    )
+    own = replace(RIDGE, metrics=lambda y, s: {"mae": abs(y - s).mean(), "none": np.nan})
+    job = [*TABLE, "--model", "mae"]
+    Path("s.toml").write_text("repeats = 1\n[[sweep]]\ncoreset = 60\nscheme = 'insecure-plain'\n")
+    with FAMILIES.lent("mae", lambda name: replace(own, name=name)):
+        test = cli.json("train", *job, "--scheme", "insecure-plain", "--out", "m")["test"]
+        assert "for a training loss of" in cli.ok("bench", "s.toml", "--out", "b", *job)
+    assert test["mae"] > 0 and test["none"] is None
+    assert (pd.read_csv("b/results.csv").mae > 0).all()

@@ -202,3 +202,12 @@ def test_a_fit_that_goes_on_from_another_needs_fewer_rounds(protocol, rng):
 def test_two_fits_cannot_share_a_checkpoint():
     with pytest.raises(SettingsError, match="two fits of one job are called main"):
         fits([1, 50], names=("main", "main"))
+
+
+def test_prediction_too_refuses_a_file_that_claims_privacy_which_it_lacks(cli):
+    cli.ok("init", "f", *JOB)
+    path, claim = Path("f/server", folders.FEDERATION), "epsilon = 1.0\ndelta = 1e-6\nschema = {}\n"
+    path.write_text(path.read_text().replace("max_rounds =", f"{claim}max_rounds ="))
+    assert "would break differential privacy" in cli.error(
+        "run", "f/server", "--check", "--predict"
+    )

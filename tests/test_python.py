@@ -83,7 +83,11 @@ def test_bench_gives_the_rows_of_its_file(cli):
     [
         (lambda: secure_vfl.plan(1, 5), "^`rows` is out of range"),
         (lambda: secure_vfl.plan(99, 5, alpha=-1), "^`alpha` is out of range"),
-        (lambda: secure_vfl.plan(99, 5, corset=3), "unknown field `corset`"),
+        (lambda: secure_vfl.plan(99, 5, corset=3), "no setting `corset`; did you mean `coreset`"),
+        (lambda: secure_vfl.plan(99, 5, coreset=([1], [1])), "only the estimators take"),
+        (lambda: secure_vfl.bench("quick", repeats=1), "no argument of bench 'repeats'"),
+        (lambda: VerticalRidge({0: [0], 1: range(1, 6)}).fit(X, Y), "0 cannot name a party"),
+        (lambda: VerticalRidge(None).fit(X, Y), "`parties` lists no columns"),
         (lambda: secure_vfl.load_model("nowhere"), "holds no model"),
         (lambda: secure_vfl.train([*frames().values()], **JOB), "`parties` does not name"),
         (lambda: secure_vfl.train({"a": X, "b": X}, **JOB), "no path and no data frame"),
@@ -342,3 +346,55 @@ def test_the_examples_on_the_page_run_in_their_order(cli, monkeypatch):
     monkeypatch.setattr("secure_vfl.lab.planning.forecast.timed_cipher", TimedCipher)
     exec(code, found := {})
     assert len(found["forecast"]) == 2 and len(found["findings"]) > 20 and len(found["runs"]) == 5
+
+
+@pytest.fixture
+def flagged(rng):
+    x = pd.DataFrame({"a": rng.normal(size=2000), "flag": rng.random(2000) < 0.4})
+    return x, x.a + 3 * x.flag + rng.logistic(size=2000) > 1
+
+
+def test_booleans_are_levels_where_a_schema_or_a_model_has_them_so(flagged):
+    (x, y), options = flagged, {"score_step": 0.0625, "penalty": "l2", **PLAIN}
+    schema = {"party1": {"a": [-4, 4], "y": [False, True]}, "party2": {"flag": [False, True]}}
+    private = VerticalLogisticRegression(epsilon=100, delta=1e-6, schema=schema, **options)
+    assert private.fit(x, y).coef_[0, 1] > 1.5
+    as_text = VerticalLogisticRegression(**options).fit(x.astype({"flag": str}), y)
+    assert np.array_equal(as_text.predict_proba(x), as_text.predict_proba(x.astype({"flag": str})))
+
+
+def test_a_model_from_frames_scores_their_files_and_gives_their_types(cli, flagged):
+    x, y = flagged
+    parties = {"p": x[["a"]].assign(y=y, id=range(2000)), "q": x[["flag"]].assign(id=range(2000))}
+    job = {"id": "id", "label": "y", "model": "logistic", "score_step": 0.0625, **PLAIN}
+    model = secure_vfl.train(parties, positive=True, out="m", **job)
+    merged = parties["p"].merge(pd.DataFrame(model.predict(parties)), on="id")
+    assert (merged.prediction == merged.y).mean() > 0.75
+    for name, frame in parties.items():
+        frame.to_csv(f"{name}.csv", index=False)
+    cli.ok("predict", "m", *flags({name: f"{name}.csv" for name in parties}), "--out", "s.csv")
+    assert np.allclose(pd.read_csv("s.csv").probability, merged.probability)
+    parties["p"]["y"] = 5 * y
+    assert {row["prediction"] for row in secure_vfl.train(parties, **job).predict(parties)} == {
+        0,
+        5,
+    }
+
+
+def test_levels_that_are_written_another_way_get_a_warning(table, cli):
+    x, y = table
+    model = ridge(score_step=0.0625).fit(x, y)
+    with pytest.warns(UserWarning, match="shop: 100% of column 'member' has levels"):
+        model.predict(x.assign(member=x.member.cat.codes))
+    parties, job = frames(), {**JOB, "coreset": None}
+    trained = secure_vfl.train(parties, **job)
+    parties["survey"]["health"] = parties["survey"].health.str[0]
+    with pytest.warns(UserWarning, match="survey: 100% of column 'health'"):
+        trained.predict(parties)
+
+
+def test_columns_by_a_slice_of_names_and_options_by_position(table):
+    x, y = table
+    parties = {"bank": slice(None, "region"), "shop": slice("member", None)}
+    model = VerticalRidge(parties, categorical=-1, score_step=0.0625, **PLAIN).fit(x, y)
+    assert np.array_equal(model.coef_, ridge(score_step=0.0625).fit(x, y).coef_)

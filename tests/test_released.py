@@ -16,6 +16,8 @@ import pytest
 from released import freeze
 from sklearn.base import clone
 
+from secure_vfl.lab.bench.suite import read_suite
+
 FROZEN = Path(__file__).parent / "released" / "86a2c7a"
 SURFACE, SUMMARIES, RESUMED, ANSWERS = (
     json.loads((FROZEN / f"{name}.json").read_text())
@@ -146,3 +148,14 @@ def test_pickled_estimators_fit_again_to_the_same_model():
     assert set(ANSWERS["attributes"]) <= set(dir(again))
     fitted = unpickled("unfitted").fit(x.to_numpy(), table.spend)
     assert np.allclose(fitted.coef_, unpickled("ridge").coef_)
+
+
+def test_a_pickled_estimator_still_takes_durations_as_their_ticks():
+    ticks, ridge = np.arange(12).reshape(4, 3), unpickled("ridge")
+    assert np.allclose(ridge.predict(pd.DataFrame(ticks.astype("m8[s]"))), ridge.predict(ticks))
+
+
+def test_what_was_accepted_or_refused_still_is(cli):
+    assert cli("plan", "--rows", 1, "--columns", 2).code == 2
+    Path("s.toml").write_text("[[sweep]]\ndata = 'randhie'\nprotocol = ''\n")
+    assert {cell.labels()["protocol"] for _, cell in read_suite("s.toml").cells} == {"gram"}

@@ -2,26 +2,24 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from msgspec import structs
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils.validation import check_is_fitted, check_X_y, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from secure_vfl.api.groups import AS_IT_COMES, Groups, Parties, cells_of, column_names, labels_of
-from secure_vfl.api.options import checked_coreset, settings_of, take_reading, warn_of
+from secure_vfl.api.groups import AS_IT_COMES, Parties, cells_of
+from secure_vfl.api.matrix import AS_FLOATS, prepared
+from secure_vfl.api.options import warn_of
 from secure_vfl.arrays import Floats
 from secure_vfl.jobs import one_process, summary
-from secure_vfl.jobs.catalogue import job_for
-from secure_vfl.models.families import FAMILIES
 from secure_vfl.models.families.logistic import sigmoid
 from secure_vfl.settings import Schema
 from secure_vfl.tables.encoding import Encoding
-
-_MATRIX = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+from secure_vfl.tables.frames import is_frame
+from secure_vfl.tables.table import Reading
 
 
 class _Vertical(BaseEstimator):  # type: ignore[misc]
@@ -36,7 +34,7 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
     drop: Any = None
     decimal_mark: str | None = None
     date_order: str | None = None
-    _reading = AS_IT_COMES
+    _reading: Reading = AS_IT_COMES
 
     def __init__(
         self,
@@ -83,39 +81,14 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         return tags
 
     def _fit(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, float, NDArray[Any]]:
-        options, family = self.get_params(deep=False), FAMILIES[self._model]
-        parties, label_party = options.pop("parties"), options.pop("label_party")
-        reading, name = take_reading(options, id="row"), getattr(y, "name", None)
-        if sheet := cells_of(X, reading):
+        options = self.get_params(deep=False) | {"model": self._model, "test_fraction": 0}
+        with prepared(X, y, options, self) as (job, tables, groups, reading, classes, given):
             validate_data(self, X, y, skip_check_array=True)
-            _, y = check_X_y(
-                sheet.lines[:, None], y, y_numeric=not family.binary, ensure_min_samples=2
-            )
-        else:
-            X, y = validate_data(
-                self, X, y, y_numeric=not family.binary, ensure_min_samples=2, **_MATRIX
-            )
-        names = column_names(getattr(self, "feature_names_in_", None), self.n_features_in_)
-        groups = Groups(parties, label_party, names)
-        labels, classes = labels_of(np.asarray(y), family, name if isinstance(name, str) else "y")
-        if brought := isinstance(self.coreset, tuple | list):
-            options["coreset"] = checked_coreset(self.coreset, len(labels.values))
-        with settings_of(
-            options | {"model": self._model, "test_fraction": 0}, len(labels.values)
-        ) as settings:
-            job = job_for(settings, groups.columns, groups.roster.label_party)
-            reading = groups.under_schema(reading, settings)
-            sheet = cells_of(X, reading) if sheet else None
-            run = one_process.train(
-                job, groups.tables(sheet or np.asarray(X), labels, reading), "row"
-            )
+            run = one_process.train(job, tables, "row")
             result = summary.of_trained(job, run.result, run.meter, predicts=True)
         result = summary.with_parties(result, run.parties)
         self._groups, self._parts = groups, {name: own.part for name, own in run.parties.items()}
-        self._reading, self.coreset_ = (
-            reading,
-            options["coreset"] if brought else run.result.coreset,
-        )
+        self._reading, self.coreset_ = reading, given or run.result.coreset
         self.n_iter_, self.converged_ = result["rounds"], result["converged"]
         self.cost_, self.ledger_ = run.meter.cost(), result["ledger"]
         self.disclosures_, self.left_out_ = result["disclosures"], result["left_out"]
@@ -133,15 +106,19 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
                 found[own.column] = [(name, coefficients[party][name]) for name in names]
         return [pair for name in self._groups.names for pair in found.get(name, [(name, 0.0)])]
 
-    def _scores(self, X: ArrayLike) -> Floats:
+    def _scores(self, X: Any) -> Floats:
         check_is_fitted(self, "coef_")
         kinds = {x: kind for own in self._parts.values() for x, kind in own.encoding.kinds.items()}
-        reading = structs.replace(self._reading, strict=False)
-        sheet = cells_of(X, reading)
-        checks = {"skip_check_array": True} if sheet else _MATRIX
-        x = validate_data(self, X, reset=False, **checks)
-        cells = replace(sheet, names=self._groups.names) if sheet else x
-        tables = self._groups.tables(cells, reading=reading, kinds=kinds)
+        codes, groups = [name for name, kind in kinds.items() if kind == "category"], self._groups
+        # An estimator from a release that read no frames took even dates as scikit-learn's numbers.
+        if is_frame(X) and len(X) and "_reading" in vars(self):
+            validate_data(self, X, reset=False, skip_check_array=True)
+            x = cells_of(X, groups.names, codes) or check_array(X, estimator=self, **AS_FLOATS)
+        else:
+            x = validate_data(self, X, reset=False, **AS_FLOATS)
+        tables = groups.tables(x, None, structs.replace(self._reading, strict=False), kinds)
+        strange = [own.encoding.warnings(tables[name]) for name, own in self._parts.items()]
+        warn_of({"warnings": [warning for own in strange for warning in own]}, depth=4)
         return one_process.scores(one_process.predict(self._parts, tables))
 
 

@@ -1,6 +1,6 @@
 """Cuts one matrix or data frame into the parties' tables."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -30,20 +30,21 @@ Parties: TypeAlias = int | Mapping[str, Group] | Iterable[Group]
 AS_IT_COMES = Reading(id="row")
 
 
-def _positions(group: Group, names: list[str]) -> list[int]:
+def positions(group: Group, names: list[str]) -> list[int]:
     """As in scikit-learn, a whole number is a position, even if the frame's labels are numbers."""
     if isinstance(group, slice):
-        return list(range(len(names))[group])
+        if not any(isinstance(end, str) for end in (group.start, group.stop)):
+            return list(range(len(names))[group])
+        ends = group.start or names[0], group.stop or names[-1]
+        first, last = positions(ends, names)
+        return list(range(first, last + 1))  # By name, a slice includes its end.
     require(
         isinstance(group, Iterable) and not isinstance(group, str),
         "a party's columns are not a list",
         "write parties={'bank': ['age', 'income'], 'shop': ['visits']}",
     )
-    columns, positions = list(group), []
-    if columns and all(isinstance(column, bool | np.bool_) for column in columns):
-        require(
-            len(columns) == len(names), "a party's mask does not fit X", "give one flag a column"
-        )
+    columns, found = list(group), []
+    if len(columns) == len(names) and all(isinstance(x, bool | np.bool_) for x in columns):
         return [k for k, flag in enumerate(columns) if flag]
     for column in columns:
         known = column in (
@@ -55,20 +56,23 @@ def _positions(group: Group, names: list[str]) -> list[int]:
             f"X has no column {column if isinstance(column, Integral) else repr(column)}",
             remedy,
         )
-        positions.append(
-            names.index(column) if isinstance(column, str) else int(column) % len(names)
-        )
-    return positions
+        found.append(names.index(column) if isinstance(column, str) else int(column) % len(names))
+    return found
 
 
 class Groups:
     def __init__(self, parties: Parties, label_party: str | None, names: list[str]) -> None:
         if isinstance(parties, int | np.integer):
             parties = even_split(list(range(len(names))), int(parties))
+        require(
+            isinstance(parties, Iterable),
+            "⟨party⟩ lists no columns",
+            "give a number, or each party's columns",
+        )
         if not isinstance(parties, Mapping):
             parties = {party_name(place): group for place, group in enumerate(parties)}
         self.names = names
-        self.columns = {party: _positions(group, names) for party, group in parties.items()}
+        self.columns = {party: positions(group, names) for party, group in parties.items()}
         owners = np.bincount([k for own in self.columns.values() for k in own], None, len(names))
         for name, count in zip(names, owners, strict=True):
             require(count == 1, f"column {name!r} has {count} owners", "give it to one party")
@@ -97,10 +101,6 @@ class Groups:
         """Each party reads its columns as it would its file or, for a model, as these `kinds`."""
         if not isinstance(x, Sheet):
             x = Sheet("X", self.names, [own.copy() for own in x.T], np.arange(len(x)), "position")
-        for name in (*reading.categorical, *reading.drop):
-            require(
-                name in self.names, f"X has no column {name!r}", "check ⟨categorical⟩ and ⟨drop⟩"
-            )
         ids, tables = np.arange(len(x.lines)).astype(TEXT), {}
         for party, own in self.columns.items():
             used = {self.names[k]: k for k in own if self.names[k] not in reading.drop}
@@ -131,18 +131,6 @@ def column_names(names: Iterable[object] | None, count: int) -> list[str]:
     return texts if len(set(texts)) == count else [f"x{k}" for k in range(count)]
 
 
-def cells_of(frame: Any, reading: Reading) -> Sheet | None:
-    """None for an array or a frame of plain numbers, which scikit-learn checks and converts."""
-    if not is_frame(frame) or (
-        not reading.categorical
-        and all(getattr(own, "kind", "O") in "biufc" for own in frame.dtypes)
-    ):
-        return None
-    return sheet_of(
-        frame, "X", column_names(frame.columns, len(frame.columns)), reading.categorical
-    )
-
-
 def labels_of(y: NDArray[Any], family: Family, name: str = "y") -> tuple[Labels, NDArray[Any]]:
     """The labels and, for a binary family, the two classes in `y`'s own type."""
     if not family.binary:
@@ -158,3 +146,11 @@ def labels_of(y: NDArray[Any], family: Family, name: str = "y") -> tuple[Labels,
             "recode it to two",
         )
     return Labels(name, codes.astype(float), tuple(map(str, classes))), classes
+
+
+def cells_of(data: Any, names: list[str], codes: Collection[str] = ()) -> Sheet | None:
+    """None for an array or a frame of plain numbers, which scikit-learn checks and converts."""
+    if not is_frame(data):
+        return None
+    plain = all(getattr(own, "kind", "O") in "biufc" for own in data.dtypes)
+    return None if plain and not codes else sheet_of(data, "X", names, codes)

@@ -7,11 +7,12 @@ from typing import Any, TypeAlias
 
 from secure_vfl.api.options import party_data, settings_of, take_reading, warn_of
 from secure_vfl.api.records import Records
-from secure_vfl.errors import SecureVflError, require
+from secure_vfl.errors import SecureVflError, require, require_choice
 from secure_vfl.lab.report import page
 from secure_vfl.lab.run_audit import run_audit
 from secure_vfl.lab.run_bench import run_bench
 from secure_vfl.lab.run_plan import Question, run_plan
+from secure_vfl.tables.table import Reading
 
 Folder: TypeAlias = str | os.PathLike[str] | None
 
@@ -82,6 +83,8 @@ def bench(
     `out` gets the report, and lets a broken run go on. With `parties`, each a path, and their
     `id`, `label` and `model`, the suite runs on those files.
     """
+    for name in reading:
+        require_choice("argument of bench", name, ("model", "schema", *Reading.__struct_fields__))
     paths = all(isinstance(own, str | os.PathLike) for own in (parties or {}).values())
     require(paths, "a benchmark reads each party's data from a file", "give ⟨party⟩ their paths")
     files = {name: Path(path).expanduser() for name, path in (parties or {}).items()}

@@ -1,6 +1,7 @@
 """`secure-vfl train` and `predict`, and a saved model, in Python."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,16 @@ from secure_vfl.jobs import trial
 from secure_vfl.jobs.party_files import PartyData
 from secure_vfl.stores.model_part import ModelPart, in_own_units, load_parts
 from secure_vfl.stores.record import Summary
+from secure_vfl.tables.frames import column_at
+from secure_vfl.tables.sheets import Sheet
+
+
+def _typed(classes: tuple[str, ...]) -> dict[str, Any]:
+    """A model part holds its classes as text. Flags and whole numbers get their type back."""
+    if set(classes) == {"False", "True"}:
+        return {text: text == "True" for text in classes}
+    whole = all(re.fullmatch("0|-?[1-9][0-9]*", text) for text in classes)
+    return {text: int(text) if whole else text for text in classes}
 
 
 class Model(Records):
@@ -50,11 +61,26 @@ class Model(Records):
             require_choice("party", name, self._parts)
             own = self._parts[name]
             codes = [column for column, kind in own.encoding.kinds.items() if kind == "category"]
-            files |= party_data({name: data}, id or own.id_column, codes)
+            files |= party_data({name: data}, id or own.id_column, codes, training=False)
         result, part, ids, scores = trial.predict(self._parts, files, reading, score_step, None)
         warn_of(result)
-        columns = {part.id_column: ids, **part.predictions(scores)}
-        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        columns = {
+            x: own.tolist() for x, own in ({part.id_column: ids} | part.predictions(scores)).items()
+        }
+        if isinstance(sheet := files[part.party], Sheet):
+            place = sheet.find(id or part.id_column) or 0
+            own_ids = dict(
+                zip(
+                    sheet.columns[place].tolist(),
+                    column_at(parties[part.party], place).to_list(),
+                    strict=True,
+                )
+            )
+            columns[part.id_column] = [own_ids[text] for text in columns[part.id_column]]
+        if part.target and part.target.classes:
+            typed = _typed(part.target.classes)
+            columns["prediction"] = [typed[text] for text in columns["prediction"]]
+        rows = zip(*columns.values(), strict=True)
         return Records((dict(zip(columns, row, strict=True)) for row in rows), result)
 
 

@@ -4,15 +4,17 @@ import contextlib
 import math
 import os
 import warnings
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from secure_vfl.api.groups import positions
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.errors import require
 from secure_vfl.jobs.catalogue import settings_from
@@ -31,6 +33,8 @@ _RENAMED = {"alpha": "lambda", "random_state": "seed"}
 
 def seed_from(state: Any) -> Any:
     """As in scikit-learn, a `RandomState` gives another seed each time that it is used."""
+    if isinstance(state, np.random.Generator):
+        return int(state.integers(2**31 - 1))
     return int(state.randint(2**31 - 1)) if isinstance(state, np.random.RandomState) else state
 
 
@@ -80,6 +84,16 @@ def _with_coreset(options: dict[str, Any], coreset: Coreset, count: int) -> Core
     return Coreset(coreset.rows, factor * coreset.weights)
 
 
+def _plain(schema: Any) -> Any:
+    """As a file would hold it: True is the level "True", and an array is a list."""
+    if isinstance(schema, Mapping):
+        return {key: _plain(value) for key, value in schema.items()}
+    if isinstance(schema, list | tuple | np.ndarray):
+        return [_plain(value) for value in schema]
+    value = schema.item() if isinstance(schema, np.generic) else schema
+    return str(value) if isinstance(value, bool) else value
+
+
 @contextmanager
 def settings_of(arguments: Mapping[str, Any], count: int = 0) -> Iterator[Settings]:
     """A callable `sampler` serves while this is open. So does a `coreset` of `count` rows."""
@@ -89,6 +103,8 @@ def settings_of(arguments: Mapping[str, Any], count: int = 0) -> Iterator[Settin
         options["coreset"] = "none"
     if isinstance(schema, str | os.PathLike):
         options["schema"] = read_schema(Path(schema))
+    elif schema is not None:
+        options["schema"] = _plain(schema)
     with contextlib.ExitStack() as lending:
         if count and isinstance(options.get("coreset"), Coreset):
             coreset = _with_coreset(options, options["coreset"], count)
@@ -97,24 +113,26 @@ def settings_of(arguments: Mapping[str, Any], count: int = 0) -> Iterator[Settin
         elif callable(function := options.get("sampler")):
             lent = SAMPLERS.lent("callable", partial(from_function, function=function))
             options["sampler"] = lending.enter_context(lent)
-        settings = settings_from(options)
+        paired = isinstance(options.get("coreset"), tuple | list)
+        require(not paired, "only the estimators take a given ⟨coreset⟩", "give a size here")
+        settings = settings_from(options, benchmark=True)  # Such a sampler fails only if it draws.
         checked(settings.schema or {}, "⟨schema⟩")
         yield settings
 
 
-def take_reading(options: dict[str, Any], **named: str) -> Reading:
-    """One column may stand for a list of them, and a class may be named by a number."""
-    own = {name: options.pop(name, None) for name in Reading.__struct_fields__} | named
-    for name in ("categorical", "drop"):
-        own[name] = (
-            [own[name]]
-            if isinstance(own[name], str)
-            else None
-            if own[name] is None
-            else [*own[name]]
+def take_reading(options: dict[str, Any], names: Sequence[str] = (), **named: str) -> Reading:
+    """A column may stand for a list of them, and go by its position among `names`."""
+    keys = "categorical", "drop", "decimal_mark", "date_order", *["positive"] * ("label" in named)
+    own = {key: options.pop(key, None) for key in keys} | named
+    for key in (key for key in ("categorical", "drop") if own[key] is not None):
+        columns = [own[key]] if isinstance(own[key], str | Integral) else own[key]
+        own[key] = (
+            [names[k] for k in positions(columns, [*names])] if names else [*map(str, columns)]
         )
-    if (positive := own["positive"]) is not None and not isinstance(positive, str):
-        own["positive"] = cell_text(float(positive))
+    if (positive := own.get("positive")) is not None and not isinstance(positive, str):
+        own["positive"] = (
+            str(positive) if isinstance(positive, bool | np.bool_) else cell_text(float(positive))
+        )
     return Reading.parse(own)
 
 
@@ -125,16 +143,18 @@ def named_parties(parties: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def party_data(
-    parties: Mapping[str, Any], id_column: str, codes: Collection[str] = ()
+    parties: Mapping[str, Any], id_column: str, codes: Collection[str] = (), training: bool = True
 ) -> dict[str, PartyData]:
-    """Each party's path, or its data frame as a sheet."""
+    """Each party's path, or its data frame as a sheet. For a model, `codes` are its categories."""
     found: dict[str, PartyData] = {}
     for name, own in named_parties(parties).items():
         if isinstance(own, str | os.PathLike):
             found[name] = Path(own).expanduser()
             continue
         require(is_frame(own), f"the data of {name} is no path and no data frame", "give one")
-        found[name] = sheet = sheet_of(own, name, [*map(str, own.columns)], [id_column, *codes])
+        found[name] = sheet = sheet_of(
+            own, name, [*map(str, own.columns)], [id_column, *codes], training
+        )
         if not sheet.has(id_column):
             raise sheet.error(f"it has no column {id_column!r}", "check ⟨id⟩, or reset the index")
     return found

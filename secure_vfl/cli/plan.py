@@ -8,6 +8,7 @@ import click
 from secure_vfl.cli import options
 from secure_vfl.cli.options import NameIn
 from secure_vfl.cli.terminal import heading, progress, say, show_json, show_table
+from secure_vfl.errors import SettingsError
 from secure_vfl.jobs.catalogue import settings_from
 from secure_vfl.lab.run_plan import BASIS, Question, run_plan
 from secure_vfl.models.families import FAMILIES
@@ -59,7 +60,10 @@ def _show(coreset: dict[str, Any], everything: dict[str, Any], question: Questio
 @options.as_json
 def command(as_json: bool, **rest: Any) -> None:
     """Forecast traffic, time and memory, for a coreset and for all rows."""
-    question = Question.parse({name: rest.pop(name) for name in Question.__struct_fields__})
+    try:
+        question = Question.parse({name: rest.pop(name) for name in Question.__struct_fields__})
+    except SettingsError as error:
+        raise click.UsageError(str(error)) from None
     with progress() as report:
         result = run_plan(question, settings_from(rest), report)
     if as_json:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from secure_vfl.errors import CapacityError, ProtocolError
 
 Integers: TypeAlias = NDArray[Any]
-"""Signed integers: dtype int64, or dtype object data Python integers of any size."""
+"""Signed integers: dtype int64, or dtype object holding Python integers of any size."""
 
 REFUSALS = ProtocolError, ArithmeticError, ValueError
 """How a scheme may fail on a matrix that it was not meant to read."""

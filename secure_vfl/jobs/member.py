@@ -30,19 +30,21 @@ PREDICTIONS, _PARTS = "predictions.csv", "Each party keeps its own part of the m
 
 
 def open_role(path: Path, training: bool) -> Folder:
-    """Fills in the defaults that its file leaves out. Only training needs sampler and trainer."""
+    """Fills in and checks its settings. Prediction needs no plug-in sampler or trainer."""
     federation = (folder := open_folder(path)).federation
     try:
         with spelled(as_key):
             settings = with_defaults(federation.settings)
-            if training:
+            if training or settings.private:  # No record may claim a privacy that it lacks.
                 check(settings)
                 same = PROGRAMS[trainer_for(settings).program] == federation.roster.program
                 require(
                     same, f"the protocol {settings.protocol} needs other roles", "federate again"
                 )
     except SettingsError as error:
-        raise DataError(f"{path / FEDERATION}: {error}") from None
+        raise DataError(
+            f"{path / FEDERATION}: {error}", "give every role the corrected file"
+        ) from None
     return replace(folder, federation=structs.replace(federation, settings=settings))
 
 

@@ -25,6 +25,8 @@ def _bfgs_update(hessian: Floats, step: Floats, change: Floats) -> Floats:
 
 
 class Optimiser(ABC):
+    """`point` is the next model to evaluate, and `best` is the one that training returns."""
+
     point: Floats
 
     def __init__(self, hessian: Floats, penalty: Penalty, tolerance: float) -> None:

@@ -70,7 +70,8 @@ async def _finish(roles: Collection[asyncio.Task[Any]], threads: _Threads, meter
         before, sent = sent, meter.totals("bytes")["total"]
         if (idle := 0 if threads.running or sent > before else idle + 1) > IDLE_LOOKS:
             waiting = ", ".join(role.get_name() for role in roles if not role.done())
-            raise ProtocolError(f"{waiting} would wait for ever", "make the roles' steps match")
+            remedy = "make the roles' steps match, and do slow work in asyncio.to_thread"
+            raise ProtocolError(f"{waiting} would wait for ever", remedy)
 
 
 def run_roles(

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import TypeAlias
 
 from secure_vfl.crypto.scheme import Scheme
-from secure_vfl.errors import SettingsError
+from secure_vfl.errors import SettingsError, require
 from secure_vfl.net.messages import Message
 from secure_vfl.programs import KEY_HOLDER, SERVER
 from secure_vfl.settings import AnyJob, CommonSettings, Roster
@@ -87,6 +87,8 @@ class Declaration:
     def __init__(
         self, receives: Receives, *leaks: Leak, when: When = ALWAYS, linear: bool = False
     ) -> None:
+        paired = all(isinstance(kinds, tuple | list) for kinds in receives.values())
+        require(paired, "a role's messages are no tuple", "write one alone as (Kind,)")
         self.receives, self.leaks, self.when, self.linear = receives, leaks, when, linear
 
 

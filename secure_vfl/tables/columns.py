@@ -90,8 +90,11 @@ class _Distinct:
         by_cells = 2 * self.counts[read].sum() >= self.counts[self.filled].sum()
         return bool(by_cells or len(read) > max(10, len(self.filled) / 2))
 
-    def resolve(self, kind: Kind, readings: list[Readings], convention: str) -> Column:
-        """Reads every cell under one convention. An empty one means that it is unknown."""
+    def resolve(self, kind: Kind, readings: list[Readings], convention: str, free: bool) -> Column:
+        """Reads every cell under one convention. An empty one means that it is unknown.
+
+        A column is `free` if no model has fixed its kind.
+        """
         flag = (
             "⟨decimal_mark=.⟩ or ⟨decimal_mark=,⟩"
             if kind == "number"
@@ -101,7 +104,7 @@ class _Distinct:
         for code in self.filled:
             each = readings[code]
             if not each:
-                remedy = f"correct or empty it, or pass ⟨categorical={self.name!r}⟩"
+                remedy = "correct or empty it" + f", or pass ⟨categorical={self.name!r}⟩" * free
                 raise self.error(
                     code, f"this is not a {kind}, though the column holds them", remedy
                 )
@@ -170,12 +173,14 @@ class ColumnReader:
                 mark = self._convention("number", readings)
                 commas = any("," in text for text in distinct.texts)
                 return distinct.resolve(
-                    "number", readings, mark or ("" if commas or not points else ".")
+                    "number", readings, mark or ("" if commas or not points else "."), not kind
                 )
         if kind in (None, "date"):
             readings = [*map(parse_date, distinct.texts)]
             if kind or distinct.mostly(readings):
-                return distinct.resolve("date", readings, self._convention("date", readings))
+                return distinct.resolve(
+                    "date", readings, self._convention("date", readings), not kind
+                )
         return distinct.categories()
 
     def read(self, index: int, kind: Kind | None = None) -> Column:

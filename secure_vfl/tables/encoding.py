@@ -18,6 +18,7 @@ from secure_vfl.tables.table import Table
 
 Positive: TypeAlias = Annotated[float, Meta(gt=0)]
 ROUNDING = 2.0**-48  # A column that varies by less than this share of its size is constant.
+MOST_UNSEEN = 0.05  # Of a column's cells.
 FEW_VALUES, JUDGED_ROWS = 20, 2_000  # Numbers with so few values in so many rows are codes.
 
 
@@ -228,6 +229,19 @@ class Encoding(Record, frozen=True, kw_only=True):
         """The levels and columns that `supported` took away."""
         kept = narrower.kinds
         return [*narrower.merged, *(column for column in self.kinds if column not in kept)]
+
+    def warnings(self, table: Table) -> list[str]:
+        """Many unknown levels mean that a column is written another way."""
+        categories = [own for own in self.encoders if isinstance(own, Category)]
+        shares = {
+            x.column: x.unseen(table.columns[x.column]) / (len(table) or 1) for x in categories
+        }
+        return [
+            f"{table.source}: {share:.0%} of column {column!r} has levels that the model does not "
+            "know, and that count as its commonest; write them as in training, or as in the schema"
+            for column, share in shares.items()
+            if share > MOST_UNSEEN
+        ]
 
     def notes(self, table: Table) -> list[str]:
         """What `apply` fills in."""

@@ -144,7 +144,7 @@ class Problem:
         return q / self.target.margin_units[1]
 
     def _measure(self, labels: Floats, margins: Floats) -> Metrics:
-        return self.family.metrics(labels, self.target.scores(margins))
+        return self.family.measure(labels, self.target.scores(margins))
 
     def rounded_test(self, q: Floats, tables: dict[str, Table], settings: Settings) -> Metrics:
         """Test quality once each party has rounded its part. The first has the intercept."""

@@ -80,7 +80,7 @@ def _keep_what_fits(sweep: dict[str, Any], family: Family) -> None:
 
     def unfit(key: str, name: Any) -> bool:
         if key == "protocol":
-            return not TRAINERS[name].supports(family)
+            return name in TRAINERS and not TRAINERS[name].supports(family)
         return name in SAMPLERS and SAMPLERS[name].needs_classes and not family.binary
 
     for key in ("protocol", "sampler"):

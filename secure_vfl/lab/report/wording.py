@@ -142,6 +142,8 @@ def answer(groups: Sequence[Group]) -> str:
     )
     if best["auc_lost"] is not None:
         price = f"test AUC {best['auc']:.4f} against {best['auc'] + best['auc_lost']:.4f}"
+    elif best["rmse"] is None:  # A family with measures of its own.
+        price = f"a training loss of {best['train_loss']:.4g}"
     else:
         whole = best["rmse"] / (1 + _loss(best) * RMSE_ALLOWANCE)
         price = f"test RMSE {best['rmse']:.4g} against {whole:.4g}"

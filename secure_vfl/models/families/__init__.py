@@ -42,23 +42,56 @@ class Family:
     sampler: str = "ridge-leverage"
     protocol: str = "gram"
 
+    def measure(self, labels: Floats, scores: Floats) -> Metrics:
+        """`metrics` as plain numbers, which any file can hold."""
+        found = self.metrics(labels, scores).items()
+        return {name: None if x is None or not np.isfinite(x) else float(x) for name, x in found}
+
     def __post_init__(self) -> None:
         """Parts that disagree would give a wrong model in silence, so they are tried at once."""
-        v, squared = np.append(0, np.outer([-1, 1], np.geomspace(0.01, 1e6, 25))), self.quadratic
-        for label, target in [(0, -CLASS_TARGET), (1, CLASS_TARGET)][not self.binary :]:
-            y, target = np.full_like(v, label), target if self.binary else label
-            linear = -squared.curvature * target if squared else np.nan
-            at_zero = self.slope(y, v)[0], self.curvature(y, v)[0]
-            holds = not squared or np.allclose(at_zero, (linear, squared.curvature))
-            require(holds, "`quadratic` is not the loss's expansion at zero", "correct one")
-            if self.even_part:
-                (even, odd), (mirrored, _) = self.even_part(v), self.even_part(-v)
-                holds = np.allclose(even, mirrored) and np.allclose(odd + linear, self.slope(y, v))
-                require(
-                    holds, "`even_part` and `quadratic` do not add up to the loss", "correct one"
-                )
-                holds = bool((np.abs(even) <= 1 + np.abs(v)).all() and (np.abs(odd) <= 1).all())
-                require(holds, "`even_part` is beyond its bounds", "scale the loss down")
+        _agree({*self.penalties} <= {"l1", "l2"}, "`penalties` is no tuple of 'l1' and 'l2'")
+        if self.binary:
+            p = self.predict(np.array([-20.0, -1, 0, 1, 20]))
+            rising = np.isclose(p[2], 0.5) and (np.diff(p, prepend=0, append=1) >= 0).all()
+            _agree(rising, "`predict` does not rise from 0 to 1, through ½ at a score of 0")
+        for label, target in [(0, -CLASS_TARGET), (1, CLASS_TARGET)] if self.binary else [(1, 1)]:
+            self._check_at(label, target)
+
+    def _check_at(self, label: float, target: float) -> None:
+        def at(function: RowWise, v: Floats) -> Floats:
+            values = function(np.full_like(v, label), v)
+            _agree(
+                np.shape(values) == v.shape, "the loss or a derivative gives no value for each row"
+            )
+            return values
+
+        v, h, zero = np.array([-7.3, -1.7, -0.2, 0.3, 1.9, 6.1]), 1e-5, np.zeros(1)
+        for name, whole, part in [
+            ("slope", self.loss, self.slope),
+            ("curvature", self.slope, self.curvature),
+        ]:
+            derivative = (at(whole, v + h) - at(whole, v - h)) / (2 * h)
+            _agree(
+                np.allclose(at(part, v), derivative, 1e-4, 1e-6), f"`{name}` is not the derivative"
+            )
+        if squared := self.quadratic:
+            linear = -squared.curvature * target
+            expansion = np.append(at(self.slope, zero), at(self.curvature, zero))
+            _agree(
+                np.allclose(expansion, [linear, squared.curvature]),
+                "`quadratic` is not the loss's expansion at zero",
+            )
+        if squared and self.even_part:
+            v = np.outer([-1, 1], np.geomspace(0.01, 1e6, 25)).ravel()
+            (even, odd), (mirrored, _) = self.even_part(v), self.even_part(-v)
+            adds_up = np.allclose(even, mirrored) and np.allclose(odd + linear, at(self.slope, v))
+            _agree(adds_up, "`even_part` and `quadratic` do not add up to the loss")
+            bounded = (np.abs(even) <= 1 + np.abs(v)).all() and (np.abs(odd) <= 1).all()
+            _agree(bounded, "`even_part` is beyond its bounds")
+
+
+def _agree(holds: object, cause: str) -> None:
+    require(bool(holds), f"in this family, {cause}", "see docs/extending.md")
 
 
 FAMILIES: Registry[Family] = records("model", "secure_vfl.families", __name__, Family)

@@ -107,9 +107,10 @@ async def party(me: Party, own: PartyInput) -> Result:
     notes += [f"left out constant columns: {', '.join(constant)}"] if constant else []
     warnings = _thin_class(data, sample, me.settings.min_support)
     warnings += await to_thread(prediction.decoding_warnings, part.job, part.party, encoding, train)
+    warnings += await to_thread(full.warnings, table)
     quality = {}
     if margins is not None and len(margins) and part.target and test.labels:
-        quality = me.settings.family.metrics(test.labels.values, part.target.scores(margins))
+        quality = me.settings.family.measure(test.labels.values, part.target.scores(margins))
     result = workflow.PartyResult(part, constant, full.left_out(encoding), notes, warnings, quality)
     return Result(me.run, Counts(len(train), len(test), len(sample)), party=result)
 
@@ -163,6 +164,7 @@ async def party_predicts(me: Party, own: tuple[ModelPart, Table]) -> Predictions
     margins = await prediction.party(me, await to_thread(part.margins, table))
     scores = part.target.scores(margins) if part.target and margins is not None else None
     warnings = prediction.decoding_warnings(me.job, part.party, part.encoding, table)
+    warnings += part.encoding.warnings(table)
     notes = [*table.notes, *part.encoding.notes(table)]
     return Predictions(me.run, len(rows), rows, scores, notes, warnings)
 

@@ -12,7 +12,8 @@ from secure_vfl.protocols.mediated.samplers.scored import by_scores
 
 def _by_class(own: OwnColumns) -> Floats:
     if own.classes is None:
-        raise SettingsError("this sampler needs a label of two classes", "use sqrt-leverage")
+        cause = "this sampler needs a label of two classes at every party, so it is benchmark-only"
+        raise SettingsError(cause, "use sqrt-leverage")
     x, scores = np.vstack([*own.x(np.asarray)]), np.empty(len(own.classes))
     for rows in (own.classes == value for value in np.unique(own.classes)):
         scores[rows] = np.sqrt(plain_leverage(own._replace(x=whole(x[rows]))))

@@ -13,7 +13,7 @@ import numpy as np
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.crypto.scheme import Integers
-from secure_vfl.errors import ProtocolError
+from secure_vfl.errors import ProtocolError, require
 from secure_vfl.models.families import Family
 from secure_vfl.models.objective import Penalty, SquaredLoss
 from secure_vfl.models.optimisers import COEFFICIENT_CAP
@@ -26,7 +26,7 @@ from secure_vfl.protocols.sizes import FitWorkload, Sizes
 from secure_vfl.protocols.workflow import Fit
 from secure_vfl.registry import Registry, records
 from secure_vfl.runtime.costs import Costs
-from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
+from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who, receivable
 from secure_vfl.settings import AnyJob, Settings
 from secure_vfl.stores.checkpoint import MAIN_FIT, Checkpoint
 from secure_vfl.tables.encoding import Encoding
@@ -58,6 +58,13 @@ class Trainer:
     private: "Trainer | None" = None
     """What runs in its place under differential privacy."""
     program: str = MEDIATED
+
+    def __post_init__(self) -> None:
+        listed = isinstance(self.declarations, list | tuple)
+        require(listed, "a trainer's declarations are no list", "put them in brackets")
+        sent = {kind.__name__ for kind in receivable(self.declarations, Who.EVERYONE)}
+        counted = callable(self.rounds) or (self.rounds is None and "Round" not in sent)
+        require(counted, "a trainer in rounds does not say how many", "give `rounds` a function")
 
 
 TRAINERS: Registry[Trainer] = records("protocol", "secure_vfl.trainers", __name__, Trainer)

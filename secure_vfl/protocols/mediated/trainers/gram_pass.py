@@ -85,8 +85,8 @@ INFERENCES = (
         "rows-identified",
         Who.SERVER,
         Stake.ROWS,
-        "from the Gram matrix and the weights, which sampled row has a rare pair of levels, such "
-        "as the only smoker in one region",
+        "from the Gram matrix and the weights, which row it is, if only one sampled row has some "
+        "pair of levels, such as a smoker in the north",
         worst="Two facts about one row of the sample.",
         remedy="Use --sampler uniform, whose weights are all equal.",
         when=samplers.BY_THE_DATA,

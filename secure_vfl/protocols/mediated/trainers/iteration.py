@@ -9,6 +9,7 @@ import numpy as np
 from secure_vfl.arrays import Floats
 from secure_vfl.crypto.fixed_point import dequantise
 from secure_vfl.crypto.scheme import Layout
+from secure_vfl.errors import CapacityError
 from secure_vfl.models.optimisers import COEFFICIENT_CAP, Optimiser
 from secure_vfl.net.messages import Encrypted, Message
 from secure_vfl.protocols.mediated import trainers
@@ -74,6 +75,10 @@ async def optimise(
     for loss, gradient in reports:  # The same reports lead the optimiser to the same point.
         await to_thread(optimiser.tell, loss, np.array(gradient))
     while len(reports) < me.settings.max_rounds and not optimiser.converged:
+        if not np.abs(optimiser.point).sum() < COEFFICIENT_CAP:
+            raise CapacityError(
+                "the optimiser has diverged", "raise ⟨lambda⟩, or shorten its steps"
+            )
         me.meter.report(f"starting round {len(reports) + 1} on {sizes.sampled:,} rows")
         await me.tell_everyone(Round(another=True))
         await trainers.send_coefficients(me, sizes, optimiser.point)

@@ -131,11 +131,12 @@ async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
     cipher = me.cipher
     # 0. Gram pass
     matrix = await gram_pass.open_gram(me, gram_pass.Pass(sizes, FEATURE_BITS), weights)
-    loss_at_zero, linear, hessian = gram_pass.expand_at_zero(
-        matrix, trainers.squared_loss(me.settings)
-    )
+    surrogate = trainers.squared_loss(me.settings)
+    # For the logistic loss, linear = -XᵀW(y - ½).
+    loss_at_zero, linear, hessian = gram_pass.expand_at_zero(matrix, surrogate)
     penalty = trainers.penalty_for(me.settings, sizes)
-    noise = me.party_count * (me.settings.margin_step or 0) ** 2 / 24  # Half rounding's variance.
+    step = me.settings.margin_step or 0
+    noise = me.party_count * step**2 / 24  # Half the rounding's variance.
     optimiser = ScaledBfgs(loss_at_zero, linear, hessian, penalty, me.settings.tol, noise)
     if start := me.saved.start:
         optimiser.point = np.array(start)
