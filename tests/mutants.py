@@ -33,6 +33,8 @@ GUARDED = (
     "crypto/*.py",
     "stores/folders.py",
     "jobs/catalogue.py",
+    "api/given_coreset.py",
+    "api/inputs.py",
     "api/options.py",
     "coresets/outside.py",
     "models/families/__init__.py",

@@ -78,6 +78,7 @@ def test_the_coreset_alone_is_the_one_that_training_uses():
         ({"key_bits": 1024}, "`insecure_short_key`"),
         ({"protocol": "shuffled"}, "only the logistic loss"),
         ({"alpha": float("nan")}, "^`alpha` is out of range"),
+        ({"penalty": "l1"}, "ridge has an l2 penalty"),
         ({"alpha": "1"}, "at `alpha`"),
         ({"random_state": -1}, "^`random_state` is out of range"),
         ({"max_rounds": 0}, "^`max_rounds` is out of range"),

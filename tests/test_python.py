@@ -114,6 +114,7 @@ def test_a_shell_and_a_file_get_their_own_spelling(cli):
         "--schema",
         EXAMPLE / "schema.toml",
     )
+    assert "benchmark-only" in cli.error("init", "f", *FLAGS, "--sampler=class-sqrt-leverage")
     Path("s.toml").write_text("[[sweep]]\ndata = 'randhie'\nmax_rounds = 0\n")
     assert "s.toml: `max_rounds` is out of range" in cli.error("bench", "s.toml", "--out", "b")
 

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from secure_vfl.api.groups import AS_IT_COMES, Parties, cells_of
 from secure_vfl.api.matrix import AS_FLOATS, prepared
-from secure_vfl.api.options import warn_of
+from secure_vfl.api.records import warn_of
 from secure_vfl.arrays import Floats
 from secure_vfl.jobs import one_process, summary
 from secure_vfl.models.families.logistic import sigmoid

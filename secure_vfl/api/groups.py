@@ -15,7 +15,7 @@ from secure_vfl.models.families import Family
 from secure_vfl.names import fold
 from secure_vfl.settings import Roster, Settings
 from secure_vfl.tables import schema
-from secure_vfl.tables.columns import ColumnReader, Kind
+from secure_vfl.tables.columns import Column, ColumnReader, Kind
 from secure_vfl.tables.frames import is_frame, sheet_of
 from secure_vfl.tables.labels import Labels
 from secure_vfl.tables.partition import even_split, party_name
@@ -46,17 +46,14 @@ def positions(group: Group, names: list[str]) -> list[int]:
     columns, found = list(group), []
     if len(columns) == len(names) and all(isinstance(x, bool | np.bool_) for x in columns):
         return [k for k, flag in enumerate(columns) if flag]
+    remedy = "give positions from 0, or a data frame's names if they are all texts"
     for column in columns:
-        known = column in (
-            range(-len(names), len(names)) if isinstance(column, Integral) else names
-        )
-        remedy = "give positions from 0, or a data frame's names if they are all texts"
-        require(
-            known,
-            f"X has no column {column if isinstance(column, Integral) else repr(column)}",
-            remedy,
-        )
-        found.append(names.index(column) if isinstance(column, str) else int(column) % len(names))
+        if isinstance(column, Integral):
+            require(-len(names) <= int(column) < len(names), f"X has no column {column}", remedy)
+            found.append(int(column) % len(names))
+        else:
+            require(column in names, f"X has no column {column!r}", remedy)
+            found.append(names.index(str(column)))
     return found
 
 
@@ -82,14 +79,12 @@ class Groups:
 
     def under_schema(self, reading: Reading, settings: Settings) -> Reading:
         """One for all parties, since no two have a column of the same name."""
-        given = reading.categorical
+        listed = reading
         for party in self.columns:
-            reading = schema.under_schema(reading, settings, party)
-        listed = {*map(fold, reading.categorical)}
-        codes = [name for name in self.names if fold(name) in listed]
-        return (
-            structs.replace(reading, categorical=(*given, *codes)) if settings.schema else reading
-        )
+            listed = schema.under_schema(listed, settings, party)
+        added = {*map(fold, listed.categorical[len(reading.categorical) :])}
+        codes = [name for name in self.names if fold(name) in added]
+        return structs.replace(listed, categorical=(*reading.categorical, *codes))
 
     def tables(
         self,
@@ -103,27 +98,27 @@ class Groups:
             x = Sheet("X", self.names, [own.copy() for own in x.T], np.arange(len(x)), "position")
         ids, tables = np.arange(len(x.lines)).astype(TEXT), {}
         for party, own in self.columns.items():
-            used = {self.names[k]: k for k in own if self.names[k] not in reading.drop}
-            used = {name: k for name, k in used.items() if kinds is None or name in kinds}
-            codes = {
-                k
-                for name, k in used.items()
-                if name in reading.categorical or (kinds and kinds[name] == "category")
-            }
-            skipped = frozenset(range(len(self.names))) - {*used.values()} | codes
-            reader = ColumnReader(
-                x, reading.decimal_mark, reading.date_order, skipped, reading.strict
+            names = [self.names[k] for k in own]
+            wanted = [name for name in names if kinds is None or name in kinds]
+            columns = _read(
+                x, [name for name in wanted if name not in reading.drop], reading, kinds
             )
-            columns = {
-                name: reader.read(k, kinds[name])
-                if kinds
-                else read_feature(reader, k, name, k in codes)
-                for name, k in used.items()
-            }
-            tables[party] = Table(
-                party, ids, columns, labels if party == self.roster.label_party else None
-            )
+            has_label = party == self.roster.label_party
+            tables[party] = Table(party, ids, columns, labels if has_label else None)
         return tables
+
+
+def _read(
+    sheet: Sheet, names: list[str], reading: Reading, kinds: Mapping[str, Kind] | None
+) -> dict[str, Column]:
+    """Only these columns have a say in how their numbers and dates are written."""
+    places = {name: sheet.names.index(name) for name in names}
+    codes = {*reading.categorical, *(x for x, kind in (kinds or {}).items() if kind == "category")}
+    skipped = frozenset(k for k, x in enumerate(sheet.names) if x in codes or x not in places)
+    reader = ColumnReader(sheet, reading.decimal_mark, reading.date_order, skipped, reading.strict)
+    if kinds:
+        return {name: reader.read(k, kinds[name]) for name, k in places.items()}
+    return {name: read_feature(reader, k, name, name in codes) for name, k in places.items()}
 
 
 def column_names(names: Iterable[object] | None, count: int) -> list[str]:

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from secure_vfl.api.options import party_data, settings_of, take_reading, warn_of
-from secure_vfl.api.records import Records
+from secure_vfl.api.inputs import party_data, take_reading
+from secure_vfl.api.options import settings_of
+from secure_vfl.api.records import Records, warn_of
 from secure_vfl.errors import SecureVflError, require, require_choice
 from secure_vfl.lab.report import page
 from secure_vfl.lab.run_audit import run_audit

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_X_y
 
+from secure_vfl.api.given_coreset import checked_coreset
 from secure_vfl.api.groups import Groups, cells_of, column_names, labels_of
-from secure_vfl.api.options import checked_coreset, settings_of, take_reading
+from secure_vfl.api.inputs import take_reading
+from secure_vfl.api.options import settings_of
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.jobs.catalogue import job_for
 from secure_vfl.models.families import FAMILIES

@@ -8,8 +8,9 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from secure_vfl.api.options import named_parties, party_data, settings_of, take_reading, warn_of
-from secure_vfl.api.records import Records
+from secure_vfl.api.inputs import named_parties, party_data, take_reading
+from secure_vfl.api.options import settings_of
+from secure_vfl.api.records import Records, warn_of
 from secure_vfl.errors import require_choice
 from secure_vfl.jobs import trial
 from secure_vfl.jobs.party_files import PartyData

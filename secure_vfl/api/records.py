@@ -1,7 +1,13 @@
-"""What the functions that stand for commands return."""
+"""What the Python interface gives back: records, and warnings."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
+
+from sklearn.exceptions import ConvergenceWarning
+
+from secure_vfl.jobs.summary import STOPPED
+from secure_vfl.stores.record import Summary
 
 
 class Records(list[dict[str, Any]]):
@@ -11,3 +17,9 @@ class Records(list[dict[str, Any]]):
         super().__init__(rows)
         self.summary = summary
         """What the command prints with `--json`."""
+
+
+def warn_of(summary: Summary, depth: int = 3) -> None:
+    for warning in summary["warnings"]:
+        stopped = warning.startswith(STOPPED)
+        warnings.warn(warning, ConvergenceWarning if stopped else UserWarning, depth)
