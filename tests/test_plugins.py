@@ -48,10 +48,11 @@ from secure_vfl import plugins
 async def divide(me, sizes, block): block[0, 0].item() / 0
 async def wait(me, sizes, block): await me.server.receive(Targets)
 async def short(*given): return plugins.Fit((await TRAINER.server(*given)).coefficients[1:])
+async def vague(*given): return plugins.Fit((await TRAINER.server(*given))[0] * float("nan"))
 class Sizes(plugins.Message, frozen=True): pass
 
 DIVIDES, WAITS = (dataclasses.replace(TRAINER, party=own) for own in (divide, wait))
-SHORT = dataclasses.replace(TRAINER, server=short)
+SHORT, VAGUE = (dataclasses.replace(TRAINER, server=own) for own in (short, vague))
 UNCALLABLE = dataclasses.replace(TRAINER, key_holder=lambda: 0)
 VIEW = plugins.Declaration({plugins.Who.SERVER: (Sizes,)})
 TWIN = dataclasses.replace(TRAINER, declarations=[VIEW])
@@ -69,6 +70,7 @@ function = broken:negative
 divides = broken:DIVIDES
 waits = broken:WAITS
 short = broken:SHORT
+vague = broken:VAGUE
 uncallable = broken:UNCALLABLE
 twin = broken:TWIN
 [secure_vfl.families]
@@ -261,6 +263,7 @@ def test_they_run_between_programs_and_their_model_outlives_them(installed, cli)
         ("protocol", "divides", r"the protocol divides failed \(ZeroDivisionError"),
         ("protocol", "waits", "b would wait for ever"),
         ("protocol", "short", "the protocol short did not give 5 finite coefficients"),
+        ("protocol", "vague", "the protocol vague did not give 5 finite coefficients"),
         ("protocol", "uncallable", r"failed \(TypeError\) with the protocol uncallable"),
         ("protocol", "twin", "two messages of this job are called Sizes"),
         ("model", "absent", "the model absent cannot be loaded"),
