@@ -243,8 +243,12 @@ PROTECTIONS = {
     ],
     "jobs/member.py": [
         ("an edited federation file is not checked", "  check(settings)", "  pass"),
+        ("a model serves another program", "now.program,", "then.program,"),
         ("a prediction may claim privacy", "training or settings.private", "training"),
     ],
+    "api/groups.py": [("a label may be out of range", "not np.isfinite(values).all()", "False")],
+    "jobs/party_files.py": [("a stranger may be scored", 'require_choice("party",', "(")],
+    "tables/table.py": [("any date order passes", 'require_choice("date order",', "(")],
     "registry.py": [
         ("a plug-in's error shows its text", "= type(error).__name__,", "= repr(error),"),
         ("a plug-in may replace one of ours", " if x.name not in own}", "}"),
@@ -264,6 +268,7 @@ PROTECTIONS = {
     "lab/report/templates.py": [("text may run as markup", "autoescape=True", "autoescape=False")],
     "cli/terminal.py": [("text may steer the terminal", "if c.isprintable()", "if True")],
     "settings.py": [
+        ("any program may be named", 'require_choice("program",', "("),
         ("a seed fixes a real draw", "None if self.networked else ", ""),
         (
             "the key holder may have an ally",

@@ -84,6 +84,7 @@ def test_the_coreset_alone_is_the_one_that_training_uses():
         ({"max_rounds": 0}, "^`max_rounds` is out of range"),
         ({"epsilon": 1.0}, "both `epsilon` and `delta`"),
         ({"margin_step": 1}, "leave out `margin_step`"),
+        ({"date_order": "ymd"}, "no date order"),
         ({"decimal_mark": ";"}, "no decimal mark"),
         ({"drop": ["age"]}, "no column 'age'"),
         ({"coreset": 2.5}, "coreset"),

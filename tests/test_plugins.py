@@ -185,6 +185,8 @@ def test_the_family_fits_its_own_scale_and_predicts_in_the_labels(installed, cli
         secure_vfl.train(
             files | {"a": table[["id", "p"]].assign(y=0)}, model="log-ridge", **options
         )
+    with pytest.raises(DataError, match="y holds a number that log-ridge cannot fit"):
+        secure_vfl.build_coreset(x, -table.y, model="log-ridge")
     installed()
     assert "no model 'log-ridge'" in cli.error("predict", "m", *FILES, "--out", "p.csv")
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -211,3 +212,15 @@ def test_prediction_too_refuses_a_file_that_claims_privacy_which_it_lacks(cli):
     assert "would break differential privacy" in cli.error(
         "run", "f/server", "--check", "--predict"
     )
+
+
+def test_a_program_must_exist_and_be_that_of_the_model(cli, direct):
+    cli.ok("train", *JOB, "--out", "m")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    cli.ok("init", "f", *JOB, "--protocol", "gram", "--address", address)
+    shutil.copy("m/survey.model.json", "f/survey")
+    assert "its model has other parties" in cli.error("run", "f/survey", "--predict", "--wait=1")
+    path = Path("f/survey", folders.FEDERATION)
+    path.write_text(path.read_text().replace("label_party =", 'program = "ring"\nlabel_party ='))
+    assert "no program 'ring'" in cli.error("run", "f/survey", "--check")

@@ -399,3 +399,14 @@ def test_columns_by_a_slice_of_names_and_options_by_position(table):
     parties = {"bank": slice(None, "region"), "shop": slice("member", None)}
     model = VerticalRidge(parties, categorical=-1, score_step=0.0625, **PLAIN).fit(x, y)
     assert np.array_equal(model.coef_, ridge(score_step=0.0625).fit(x, y).coef_)
+
+
+def test_a_folder_may_start_at_home_in_every_function(cli, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    trained = secure_vfl.train(EXAMPLE_FILES, out="~/m", **JOB)
+    assert secure_vfl.load_model("~/m") == trained and not Path("~").exists()
+    assert "no party 'bank'" in cli.error(
+        "predict", "home/m", *flags(EXAMPLE_FILES), "--party=bank=b.csv", "--out=p.csv"
+    )
+    with pytest.raises(SettingsError, match="no party 'bank'"):
+        trained.predict(EXAMPLE_FILES | {"bank": "b.csv"})

@@ -143,9 +143,12 @@ def labels_of(y: NDArray[Any], family: Family, name: str = "y") -> tuple[Labels,
     return Labels(name, codes.astype(float), tuple(map(str, classes))), classes
 
 
-def cells_of(data: Any, names: list[str], codes: Collection[str] = ()) -> Sheet | None:
+def has_text(data: Any) -> bool:
+    """Whether it is a frame with a column that scikit-learn would not take as plain numbers."""
+    return is_frame(data) and any(getattr(own, "kind", "O") not in "biufc" for own in data.dtypes)
+
+
+def cells_of(data: Any, names: list[str], codes: Collection[str]) -> Sheet | None:
     """None for an array or a frame of plain numbers, which scikit-learn checks and converts."""
-    if not is_frame(data):
-        return None
-    plain = all(getattr(own, "kind", "O") in "biufc" for own in data.dtypes)
-    return None if plain and not codes else sheet_of(data, "X", names, codes)
+    needed = has_text(data) or (is_frame(data) and codes)
+    return sheet_of(data, "X", names, codes) if needed else None

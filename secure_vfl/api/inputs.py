@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,12 @@ from secure_vfl.jobs.party_files import PartyData
 from secure_vfl.tables.frames import is_frame, sheet_of
 from secure_vfl.tables.sheets import cell_text
 from secure_vfl.tables.table import Reading
+
+Folder: TypeAlias = str | os.PathLike[str] | None
+
+
+def path_of(folder: Folder) -> Path | None:
+    return Path(folder).expanduser() if folder else None
 
 
 def take_reading(options: dict[str, Any], names: Sequence[str] = (), **named: str) -> Reading:

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
-from secure_vfl.api.inputs import party_data, take_reading
+from secure_vfl.api.inputs import Folder, party_data, path_of, take_reading
 from secure_vfl.api.options import settings_of
 from secure_vfl.api.records import Records, warn_of
 from secure_vfl.errors import SecureVflError, require, require_choice
@@ -15,15 +15,9 @@ from secure_vfl.lab.run_bench import run_bench
 from secure_vfl.lab.run_plan import Question, run_plan
 from secure_vfl.tables.table import Reading
 
-Folder: TypeAlias = str | os.PathLike[str] | None
-
 
 def _quietly(doing: str) -> None:
     """A library prints no progress."""
-
-
-def _path(folder: Folder) -> Path | None:
-    return Path(folder).expanduser() if folder else None
 
 
 def plan(
@@ -66,7 +60,7 @@ def audit(
     reading = take_reading(options, id=id, label=label)
     files = party_data(parties, id, reading.categorical)
     with settings_of(options | {"model": model}) as settings:
-        result = run_audit(files, reading, settings, operators or {}, _path(out), _quietly)
+        result = run_audit(files, reading, settings, operators or {}, path_of(out), _quietly)
     warn_of(result)
     return Records(result["findings"], result)
 
@@ -92,7 +86,7 @@ def bench(
     reading = {
         x: os.fspath(own) if isinstance(own, os.PathLike) else own for x, own in reading.items()
     }
-    rows, notes = run_bench(os.fspath(suite), _path(out), _path(data), files, reading, _quietly)
+    rows, notes = run_bench(os.fspath(suite), path_of(out), path_of(data), files, reading, _quietly)
     result = {"answers": page.answers(rows), "warnings": notes}
     warn_of(result)
     if all(row["status"] != "ok" for row in rows):

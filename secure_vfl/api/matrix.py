@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_X_y
 
 from secure_vfl.api.given_coreset import checked_coreset
-from secure_vfl.api.groups import Groups, cells_of, column_names, labels_of
+from secure_vfl.api.groups import Groups, cells_of, column_names, has_text, labels_of
 from secure_vfl.api.inputs import take_reading
 from secure_vfl.api.options import settings_of
 from secure_vfl.coresets.draw import Coreset
@@ -39,9 +39,8 @@ def prepared(
     options, family = {**arguments}, FAMILIES[arguments["model"]]
     label = name if isinstance(name := getattr(y, "name", None), str) else "y"
     names = column_names(X.columns, len(X.columns)) if is_frame(X) else []
-    sheet = cells_of(X, names)
     x, y = check_X_y(
-        sheet.lines[:, None] if sheet else X,
+        np.zeros((len(X), 1)) if has_text(X) else X,  # Text is checked as it is read.
         y,
         y_numeric=not family.binary,
         ensure_min_samples=2,
@@ -56,7 +55,7 @@ def prepared(
         options["coreset"] = given = checked_coreset(options["coreset"], len(y))
     with settings_of(options, len(y)) as settings:
         reading = groups.under_schema(reading, settings)
-        sheet = cells_of(X, names, reading.categorical) if reading.categorical else sheet
+        sheet = cells_of(X, names, reading.categorical)
         job = job_for(settings, groups.columns, groups.roster.label_party)
         yield Prepared(
             job, groups.tables(sheet or x, labels, reading), groups, reading, classes, given

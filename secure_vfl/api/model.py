@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from secure_vfl.api.inputs import named_parties, party_data, take_reading
+from secure_vfl.api.inputs import Folder, named_parties, party_data, path_of, take_reading
 from secure_vfl.api.options import settings_of
 from secure_vfl.api.records import Records, warn_of
 from secure_vfl.errors import require_choice
@@ -91,7 +91,7 @@ def train(
     id: str,
     label: str,
     model: str,
-    out: str | os.PathLike[str] | None = None,
+    out: Folder = None,
     operators: Mapping[str, str] | None = None,
     **options: Any,
 ) -> Model:
@@ -99,7 +99,7 @@ def train(
 
     `options` are those of `secure-vfl train`, with `alpha` for λ and `random_state` for the seed.
     """
-    reading, folder = take_reading(options, id=id, label=label), Path(out) if out else None
+    reading, folder = take_reading(options, id=id, label=label), path_of(out)
     files = party_data(parties, id, reading.categorical)
     with settings_of(options | {"model": model}) as settings:
         result, parts = trial.train(files, reading, settings, operators or {}, folder, None)

@@ -119,10 +119,11 @@ class Member:
             "train", workflow.training_view(job, True, True), role
         )
         context.checkpoint.discard()
-        result = self._reported(summary.of_training(job, counts))
         if trained:
             result = summary.of_trained(job, trained, context.meter)
             result["notes"] += filter(None, [context.checkpoint.note, _PARTS])
+        else:
+            result = self._reported(summary.of_training(job, counts))
         if own:
             draft.replace(saved)
             result, model = summary.with_parties(result, {self.name: own}), self._stored_part()

@@ -21,7 +21,7 @@ from secure_vfl.names import fold
 from secure_vfl.protocols.mediated.prediction import margin_sum
 from secure_vfl.protocols.mediated.setup import split_rows
 from secure_vfl.settings import Schema, Settings
-from secure_vfl.stores.model_part import ModelPart
+from secure_vfl.stores.model_part import ModelPart, in_own_units
 from secure_vfl.tables.encoding import Encoding
 from secure_vfl.tables.labels import Target
 from secure_vfl.tables.local_data import LocalData
@@ -130,18 +130,12 @@ class Problem:
 
     def coefficients(self, parts: Iterable[ModelPart]) -> Floats:
         """A federation's model, on the pooled columns."""
-        values: dict[str, float] = {}
-        intercept, offset, factor = 0.0, 0.0, 1.0
-        for part in parts:
-            own, shift = part.in_own_units()
-            values, intercept = values | own, intercept + shift
-            offset, factor = part.target.margin_units if part.target else (offset, factor)
-        features = self.encoding.features
+        by_party, intercept = in_own_units({part.party: part for part in parts})
+        values = {name: value for own in by_party.values() for name, value in own.items()}
+        features, (offset, factor) = self.encoding.features, self.target.margin_units
         slopes = np.array([values.get(own.name, 0.0) for own in features])
-        intercept += slopes @ [own.mean for own in features]
-        q: Floats = factor * np.append(slopes * [own.scale for own in features], intercept)
-        q[-1] += offset - self.target.margin_units[0]
-        return q / self.target.margin_units[1]
+        intercept += slopes @ [own.mean for own in features] - offset
+        return np.asarray(np.append(slopes * [own.scale for own in features], intercept) / factor)
 
     def _measure(self, labels: Floats, margins: Floats) -> Metrics:
         return self.family.measure(labels, self.target.scores(margins))

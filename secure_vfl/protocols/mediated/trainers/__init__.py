@@ -32,6 +32,8 @@ from secure_vfl.stores.checkpoint import MAIN_FIT, Checkpoint
 from secure_vfl.tables.encoding import Encoding
 from secure_vfl.tables.local_data import LocalData
 
+FEATURE_BITS = 26  # Collinear columns need this many at a small λ.
+
 
 @dataclass(frozen=True)
 class Trainer:
@@ -54,7 +56,7 @@ class Trainer:
     """Whether a pilot's model saves it rounds."""
     options: tuple[str, ...] = ()
     """The settings that only some trainers take."""
-    feature_bits: int = 26
+    feature_bits: int = FEATURE_BITS
     private: "Trainer | None" = None
     """What runs in its place under differential privacy."""
     program: str = MEDIATED

@@ -12,8 +12,7 @@ from secure_vfl.models.optimisers import COEFFICIENT_CAP, QuadraticBfgs
 from secure_vfl.net.messages import Encrypted
 from secure_vfl.protocols.mediated import trainers
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
-from secure_vfl.protocols.mediated.trainers import Trainer, gram_pass, iteration
-from secure_vfl.protocols.mediated.trainers.gram_pass import FEATURE_BITS
+from secure_vfl.protocols.mediated.trainers import FEATURE_BITS, Trainer, gram_pass, iteration
 from secure_vfl.protocols.mediated.trainers.iteration import GradientPart, WeightedResiduals
 from secure_vfl.protocols.sizes import Sizes
 from secure_vfl.protocols.workflow import Fit

@@ -17,15 +17,13 @@ from secure_vfl.net.messages import Encrypted
 from secure_vfl.protocols.mediated import resume, samplers
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.mediated.secure_sum import open_masked, reveal, reveal_cost
-from secure_vfl.protocols.mediated.trainers import penalty_for, squared_loss
+from secure_vfl.protocols.mediated.trainers import FEATURE_BITS, penalty_for, squared_loss
 from secure_vfl.protocols.sizes import Sizes
 from secure_vfl.protocols.workflow import Fit
 from secure_vfl.runtime import cases
 from secure_vfl.runtime.cipher import Cipher
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
-
-FEATURE_BITS = 26  # Collinear columns need this many at a small λ.
 
 
 class RowParts(Encrypted, frozen=True):
