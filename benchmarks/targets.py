@@ -29,9 +29,9 @@ from secure_vfl.lab.bench.results import machine
 from secure_vfl.lab.datasets import locate
 from secure_vfl.protocols.mediated import alignment, workflow
 from secure_vfl.protocols.mediated.keys import after_keys
-from secure_vfl.protocols.mediated.samplers import SAMPLERS
 from secure_vfl.protocols.mediated.samplers.scored import SampleScores
 from secure_vfl.protocols.mediated.secure_sum import SecureSum
+from secure_vfl.protocols.methods import SAMPLERS
 from secure_vfl.runtime.context import Observers
 from secure_vfl.runtime.one_process import run_roles
 from secure_vfl.tables.local_data import LocalData

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-SERVER, KEY_HOLDER, MEDIATED = "server", "key-holder", "mediated"
+SERVER, KEY_HOLDER, MEDIATED, SEALED = "server", "key-holder", "mediated", "sealed"
+MAX_PARTIES = 64
 
 
 class Program(NamedTuple):
@@ -13,13 +14,23 @@ class Program(NamedTuple):
     key_maker: str = ""
     """The role that makes the keys, and must be independent. Empty: each party makes its own."""
     assumptions: tuple[str, ...] = ("Every role follows the protocol.",)
+    most_parties: int = MAX_PARTIES
+    paired: bool = False
+    """Whether the label party and one partner compute for all, on shares."""
 
 
 _TRUST = (
     "Every role follows the protocol. A server that cheats can have anything decrypted.",
     "The key holder colludes with nobody. With the server it could read everything.",
 )
-PROGRAMS = {MEDIATED: Program((SERVER, KEY_HOLDER), SERVER, KEY_HOLDER, _TRUST)}
+_SEALED_TRUST = (
+    "Every party follows the protocol. One that cheats can choose its inputs and read far more.",
+    "Oblivious transfer rests on Diffie–Hellman on Curve25519 and on AES, at about 128 bits.",
+)
+PROGRAMS = {
+    MEDIATED: Program((SERVER, KEY_HOLDER), SERVER, KEY_HOLDER, _TRUST),
+    SEALED: Program(assumptions=_SEALED_TRUST, most_parties=10, paired=True),
+}
 
 
 HELPERS = sorted({role for program in PROGRAMS.values() for role in program.helpers})

@@ -23,12 +23,12 @@ from secure_vfl.errors import (
 )
 from secure_vfl.models.families import FAMILIES, Family
 from secure_vfl.names import fold
-from secure_vfl.programs import HELPERS, MEDIATED, PROGRAMS, Program
+from secure_vfl.programs import HELPERS, MAX_PARTIES, MEDIATED, PROGRAMS, Program
 
 T = TypeVar("T")
 
 PENALTIES, ALIGNMENTS = ("l1", "l2"), ("local", "private")
-KEY_BITS, SHORTEST_KEY, MAX_PARTIES = (2048, 3072, 4096), 512, 64
+KEY_BITS, SHORTEST_KEY = (2048, 3072, 4096), 512
 
 Schema: TypeAlias = dict[str, dict[str, list[float | str]]]
 """For each party and column, a range of two numbers or a list of categories."""
@@ -205,6 +205,11 @@ class Roster(Record, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         check_party_names(self.parties)
         require_choice("program", self.program_name or MEDIATED, PROGRAMS)
+        require(
+            len(self.parties) <= (most := self.program.most_parties),
+            f"the {self.program_name} protocol takes up to {most} parties, not {len(self.parties)}",
+            "use another ⟨protocol⟩",
+        )
         require_choice("party", self.label_party or self.parties[0], self.parties)
         for role in self.operators:
             require_choice("role", role, self.roles)
@@ -226,6 +231,12 @@ class Roster(Record, frozen=True, kw_only=True):
     @property
     def listener(self) -> str:
         return self.program.listener or self.label_party
+
+    @property
+    def first_partner(self) -> str:
+        """The first that is listed, and is not run by the label party's operator if any is not."""
+        partners = [name for name in self.parties if name != self.label_party]
+        return min(partners, key=lambda name: name in self.allies(self.label_party))
 
     def peers(self, role: str) -> list[str]:
         """The roles that it has a link to."""

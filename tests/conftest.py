@@ -1,7 +1,11 @@
 import json
+import socket
 
 import numpy as np
+import pandas as pd
 import pytest
+from federations import synthetic
+from sites import FILES, Programs
 
 from secure_vfl.cli.main import run
 
@@ -40,3 +44,20 @@ def cli(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def address(cli):
+    x, y = synthetic("logistic", rows=160)
+    table = pd.DataFrame(x).add_prefix("x").assign(y=y, id=[f"person-{k}" for k in range(160)])
+    groups = [["x0", "x1", "y"], ["x2", "x3"], ["x4", "x5"]]
+    for k, (file, hand) in enumerate(zip(FILES.values(), groups, strict=True)):
+        table[["id", *hand]].sample(frac=0.95, random_state=k).to_csv(file, index=False)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return f"127.0.0.1:{free.getsockname()[1]}"
+
+
+@pytest.fixture
+def programs():
+    yield (started := Programs())
+    started.stop()

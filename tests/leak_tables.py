@@ -15,7 +15,7 @@ from secure_vfl.runtime.views import ALWAYS, Declaration, Leak, When, Who
 
 ROOT = Path(__file__).parent.parent
 SECURITY, PROTOCOL_PAGES = ROOT / "docs" / "security.md", sorted(ROOT.glob("protocols/*.md"))
-TABLE = re.compile(r"<!-- leaks: ([\w ]+) -->\n.*?<!-- end -->", re.DOTALL)
+TABLE = re.compile(r"<!-- leaks: ([\w. ]+) -->\n.*?<!-- end -->", re.DOTALL)
 OPTION = re.compile(
     r"--(?:protocol|sampler|scheme|centres|prune|align) [a-z-]+"
     r"|--[a-z][a-z-]*(?: none| [0-9.]*[0-9])?"
@@ -26,6 +26,7 @@ ROLES = {
     Who.KEY_HOLDER: "the key holder",
     Who.PARTY: "every party",
     Who.LABEL_PARTY: "the label party",
+    Who.FIRST_PARTNER: "the first partner",
     Who.FEATURE_PARTY: "a partner",
     Who.HOST: "a party that runs the server",
 }

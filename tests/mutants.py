@@ -31,6 +31,7 @@ GUARDED = (
     "horizontal/protocol.py",
     "net/*.py",
     "crypto/*.py",
+    "crypto/transfer/*.py",
     "stores/folders.py",
     "jobs/catalogue.py",
     "api/given_coreset.py",
@@ -40,8 +41,12 @@ GUARDED = (
     "models/families/__init__.py",
 )
 UNGUARDED = "conformance.py", "registry.py"  # They protect no data.
-CHECKS = re.compile(r"require|_agree|check_(range|capacity|columns|classes)")
-FIRST = {  # Only to save time: a survivor faces all the tests.
+CHECKS = re.compile(
+    r"require|_agree|check_(range|capacity|columns|classes|cells|width|one_)|\.check$"
+)
+FIRST = {  # Only to save time: a survivor faces all the tests. The first folder that fits counts.
+    "protocols/sealed": ["sealed_hiding", "sealed_faults", "shares", "sealed"],
+    "crypto/transfer": ["transfer"],
     "protocols": [
         "guards",
         "hiding",
@@ -53,7 +58,15 @@ FIRST = {  # Only to save time: a survivor faces all the tests.
         "plugins",
         "audit",
     ],
-    "crypto": ["malformed", "hiding", "packing", "alignment", "paillier", "schemes"],
+    "crypto": [
+        "malformed",
+        "hiding",
+        "packing",
+        "alignment",
+        "paillier",
+        "sealed_hiding",
+        "schemes",
+    ],
     "net": ["folders", "views", "network"],
     "runtime": ["folders", "guards", "programs", "plugins", "views", "network"],
     "stores": ["folders", "support", "disclosures"],
@@ -67,7 +80,7 @@ FIRST = {  # Only to save time: a survivor faces all the tests.
     "jobs": ["privacy", "steps", "estimators", "programs", "python", "cli"],
     "": ["support", "steps", "disclosures", "privacy", "python", "cli"],
 }
-SLOW, SECONDS = "five_processes or a_fault_is_named or real_key_sizes", 90
+SLOW, SECONDS = "_processes or a_fault_is_named or real_key_sizes", 90
 
 
 class Mutant(NamedTuple):
@@ -157,7 +170,7 @@ def _copy():
 
 
 def killer(mutant, last_time):
-    likely = FIRST.get(mutant.file.partition("/")[0], FIRST[""])
+    likely = next(tests for folder, tests in FIRST.items() if mutant.file.startswith(folder))
     quick = ["-k", f"not ({SLOW})", *(f"tests/test_{name}.py" for name in likely)]
     attempts = [[last_time]] * bool(last_time) + [quick, []]
     with _copy() as copy:

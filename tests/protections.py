@@ -25,15 +25,17 @@ PROTECTIONS = {
             "    (context,",
         ),
         ("introductions are not checked", "_verify(context, name, run, own)", "pass"),
+        ("a party's nonce is fixed", "Nonce(fresh_nonce())", "Nonce(bytes(16))"),
+        ("the key holder's nonce is fixed", "theirs, fresh_nonce()", "theirs, bytes(16)"),
+    ],
+    "protocols/roles.py": [
         ("signatures leave out the job", "[context.job, run, keys]", "[run, keys]"),
         ("signatures leave out the run", "[context.job, run, keys]", "[context.job, keys]"),
         ("signatures leave out the keys", "[context.job, run, keys]", "[context.job, run]"),
         ("a nonce may be short", "min_length=NONCE_BYTES, ", ""),
         ("a nonce may be long", ", max_length=NONCE_BYTES", ""),
-        ("a party's nonce is fixed", "Nonce(secrets.token_bytes(", "Nonce(bytes("),
-        ("the key holder's nonce is fixed", "theirs, secrets.token_bytes(", "theirs, bytes("),
     ],
-    "protocols/mediated/alignment.py": [
+    "protocols/intersection.py": [
         (
             "IDs are not shuffled",
             "Stream(fresh_key()).permutation(len(ids))",
@@ -53,6 +55,8 @@ PROTECTIONS = {
     ],
     "protocols/mediated/prediction.py": [
         ("scores are not rounded", "MARGIN_BITS, settings.score_step or 0", "MARGIN_BITS"),
+    ],
+    "protocols/scores.py": [
         ("a fine step counts as a remedy", "< COARSE_STEP", "== 0"),
         ("exact scores get no warning", "encoding.categorical(table)[:1]", "[]"),
     ],
@@ -86,6 +90,104 @@ PROTECTIONS = {
         ),
     ],
     "protocols/mediated/workflow.py": [("a thin class gets no warning", "rarer >= least", "True")],
+    "protocols/sealed/keys.py": [
+        ("no signature is checked", "        context.credentials.verify(", "        ("),
+        ("a nonce is fixed", "Nonce(fresh_nonce())", "Nonce(bytes(16))"),
+        ("the partners' pads are fixed", "agreed_key(private, signed[name].point)", "bytes(32)"),
+    ],
+    "protocols/sealed/alignment.py": [
+        (
+            "IDs go back in their order",
+            "shuffles.permutation(len(points))",
+            "np.arange(len(points))",
+        ),
+        ("that order is fixed", "fresh_words(KEY_WORDS)", "0 * fresh_words(KEY_WORDS)"),
+    ],
+    "protocols/sealed/agreement.py": [
+        ("R is fixed", "fresh_key() if", "bytes(32) if"),
+        ("a seed fixes a real draw", "me.job.draw_seed", "me.settings.seed"),
+        ("parties draw alike", 'f"draw/{me.name}"', '"draw"'),
+        ("a checkpoint outlives the data", "[me.job, await to_thread(table.digest)]", "[me.job]"),
+        ("a checkpoint outlives the settings", "[me.job, await", "[await"),
+        ("a party resumes alone", "if saved and len(", "if False and len("),
+    ],
+    "protocols/sealed/prepare.py": [
+        ("--min-support is ignored", "data.encoding.supported(data.table, least)", "data.encoding"),
+        (
+            "a draw follows the file's order",
+            "stream.permutation(len(levels))",
+            "np.arange(len(levels))",
+        ),
+        ("probabilities have no floor", "(scores, floors,", "(scores, floors / 1e3,"),
+        ("a bold start is not shrunk", "shrink = max(1,", "shrink = min(1,"),
+    ],
+    "protocols/sealed/ranges.py": [
+        ("a long row has the common floor", "np.maximum(*squares) / SPREAD", "0 * lengths")
+    ],
+    "protocols/sealed/pair.py": [
+        ("transfers have no pads", "if not self.me.context.schemes[-1].assumption:", "if True:"),
+        (
+            "a request for seeds is fixed",
+            "base.ask, Stream(fresh_key())",
+            "base.ask, Stream(bytes(32))",
+        ),
+        ("a reply is fixed", "asked, Stream(fresh_key())", "asked, Stream(bytes(32))"),
+        (
+            "an entry is not shared",
+            "fresh_words(rows, 1, count)",
+            "0 * fresh_words(rows, 1, count)",
+        ),
+        ("a flag is not shared", "& np.uint64(1)", "& np.uint64(0)"),
+        ("a request may be short", "min_length=base.REQUEST_BYTES, ", ""),
+        ("a request may be long", ", max_length=base.REQUEST_BYTES", ""),
+        ("a reply may be short", "min_length=POINT_BYTES, ", ""),
+        ("a reply may be long", ", max_length=POINT_BYTES", ""),
+        ("a flight may be empty", "min_length=1", "min_length=0"),
+    ],
+    "protocols/sealed/products.py": [
+        ("masks have 64 bits", "fresh_integers, bits - 2,", "fresh_integers, 64,"),
+        ("masks have no slack", "STATISTICAL_BITS + 3", "3"),
+        ("spare slots get no mask", " + -columns % cipher.slots(bits)", ""),
+    ],
+    "protocols/sealed/gather.py": [
+        ("picks have short masks", "packing.room + STATISTICAL_BITS", "64"),
+        ("their masks have no slack", " + STATISTICAL_BITS, ", ", "),
+    ],
+    "protocols/sealed/objective.py": [
+        ("nothing is rotated", "q * np.sign(r.diagonal())", "np.eye(size)"),
+        ("the rotation is not uniform", " * np.sign(r.diagonal())", ""),
+    ],
+    "protocols/sealed/rounds.py": [
+        ("the release is exact", "ROTATION + 4", "0"),
+        ("R outlives the release", "me.context.checkpoint.discard()", "pass"),
+        ("any point is tried", "point / max(1,", "point / min(1, 1 +"),
+    ],
+    "protocols/sealed/prediction.py": [
+        ("scores are not rounded", "settings.score_step or ", ""),
+        ("parts get no pads", "in me.pads.items():", "in ():"),
+    ],
+    "protocols/sealed/workflow.py": [
+        (
+            "bounds are not checked",
+            "await to_thread(prepare.check_bounds, own, ranges, me.place)",
+            "pass",
+        ),
+        ("a short key is found late", "objective.shapes_for(ranges, me.ciphers[0])", "pass"),
+        ("any rows are scored together", "await agreement.count_rows(me, len(", "(me, len("),
+    ],
+    "crypto/transfer/base.py": [
+        ("the asker gets every seed", "stranger if place == own else ", ""),
+        ("it forgoes the first", "coins.words(GROUPS) % GROUP_SIZE", "0 * coins.words(GROUPS)"),
+    ],
+    "crypto/transfer/extension.py": [
+        ("choices go uncovered", "stream.update_into(zeros, room", "(stream, zeros, room")
+    ],
+    "crypto/transfer/pads.py": [
+        ("tweaks repeat", "self._used, self._used + int(", "0, int("),
+        ("a pad can be inverted", "hashed ^= inner", "pass"),
+        ("a pad's blocks repeat", "^ np.arange(blocks,", "^ 0 * np.arange(blocks,"),
+        ("directions share a permutation", " + session", ""),
+    ],
     "runtime/ledger.py": [("the ledger hides a missing cipher", "not all(protected)", "False")],
     "crypto/residues.py": [
         ("masks have 8 bits", "secrets.randbelow(self.plaintext_modulus)", "secrets.randbits(8)"),
@@ -119,7 +221,10 @@ PROTECTIONS = {
         ),
         ("nothing is rerandomised", "encrypted.trace != Trace.NONE", "False"),
         ("encryption has no noise", "os.urandom(count * width)", "bytes(count * width)"),
-        ("noise has 8 bits", "-(-self.noise_bits // 8)", "1"),
+        ("noise has 8 bits", "-(-(self.noise_bits + more_bits) // 8)", "1 + more_bits // 8"),
+        ("flooding has no slack", "GROWTH_BITS + STATISTICAL_BITS)", "GROWTH_BITS)"),
+        ("flooding allows for no growth", "GROWTH_BITS + STATISTICAL_BITS)", "STATISTICAL_BITS)"),
+        ("a concealed value is not flooded", "with(self.flooding_noise,", "with(self.fresh_noise,"),
         ("full noise is fixed", "1 + secrets.randbelow(self.n - 1)", "1"),
     ],
     "crypto/paillier.py": [
@@ -131,7 +236,10 @@ PROTECTIONS = {
         ("noise has a short exponent", "self.n.bit_length() // 2", "64"),
         ("h is fixed", "(1 + secrets.randbelow(key.n - 1))", "2"),
     ],
-    "crypto/textbook.py": [("`phe` adds no noise", "raw_encrypt(0)", "raw_encrypt(0, 1)")],
+    "crypto/textbook.py": [
+        ("`phe` adds no noise", "raw_encrypt(0)", "raw_encrypt(0, 1)"),
+        ("`phe` floods with short noise", "def flooding_noise", "def unused"),
+    ],
     "crypto/okamoto_uchiyama.py": [
         ("masks have no slack", "self.capacity_bits + STATISTICAL_BITS)", "self.capacity_bits)"),
         ("primes are short", "SHORTEST_PRIME if self.security_bits else 0", "0"),
@@ -163,6 +271,8 @@ PROTECTIONS = {
     ],
     "crypto/randomness.py": [
         ("fresh keys are fixed", "os.urandom(KEY_BYTES)", "bytes(KEY_BYTES)"),
+        ("fresh words are fixed", "os.urandom(8 *", "bytes(8 *"),
+        ("fresh integers are fixed", "os.urandom(count * length)", "bytes(count * length)"),
         ("roles share a seed's stream", "{seed}/{purpose}", "{seed}"),
     ],
     "crypto/signatures.py": [("signatures have no context", 'b"secure-vfl/signature/"', 'b""')],
@@ -209,12 +319,8 @@ PROTECTIONS = {
     ],
     "runtime/networked.py": [
         ("a role may connect twice", "if role not in connected_roles:", "if True:"),
-        (
-            "a party's error is passed on",
-            "told = serving and me not in roster.parties and ",
-            "told = ",
-        ),
-        ("a listening party's error is passed on", " and me not in roster.parties", ""),
+        ("a party's error is passed on", "serving and isinstance(failure, harmless)", "True"),
+        ("a listening party's error is passed on", "if me in roster.parties", "if False"),
     ],
     "stores/folders.py": [
         ("private keys are readable", "if path.name == KEY]", "if False]"),

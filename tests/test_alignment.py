@@ -8,13 +8,15 @@ from federations import align
 from secure_vfl.crypto.blinding import blind, blind_again, hash_to_curve, points_of
 from secure_vfl.errors import DataError, ProtocolError
 from secure_vfl.lab.planning.forecast import no_costs
+from secure_vfl.protocols import intersection
 from secure_vfl.protocols.mediated import alignment
 from secure_vfl.tables.ids import join
 
 
 @pytest.mark.parametrize("parties", [2, 3, 10])
 def test_it_finds_the_rows_that_a_local_join_does(parties, rng, monkeypatch):
-    monkeypatch.setattr(alignment, "BLOCK_IDS", 16)
+    for module in (alignment, intersection):
+        monkeypatch.setattr(module, "BLOCK_IDS", 16)
     ids, run = align(*([f"p{k}" for k in rng.permutation(70)[: 66 - j]] for j in range(parties)))
     for name, rows in join(ids, []).items():
         assert 0 < len(rows) < 66

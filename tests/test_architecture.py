@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from secure_vfl.models.families import FAMILIES
-from secure_vfl.protocols.mediated.samplers import SAMPLERS
-from secure_vfl.protocols.mediated.trainers import TRAINERS
+from secure_vfl.protocols.methods import METHODS, SAMPLERS
 
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "secure_vfl"
@@ -59,7 +58,7 @@ def test_an_import_that_points_up_is_found(line):
 
 def name_tests(tree):
     """Comparisons with a sampler's, protocol's or model's name, and matches on one."""
-    names = {own.name for each in (SAMPLERS, TRAINERS, FAMILIES) for own in each.own()}
+    names = {own.name for each in (SAMPLERS, METHODS, FAMILIES) for own in each.own()}
     for node in ast.walk(tree):
         if isinstance(node, ast.Compare | ast.MatchValue):
             sides = (
@@ -93,7 +92,7 @@ def test_role_functions_have_docstrings_and_name_their_steps_as_a_page_does(path
     functions = [x for x in ast.walk(TREES[path]) if isinstance(x, ast.AsyncFunctionDef)]
     roles = [x for x in functions if x.name[0] != "_" and "me" in [own.arg for own in x.args.args]]
     assert [own.name for own in roles if not ast.get_docstring(own)] == []
-    steps = re.findall(r"# ([0-9a-c])\.(?: (.*))?$", (PACKAGE / path).read_text("utf-8"), re.M)
+    steps = re.findall(r"# (\d+|[a-c])\.(?: (.*))?$", (PACKAGE / path).read_text("utf-8"), re.M)
     assert any(all(f"{n}. **{name}.**" in page for n, name in steps) for page in PAGES.values())
 
 

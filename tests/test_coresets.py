@@ -6,7 +6,7 @@ from scipy import stats
 from secure_vfl import build_coreset
 from secure_vfl.coresets import draw, scores, second_stage
 from secure_vfl.errors import SettingsError
-from secure_vfl.protocols.mediated.samplers import SAMPLERS
+from secure_vfl.protocols.methods import SAMPLERS
 
 
 def leverage(x, ridge):

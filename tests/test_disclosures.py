@@ -47,6 +47,7 @@ def test_every_remedy_names_real_options():
 def test_the_audit_measures_just_what_the_ledger_names(cli):
     codes = [f"--drop={x}" for x in ("log_incentive", "log_expense_cap", "physical_limitation")]
     jobs = [*LOGISTIC, "--coreset", 150, *codes], [*RIDGE, "--coreset", 150, "--sampler=two-stage"]
+    jobs += ([*LOGISTIC, "--coreset", 150, "--protocol=sealed"],)
     measured = {x["metric"] for job in jobs for x in cli.json("audit", *job)["findings"]}
     assert measured == {metric for leak in LEAKS.values() for metric in leak.metrics}
 

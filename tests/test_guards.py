@@ -13,9 +13,9 @@ from secure_vfl import CapacityError, DataError, ProtocolError
 from secure_vfl.crypto.signatures import trial_credentials
 from secure_vfl.horizontal import protocol
 from secure_vfl.jobs import one_process
+from secure_vfl.protocols.intersection import BlindedIds, CommonIds, IdCounts
 from secure_vfl.protocols.mediated import keys
-from secure_vfl.protocols.mediated.alignment import BlindedIds, CommonIds, IdCounts
-from secure_vfl.protocols.mediated.keys import Introductions, Nonce, Nonces, PublicKeys
+from secure_vfl.protocols.mediated.keys import Introductions, Nonces, PublicKeys
 from secure_vfl.protocols.mediated.prediction import RowsToScore
 from secure_vfl.protocols.mediated.samplers import Sample
 from secure_vfl.protocols.mediated.samplers.scored import (
@@ -25,12 +25,13 @@ from secure_vfl.protocols.mediated.samplers.scored import (
     Total,
 )
 from secure_vfl.protocols.mediated.samplers.two_stage import Hazards
-from secure_vfl.protocols.mediated.setup import OwnRows, OwnWidth
 from secure_vfl.protocols.mediated.trainers import Coefficients
 from secure_vfl.protocols.mediated.trainers.gram_pass import RowParts
 from secure_vfl.protocols.mediated.trainers.iteration import Round
-from secure_vfl.protocols.mediated.workflow import ModelName
+from secure_vfl.protocols.results import ModelName
+from secure_vfl.protocols.roles import Nonce
 from secure_vfl.protocols.sizes import Sizes
+from secure_vfl.protocols.split import OwnRows, OwnWidth
 from secure_vfl.tables.local_data import LocalData
 from secure_vfl.tables.sheets import TEXT
 
@@ -243,13 +244,13 @@ def test_old_nonces_do_not_make_the_key_holder_repeat_a_runs_name(monkeypatch, c
     with pytest.raises(ProtocolError, match="signed for another run"):
         run(record=announced.append)
     new = next(own.message for own in announced if isinstance(own.message, PublicKeys))
-    assert keys._run_name(new.nonces) != keys._run_name(old.nonces)
+    assert keys.run_name(new.nonces) != keys.run_name(old.nonces)
 
 
 def resigned(job=None, extra=()):
     def script(message, context):
         offered, context = [*message.keys, *extra], replace(context, job=job or context.job)
-        statement = keys._statement(context, keys._run_name(message.nonces), offered)
+        statement = keys.statement(context, keys.run_name(message.nonces), offered)
         return {"keys": offered, "signature": context.credentials.sign(statement)}
 
     return script

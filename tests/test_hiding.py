@@ -17,8 +17,8 @@ from secure_vfl.crypto.scheme import Layout
 from secure_vfl.lab.audit.recording import record
 from secure_vfl.lab.audit.wire import openings_unmasked
 from secure_vfl.protocols.mediated import alignment, prediction
-from secure_vfl.protocols.mediated.setup import Split
 from secure_vfl.protocols.mediated.trainers import shuffled
+from secure_vfl.protocols.split import Split
 
 RESIDUES = ["paillier", "phe", "damgard-jurik", "okamoto-uchiyama"]
 SUMS = ["paillier", "masking", *(["bfv"] if find_spec("tenseal") else [])]

@@ -8,8 +8,6 @@ import random
 import signal
 import socket
 import ssl
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -19,11 +17,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from federations import federation, flags, synthetic
+from sites import FILES, PLAIN, ROLES, member, threads, until_only_missing
 
 from secure_vfl.crypto.signatures import trial_credentials
 from secure_vfl.errors import ProtocolError
 from secure_vfl.jobs import one_process
-from secure_vfl.jobs.member import Member
 from secure_vfl.net import frames
 from secure_vfl.net.frames import HEADER, MAX_FRAME, FrameError, Kind, frame
 from secure_vfl.protocols.mediated.resume import Fingerprint
@@ -31,80 +29,10 @@ from secure_vfl.protocols.mediated.samplers.scored import Total
 from secure_vfl.protocols.mediated.trainers import shuffled
 from secure_vfl.runtime.context import Observers
 from secure_vfl.runtime.handshake import Hello, hello_for
-from secure_vfl.runtime.networked import Timeouts
 from secure_vfl.stores import folders
 
-FILES = {name: f"{name}.csv" for name in ("bank", "shop", "telco")}
-ROLES = ["server", "key-holder", *FILES]
 JOB = [*flags(FILES), "--id", "id", "--label", "y", "--model", "logistic", "--seed", 1]
 SHORT_KEY = ["--key-bits", 512, "--insecure-short-key"]
-PLAIN = ["--scheme", "insecure-plain"]
-
-
-@pytest.fixture
-def address(cli):
-    x, y = synthetic("logistic", rows=160)
-    table = pd.DataFrame(x).add_prefix("x").assign(y=y, id=[f"person-{k}" for k in range(160)])
-    groups = [["x0", "x1", "y"], ["x2", "x3"], ["x4", "x5"]]
-    for k, (file, hand) in enumerate(zip(FILES.values(), groups, strict=True)):
-        table[["id", *hand]].sample(frac=0.95, random_state=k).to_csv(file, index=False)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return f"127.0.0.1:{free.getsockname()[1]}"
-
-
-class Programs:
-    def __init__(self):
-        self.running = {}
-
-    def start(self, *options, roles=ROLES, timeout=3):
-        for role in roles:
-            command = ["-m", "secure_vfl", "run", f"f/{role}", "--json", "--wait", "60", *options]
-            self.running[role] = subprocess.Popen(
-                [sys.executable, *command, "--timeout", str(timeout)],
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                text=True,
-            )
-
-    def results(self):
-        outputs = {role: self.running.pop(role).communicate(timeout=90) for role in [*self.running]}
-        assert all(out for out, _ in outputs.values()), outputs
-        assert not any("person-" in err for _, err in outputs.values())
-        return {role: json.loads(out) for role, (out, _) in outputs.items()}
-
-    def stop(self):
-        for program in self.running.values():
-            program.kill()
-            program.communicate()
-        self.running.clear()
-
-
-@pytest.fixture
-def programs():
-    yield (started := Programs())
-    started.stop()
-
-
-REPORTS = []
-
-
-def until_only_missing(role):
-    while f"connect: waiting for {role}" not in REPORTS:
-        time.sleep(0.01)
-
-
-def member(role, silence=20.0):
-    folder = folders.open_folder(Path("f") / role)
-    return Member(folder, folder.federation.address, Timeouts(silence, 20), REPORTS.append)
-
-
-@contextlib.contextmanager
-def threads(*roles, silence=20.0):
-    """The same code as `run`, without the seconds that a process takes to start."""
-    REPORTS.clear()
-    members = {role: member(role, silence) for role in roles}
-    with ThreadPoolExecutor(len(roles)) as pool:
-        yield {role: pool.submit(own.train) for role, own in members.items()}
 
 
 def dial(address, context=None):

@@ -30,8 +30,7 @@ from secure_vfl.models.families.ridge import RIDGE
 from secure_vfl.models.objective import Penalty
 from secure_vfl.net.messages import Message
 from secure_vfl.plugins import Family, SquaredLoss, classification
-from secure_vfl.protocols.mediated.samplers import SAMPLERS
-from secure_vfl.protocols.mediated.trainers import TRAINERS
+from secure_vfl.protocols.methods import METHODS, SAMPLERS
 from secure_vfl.runtime.views import Declaration, Who
 from secure_vfl.tables.local_data import LocalData
 
@@ -95,7 +94,7 @@ def site(tmp_path_factory):
 
 def forget_plug_ins():
     registry._in_use.clear()
-    for own in (FAMILIES, SAMPLERS, TRAINERS):
+    for own in (FAMILIES, SAMPLERS, METHODS):
         for cached in ("plug_ins", "_entries"):
             vars(own).pop(cached, None)
 
@@ -324,7 +323,7 @@ def test_an_optimiser_that_diverges_is_named(installed, monkeypatch):
     def overshoot(self, loss, gradient):
         self.point = self.point + 1e9
 
-    TRAINERS["descent"]
+    METHODS["descent"]
     monkeypatch.setattr("descent_trainer.Descent.tell", overshoot)
     with pytest.raises(secure_vfl.CapacityError, match="the optimiser has diverged"):
         train(*synthetic("ridge"), model="ridge", protocol="descent")
@@ -333,9 +332,9 @@ def test_an_optimiser_that_diverges_is_named(installed, monkeypatch):
 @pytest.mark.parametrize(
     ("mistake", "complaint"),
     [
-        (lambda: replace(TRAINERS["gradient"], rounds=None), "does not say how many"),
-        (lambda: replace(TRAINERS["gram"], rounds=30), "does not say how many"),
-        (lambda: replace(TRAINERS["gram"], declarations=Declaration({})), "are no list"),
+        (lambda: replace(METHODS["gradient"], rounds=None), "does not say how many"),
+        (lambda: replace(METHODS["gram"], rounds=30), "does not say how many"),
+        (lambda: replace(METHODS["gram"], declarations=Declaration({})), "are no list"),
         (lambda: Declaration({Who.SERVER: Message}), "are no tuple"),
     ],
 )

@@ -24,7 +24,7 @@ from secure_vfl.programs import PROGRAMS, Program
 from secure_vfl.protocols.mediated import trainers
 from secure_vfl.protocols.mediated import workflow as mediated
 from secure_vfl.protocols.mediated.keys import after_keys
-from secure_vfl.protocols.mediated.trainers import TRAINERS
+from secure_vfl.protocols.methods import METHODS
 from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
 from secure_vfl.protocols.workflow import Counts, Fit, PartyResult, Result, Trained, Workflow
 from secure_vfl.runtime.networked import Timeouts
@@ -67,8 +67,8 @@ def direct(monkeypatch):
 
     monkeypatch.setitem(PROGRAMS, "direct", Program())
     monkeypatch.setitem(WORKFLOWS, "direct", Workflow(roles, None, lambda *_: [VIEW], None, None))
-    trainer = replace(TRAINERS["gram"], name="direct", program="direct")
-    monkeypatch.setitem(TRAINERS._entries, "direct", trainer)
+    trainer = replace(METHODS["gram"], name="direct", program="direct")
+    monkeypatch.setitem(METHODS._entries, "direct", trainer)
     monkeypatch.setitem(FAMILIES._entries, "logistic", replace(LOGISTIC, protocol="direct"))
 
 

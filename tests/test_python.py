@@ -26,7 +26,7 @@ from secure_vfl.crypto.registry import SCHEMES
 from secure_vfl.errors import as_flag, require_range, spelled
 from secure_vfl.lab.bench.suite import BUILT_IN
 from secure_vfl.lab.planning.unit_costs import TimedCipher
-from secure_vfl.protocols.mediated.samplers import SAMPLERS
+from secure_vfl.protocols.methods import SAMPLERS
 
 JOB = {"id": "person", "label": "frequent", "model": "logistic", "random_state": 1, **PLAIN}
 JOB |= {"score_step": 0.0625, "coreset": 150}

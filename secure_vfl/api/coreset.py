@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from secure_vfl.api.groups import Parties
 from secure_vfl.api.matrix import prepared
 from secure_vfl.coresets.draw import Coreset
-from secure_vfl.errors import as_parameter, spelled
+from secure_vfl.errors import as_parameter, require, spelled
 from secure_vfl.protocols.mediated import samplers, workflow
 from secure_vfl.protocols.mediated.keys import after_keys
 from secure_vfl.runtime.one_process import run_roles
@@ -40,6 +40,8 @@ def build_coreset(
     options |= {"parties": parties, "label_party": label_party, "model": model, "alpha": alpha}
     options |= {"coreset": "auto" if size is None else size, "random_state": random_state}
     with prepared(X, y, options) as (job, tables, *_):
+        hidden = job.roster.program.paired
+        require(not hidden, "a sealed coreset is shown to nobody", "leave out ⟨protocol⟩")
         at_server = partial(samplers.server, rows=len(tables[job.roster.label_party]))
         at_parties = {x: partial(samplers.party, data=LocalData(own)) for x, own in tables.items()}
         roles = after_keys(at_server, samplers.key_holder, at_parties)

@@ -14,7 +14,8 @@ from secure_vfl.api.given_coreset import scaled
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.errors import require
 from secure_vfl.jobs.catalogue import settings_from
-from secure_vfl.protocols.mediated.samplers import SAMPLERS, from_function, given
+from secure_vfl.protocols.mediated.samplers import given
+from secure_vfl.protocols.methods import SAMPLERS, from_function
 from secure_vfl.settings import Settings
 from secure_vfl.tables.schema import checked, read_schema
 

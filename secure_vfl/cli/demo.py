@@ -36,12 +36,12 @@ def _pooled(problem: Problem) -> Floats:
 def _demonstrate(name: str) -> Summary:
     source = Source.from_catalogue(name, None)
     problem = Problem(source, rows=0)
-    tables = problem.dealt(parties=3)
-    chosen = {"lambda": STRENGTH, "penalty": "l2", "coreset": CORESET, "test_fraction": 0}
+    tables = problem.dealt(parties=2)
+    chosen = {"lambda": STRENGTH, "protocol": "sealed", "coreset": CORESET, "test_fraction": 0}
     settings = settings_from({"model": source.model, "seed": SEED, **chosen})
     job = job_for(settings, tables, next(iter(tables)))
     heading(BUNDLED[name])
-    say(f"{source.model.capitalize()} regression on {len(problem.labels):,} rows at three parties.")
+    say(f"{source.model.capitalize()} regression on {len(problem.labels):,} rows at two parties.")
     with progress() as report:
         run = one_process.train(job, tables, "", Observers(report))
     uniform = one_process.train(job.unencrypted(sampler="uniform"), tables, "")
@@ -49,7 +49,7 @@ def _demonstrate(name: str) -> Summary:
         problem.coefficients(x.part for x in own.parties.values()) for own in (run, uniform)
     )
     models = {
-        f"coreset of {CORESET:,}, encrypted": ours,
+        f"hidden coreset of {CORESET:,}, encrypted": ours,
         f"uniform sample of {CORESET:,}": sampled,
         "all rows, pooled in scikit-learn": _pooled(problem),
     }
@@ -74,10 +74,14 @@ def _demonstrate(name: str) -> Summary:
 
 @click.command("demo")
 def command() -> None:
-    """Train under 2048-bit Paillier on two bundled data sets."""
+    """Train two parties on a hidden coreset, under 2048-bit Paillier, on two bundled data sets."""
     start = time.perf_counter()
-    say(f"All roles run in this process. Arithmetic: {describe_backend()}.")
+    say(
+        f"Both parties run in this process, under --protocol sealed.\n"
+        f" Arithmetic: {describe_backend()}."
+    )
     for name in BUNDLED:
-        show_ledger(_demonstrate(name))
+        result = _demonstrate(name)
+    show_ledger(result)  # It is the same for both.
     say()
     say(f"Done in {in_time(time.perf_counter() - start)}. Next: secure-vfl train --help")

@@ -14,8 +14,8 @@ from secure_vfl.files import check_output_file, read_text, write_files
 from secure_vfl.jobs import preview
 from secure_vfl.jobs.catalogue import job_for, settings_from
 from secure_vfl.lab.report import statement
-from secure_vfl.programs import PROGRAMS
-from secure_vfl.protocols.mediated.trainers import trainer_for
+from secure_vfl.programs import HELPERS, PROGRAMS
+from secure_vfl.protocols.methods import method_for
 from secure_vfl.stores import folders
 from secure_vfl.stores.folders import Federation
 
@@ -46,9 +46,11 @@ def command(
                 f"{path}: it is a second certificate for {certificate.role}", "give one"
             )
         members[certificate.role] = certificate
-    helpers = PROGRAMS[trainer_for(settings).program].helpers
+    helpers = PROGRAMS[method_for(settings).program].helpers
     for role in sorted(helpers - members.keys()):
         raise DataError(f"no certificate is for the {role}", f"make one with `identity {role}`")
+    for role in sorted((members.keys() & HELPERS) - set(helpers)):
+        raise DataError(f"{settings.protocol} has no {role}", "leave out its certificate")
     parties = [role for role in members if role not in helpers]
     operators = {role: own.operator for role, own in members.items()}
     roster = job_for(settings, parties, label_party, operators=operators).roster

@@ -15,7 +15,7 @@ from secure_vfl.stores import folders
 
 @click.command("identity")
 @click.argument("folder", metavar="DIR", type=options.PATH)
-@click.option("--name", help="server, key-holder, or a party's name. [DIR's name]")
+@click.option("--name", help="A party's name, server or key-holder. [DIR's name]")
 @click.option("--operator", required=True, metavar="ORGANISATION", help="Who runs this role.")
 @click.option("--data", type=options.PATH, metavar="FILE", help="A party's own file.")
 @click.option("--id", metavar="COLUMN", help="Goes with --data.")

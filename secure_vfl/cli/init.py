@@ -17,7 +17,7 @@ address = click.option(
     "--address",
     default=folders.DEFAULT_ADDRESS,
     metavar="HOST:PORT",
-    help=f"Where the others reach the server. [{folders.DEFAULT_ADDRESS}]",
+    help=f"Of the server or, if sealed, the label party. [{folders.DEFAULT_ADDRESS}]",
 )
 
 

@@ -11,8 +11,7 @@ from secure_vfl import workers
 from secure_vfl.errors import require
 from secure_vfl.jobs.catalogue import settings_from
 from secure_vfl.models.families import FAMILIES
-from secure_vfl.protocols.mediated.samplers import SAMPLERS
-from secure_vfl.protocols.mediated.trainers import TRAINERS
+from secure_vfl.protocols.methods import METHODS, SAMPLERS
 from secure_vfl.settings import ALIGNMENTS, PENALTIES, Schema, Settings
 from secure_vfl.tables.dates import ORDERS
 from secure_vfl.tables.schema import read_schema
@@ -137,9 +136,16 @@ protocol_options = together(
         "--coreset", metavar="M|none", callback=_coreset_size, help="[1000 + 50 a feature]"
     ),
     click.option(
-        "--sampler", metavar="NAME", help=f"{_samplers}. [aug-lewis; ridge-leverage for ridge]"
+        "--sampler",
+        metavar="NAME",
+        help=f"{_samplers}. [aug-lewis; ridge-leverage for ridge; guided if sealed]",
     ),
-    click.option("--protocol", type=NameIn(TRAINERS), help="[shuffled; gram for ridge]"),
+    click.option(
+        "--protocol",
+        type=NameIn(METHODS),
+        help="sealed needs only the parties; the others, a server and a key holder too. "
+        "[shuffled; gram for ridge]",
+    ),
     key_options,
     click.option("--sum-scheme", metavar="NAME", help="For the secure sums. [as --scheme]"),
     click.option(
@@ -151,7 +157,7 @@ protocol_options = together(
 )
 
 
-def score_step(default: str = "0: exact") -> Callable[[F], F]:
+def score_step(default: str = "0: exact; 0.0625 if sealed") -> Callable[[F], F]:
     rounding = "Round each party's part of a score to a multiple of X, such as 0.0625."
     return click.option("--score-step", type=float, metavar="X", help=f"{rounding} [{default}]")
 
@@ -159,14 +165,18 @@ def score_step(default: str = "0: exact") -> Callable[[F], F]:
 settings_options = together(
     click.option("--model", required=True, type=NameIn(FAMILIES)),
     click.option("--lambda", "lambda", type=float, help="The penalty, beside a sum of losses. [1]"),
-    click.option("--penalty", type=click.Choice(PENALTIES), help="[l1; l2 for ridge]"),
+    click.option(
+        "--penalty", type=click.Choice(PENALTIES), help="[l1; l2 for ridge, or if sealed]"
+    ),
     protocol_options,
     test_fraction,
     score_step(),
+    click.option("--min-support", type=int, help="Leave out columns that vary in fewer rows. [5]"),
     click.option(
-        "--min-support", type=int, help="Leave out columns that vary in fewer coreset rows. [5]"
+        "--tol",
+        type=float,
+        help="Relative to the objective. [1e-3; gradient 1e-12; sealed ridge 1e-10]",
     ),
-    click.option("--tol", type=float, help="Relative to the objective. [1e-3; gradient 1e-12]"),
     click.option("--max-rounds", type=int, help="[200]"),
     click.option("--seed", type=int, help="Fixes the test split and the draw, never a key."),
     click.option("--epsilon", type=float, help="Train with differential privacy."),

@@ -55,7 +55,7 @@ def _show(coreset: dict[str, Any], everything: dict[str, Any], question: Questio
 @click.option("--test-fraction", type=float, default=0.0, help="Held out beside --rows. [0]")
 @click.option("--rounds", type=int, help="[15; gradient: columns + 3]")
 @click.option("--coreset-rows", type=int, help="Distinct rows drawn. [the most to expect]")
-@click.option("--mbps", type=float, help="The server's link. [1000]")
+@click.option("--mbps", type=float, help="The link of the role that listens. [1000]")
 @click.option("--latency-ms", type=float, help="A round trip. [0.5]")
 @options.as_json
 def command(as_json: bool, **rest: Any) -> None:
@@ -70,5 +70,8 @@ def command(as_json: bool, **rest: Any) -> None:
         show_json(result)
         return
     _show(result["coreset"], result["all_rows"], question)
+    for name, title in [("coreset", "The coreset"), ("all_rows", "All rows")]:
+        if refusal := result[name].get("refused"):
+            say(f"{title} would be refused: {refusal}.")
     say(BASIS)
     say("Rounds depend on the data, and so do a coreset's distinct rows: see --help to set them.")

@@ -54,7 +54,7 @@ def _check(member: Member, predict: bool, out: Path | None, as_json: bool) -> No
     metavar="SECONDS",
     help=f"For the others to start. [--timeout, or {ARRIVAL:g}]",
 )
-@click.option("--listen", metavar="HOST:PORT", help="The server's own address. [the federation's]")
+@click.option("--listen", metavar="HOST:PORT", help="At the role that listens. [the federation's]")
 @click.option(
     "--check", is_flag=True, help="Run nothing: show what the job discloses, as a page to sign."
 )

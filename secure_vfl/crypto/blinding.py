@@ -30,17 +30,17 @@ def points_of(data: bytes) -> list[bytes]:
     return [data[at : at + POINT_BYTES] for at in range(0, len(data), POINT_BYTES)]
 
 
-def _multiply(scalar: bytes, points: Sequence[bytes]) -> bytes:
+def multiply(scalar: bytes, points: Sequence[bytes]) -> bytes:
     # X25519 clears the cofactor, and refuses points of small order.
     key, load = X25519PrivateKey.from_private_bytes(scalar), X25519PublicKey.from_public_bytes
     try:
         return b"".join([key.exchange(load(point)) for point in points])
     except ValueError:
-        raise ProtocolError("a blinded ID is no point of the group") from None
+        raise ProtocolError("a blinded ID or a key is no point of the group") from None
 
 
 def _blind(scalar: bytes, identifiers: Sequence[str]) -> bytes:
-    return _multiply(scalar, [*map(hash_to_curve, identifiers)])
+    return multiply(scalar, [*map(hash_to_curve, identifiers)])
 
 
 def blind(scalar: bytes, identifiers: Sequence[str]) -> bytes:
@@ -51,4 +51,4 @@ def blind(scalar: bytes, identifiers: Sequence[str]) -> bytes:
 def blind_again(scalar: bytes, data: bytes) -> bytes:
     points = points_of(data)
     tasks = [(scalar, points[piece]) for piece in pieces(len(points), _COST)]
-    return b"".join(each(_multiply, tasks, holds_gil=len(points) > 10_000))
+    return b"".join(each(multiply, tasks, holds_gil=len(points) > 10_000))

@@ -239,6 +239,32 @@ def products_are_exact(trial: KeySet) -> None:
         _expect(np.array_equal(opened, expected), f"a product is wrong at {bits} bits")
 
 
+def _concealed(trial: KeySet, product: Any, expected: Integers, bits: int) -> bytes:
+    masks, layout = np.full(expected.shape, 1 << bits - 3, object), layout_of(expected, bits)
+    data = trial.linear.conceal(product, masks, bits)
+    found = trial.secret.decrypt(trial.secret.public.load(data, layout))
+    _expect(np.array_equal(found, expected + masks), "`conceal` gives a wrong sum")
+    return data
+
+
+def what_sealed_needs_is_exact(trial: KeySet) -> None:
+    key, bits, rows = trial.linear, 140, np.array([6, 0, 6, 4])
+    if key.capacity_bits < bits:  # Sealed would refuse the key.
+        return
+    values, long = _edges(64).T, _edges(64).T.astype(np.int64)
+    data = trial.secret.public.export(trial.secret.encrypt(values, bits))
+    held = key.load(data, layout_of(values, bits))
+    for name, product, expected in [
+        ("wide_tdot", key.wide_tdot(long >> 35, held, 30), (values >> 35).T @ values),
+        ("long_tdot", key.long_tdot(long, held), values.T @ values),
+        ("select", key.select([held, held], [5, 5], rows), values[rows % 5]),
+    ]:
+        opened = trial.revealed(product, layout_of(expected, bits))
+        _expect(np.array_equal(opened, expected), f"`{name}` is wrong")
+        first, second = (_concealed(trial, product, expected, bits) for _ in "12")
+        _expect(_differ(first, second) or not trial.scheme.assumption, "`conceal` repeats")
+
+
 def blind_spot(scheme: Scheme) -> str:
     """What the kit cannot look at in this scheme, if anything."""
     trial, layout = KeySet(scheme), Layout(1, 3, 40)
@@ -261,7 +287,7 @@ def checks_for(scheme: Scheme) -> list[Callable[[KeySet], None]]:
         sums_are_exact,
         long_vectors_are_exact,
         a_partys_mask_survives_the_sum,
-        *([products_are_exact] if scheme.tier == "linear" else []),
+        *([products_are_exact, what_sealed_needs_is_exact] if scheme.tier == "linear" else []),
         values_beyond_capacity_are_refused,
         *(hiding if scheme.assumption else []),
         sizes_are_as_stated,

@@ -11,30 +11,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from secure_vfl.crypto import scheme, wide
-from secure_vfl.crypto.randomness import KEY_BYTES, Stream, fresh_key
+from secure_vfl.crypto.agreement import agreed_key, point_of
+from secure_vfl.crypto.randomness import Stream, fresh_key
 from secure_vfl.crypto.scheme import Integers, Layout, PublicKey, Scheme, SecretKey, Size
 from secure_vfl.errors import ProtocolError
 
 NONCE_BYTES, POINT_BYTES = 8, 32
 NOBODY = bytes(POINT_BYTES)
-
-
-def _point(private: X25519PrivateKey) -> bytes:
-    return private.public_key().public_bytes_raw()
-
-
-def _agree(private: X25519PrivateKey, other: bytes) -> bytes:
-    try:
-        shared = private.exchange(X25519PublicKey.from_public_bytes(other))
-    except ValueError:
-        raise ProtocolError("a masking key is not an X25519 public key") from None
-    context = b"secure-vfl/masking/" + b"".join(sorted([_point(private), other]))
-    return HKDF(SHA256(), KEY_BYTES, None, context).derive(shared)
 
 
 def _padded(words: Integers, key: bytes, nonce: int = 0, subtract: bool = False) -> Integers:
@@ -83,20 +69,22 @@ class MaskingKey(PublicKey[Padded]):
         self._nonces = itertools.count()
         self._pairs: list[tuple[bytes, bool]] = []
         self.parties: Sequence[bytes] = ()
-        _agree(self._private, holder)
+        agreed_key(self._private, holder)
 
     def to_bytes(self) -> bytes:
         return self._holder
 
     def introduce(self) -> bytes:
-        return _point(self._private)
+        return point_of(self._private)
 
     def meet(self, introductions: Sequence[bytes]) -> None:
         self.parties, members = introductions, [*introductions, self._holder]
         if self.introduce() in members:
             own = members.index(self.introduce())
             others = [(place, point) for place, point in enumerate(members) if place != own]
-            self._pairs = [(_agree(self._private, point), place < own) for place, point in others]
+            self._pairs = [
+                (agreed_key(self._private, point), place < own) for place, point in others
+            ]
 
     def size(self, layout: Layout) -> Size:
         length = layout.rows * layout.columns * _value_bytes(layout.bits)
@@ -129,7 +117,7 @@ class MaskingKey(PublicKey[Padded]):
         words, sealer = encrypted.words, encrypted.sealer
         if encrypted.summed:
             once = X25519PrivateKey.generate()
-            words, sealer = _padded(words, _agree(once, self._holder)), _point(once)
+            words, sealer = _padded(words, agreed_key(once, self._holder)), point_of(once)
         nonce = encrypted.nonce.to_bytes(NONCE_BYTES, "little")
         return nonce + sealer + _to_bytes(words, encrypted.layout.bits)
 
@@ -144,15 +132,15 @@ class MaskingSecret(SecretKey[Padded]):
 
     def __init__(self) -> None:
         self._private = X25519PrivateKey.generate()
-        self.public = MaskingKey(_point(self._private))
+        self.public = MaskingKey(point_of(self._private))
 
     def _unpadded(self, total: Padded) -> Integers:
         words = total.words
         for party in self.public.parties:
-            words = _padded(words, _agree(self._private, party), total.nonce, subtract=True)
+            words = _padded(words, agreed_key(self._private, party), total.nonce, subtract=True)
         if total.sealer == NOBODY:
             return words
-        return _padded(words, _agree(self._private, total.sealer), subtract=True)
+        return _padded(words, agreed_key(self._private, total.sealer), subtract=True)
 
     def decrypt(self, encrypted: Padded) -> Integers:
         return _decode(self._unpadded(encrypted), encrypted.layout)

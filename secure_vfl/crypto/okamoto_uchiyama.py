@@ -12,10 +12,9 @@ from secure_vfl.crypto.bigint import batch
 from secure_vfl.crypto.bigint.primes import random_prime
 from secure_vfl.crypto.bigint.ring import Flat, Modulus, byte_length, flatten, unflatten
 from secure_vfl.crypto.residues import ResidueKey, ResidueSecret
-from secure_vfl.crypto.scheme import Scheme
+from secure_vfl.crypto.scheme import STATISTICAL_BITS, Scheme
 from secure_vfl.errors import ProtocolError
 
-STATISTICAL_BITS = 64
 # The elliptic-curve method finds a factor p in exp(√(2 · ln p · ln ln p)) steps. That reaches
 # 2^112 at 704 bits, so a third of 2048 is too short. A third of 3072 or 4096 is long enough.
 SHORTEST_PRIME = 704

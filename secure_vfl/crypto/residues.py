@@ -6,17 +6,27 @@ Adding plaintexts multiplies ciphertexts, and scaling a plaintext raises its cip
 import os
 import secrets
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
 import gmpy2
 import numpy as np
 
+from secure_vfl.arrays import take_rows
 from secure_vfl.crypto.bigint import batch
 from secure_vfl.crypto.bigint.ring import Flat, Modulus, byte_length, flatten, unflatten
 from secure_vfl.crypto.packing import pack, plaintexts_per_row, split, unpack
-from secure_vfl.crypto.scheme import Integers, Layout, LinearKey, SecretKey, Size, check_range
+from secure_vfl.crypto.scheme import (
+    GROWTH_BITS,
+    STATISTICAL_BITS,
+    Integers,
+    Layout,
+    LinearKey,
+    SecretKey,
+    Size,
+    check_range,
+)
 from secure_vfl.errors import ProtocolError
 from secure_vfl.workers import side_by_side
 
@@ -53,8 +63,8 @@ class ResidueKey(LinearKey[Residues]):
     def embed(self, plaintexts: list[int]) -> Flat:
         """g^m for each signed plaintext m."""
 
-    def random_exponents(self, count: int) -> Flat:
-        width = -(-self.noise_bits // 8)
+    def random_exponents(self, count: int, more_bits: int = 0) -> Flat:
+        width = -(-(self.noise_bits + more_bits) // 8)
         return np.frombuffer(os.urandom(count * width), np.uint8).reshape(count, width)
 
     def fresh_noise(self, count: int) -> Flat:
@@ -65,6 +75,14 @@ class ResidueKey(LinearKey[Residues]):
         """Encryptions of zero that are uniform among all of them."""
         roots = [1 + secrets.randbelow(self.n - 1) for _ in range(count)]
         return batch.power(self.modulus, flatten(roots, byte_length(self.n)), self.noise_power)
+
+    def flooding_noise(self, count: int) -> Flat:
+        """It drowns a product's noise, if all that went in was fresh.
+
+        That noise is a power of `noise_base` with a bounded exponent, which a longer one hides.
+        """
+        exponents = self.random_exponents(count, GROWTH_BITS + STATISTICAL_BITS)
+        return batch.fixed_powers(self.modulus, self.noise_base, exponents)
 
     def random_mask(self) -> int:
         return secrets.randbelow(self.plaintext_modulus)
@@ -124,6 +142,22 @@ class ResidueKey(LinearKey[Residues]):
         flat = np.stack([batch.multi_power(self.modulus, b, matrix) for b in bases], axis=1)
         layout = encrypted.layout._replace(rows=matrix.shape[1])
         return Residues(flat.reshape(-1, self.modulus.width), layout, Trace.MULTIPLIERS)
+
+    def wide_tdot(self, matrix: Integers, encrypted: Residues, bits: int) -> Residues:
+        per_row = self._check_multipliers(matrix, encrypted.layout)
+        check_range(matrix, bits)
+        bases = encrypted.flat.reshape(len(matrix), per_row, -1)
+        flat = batch.shared_powers(self.modulus, bases, matrix, bits)
+        return Residues(flat, encrypted.layout._replace(rows=matrix.shape[1]), Trace.MULTIPLIERS)
+
+    def select(self, parts: Sequence[Residues], lengths: Sequence[int], rows: Integers) -> Residues:
+        by_row = [x.flat.reshape(length, -1) for x, length in zip(parts, lengths, strict=True)]
+        flat = take_rows(by_row, rows).reshape(-1, self.modulus.width)
+        return Residues(flat, parts[0].layout._replace(rows=len(rows)), Trace.MULTIPLIERS)
+
+    def conceal(self, encrypted: Residues, masks: Integers, bits: int) -> bytes:
+        cover = self.encrypt_with(self.flooding_noise, masks, bits)
+        return self.add(encrypted, cover).flat.tobytes()
 
     def _check_multipliers(self, multipliers: Integers, layout: Layout) -> int:
         if len(multipliers) != layout.rows:

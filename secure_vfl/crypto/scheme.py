@@ -6,6 +6,8 @@ is the scheme's own business.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import accumulate
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
@@ -18,6 +20,11 @@ Integers: TypeAlias = NDArray[Any]
 
 REFUSALS = ProtocolError, ArithmeticError, ValueError
 """How a scheme may fail on a matrix that it was not meant to read."""
+
+STATISTICAL_BITS = 64
+"""A random integer hides another if it is this much longer."""
+GROWTH_BITS = 96
+"""In all that is given to `conceal`, a value's multipliers sum to less than 2 to this power."""
 
 C = TypeVar("C")
 """A scheme's own type for an encrypted matrix."""
@@ -114,6 +121,37 @@ class LinearKey(PublicKey[C]):
     @abstractmethod
     def tdot(self, matrix: Integers, encrypted: C) -> C:
         """matrixᵀ · C."""
+
+    # `sealed` needs the rest. They follow from the above, and a scheme may know quicker ways.
+
+    def wide_tdot(self, matrix: Integers, encrypted: C, bits: int) -> C:
+        """`tdot` for few rows and many columns, and multipliers of `bits` bits with their sign."""
+        return self.tdot(matrix, encrypted)
+
+    def long_tdot(self, matrix: Integers, encrypted: C) -> C:
+        """`tdot` for any int64 multipliers, which go in as two halves."""
+        low = matrix.astype(np.int32).astype(np.int64)  # Of either sign, which saves a bit.
+        halves = self.tdot(np.hstack([low, (matrix >> 32) + (low < 0)]), encrypted)
+        joining = np.kron([[1], [1 << 32]], np.eye(matrix.shape[1], dtype=np.int64))
+        return self.wide_tdot(joining, halves, 34)
+
+    def select(self, parts: Sequence[C], lengths: Sequence[int], rows: Integers) -> C:
+        """These rows of the matrix that the parts, of so many rows each, make up together."""
+        found = []
+        for part, length, end in zip(parts, lengths, accumulate(lengths), strict=True):
+            own = rows - (end - length)
+            if len(wanted := np.unique(own[(own >= 0) & (own < length)])):
+                picked = self.tdot(1 * (np.arange(length)[:, None] == wanted), part)
+                found.append(self.tdot(1 * (wanted[:, None] == own), picked))
+        return reduce(self.add, found)
+
+    def conceal(self, encrypted: C, masks: Integers, bits: int) -> bytes:
+        """Adds a mask to each value, and exports the sum to the key's owner.
+
+        The matrix was selected or multiplied from that owner's own fresh ciphertexts. Even with
+        the secret key and their randomness, it must learn the sum alone.
+        """
+        return self.export(self.add(encrypted, self.encrypt(masks, bits)))
 
 
 class SecretKey(ABC, Generic[C]):

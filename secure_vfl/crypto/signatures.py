@@ -1,4 +1,4 @@
-"""Ed25519 signatures between roles whose messages all pass through the server."""
+"""Ed25519 signatures between roles whose messages all pass through the listener."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
@@ -25,8 +25,8 @@ class Credentials:
             self.known[role].verify(signature, _CONTEXT + statement)
         except InvalidSignature:
             raise ProtocolError(
-                f"the server passed on a key that {role} did not sign for this job",
-                "check the server before running again",
+                f"a key was passed on that {role} did not sign for this job",
+                "check the role that listens before running again",
             ) from None
 
 

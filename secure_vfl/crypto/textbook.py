@@ -21,6 +21,9 @@ class TextbookKey(PaillierKey):
     def full_noise(self, count: int) -> Flat:
         return self.fresh_noise(count)
 
+    def flooding_noise(self, count: int) -> Flat:
+        return self.fresh_noise(count)  # Its noise is no power of the base, so none would hide it.
+
 
 class TextbookSecret(PaillierSecret):
     def plaintexts(self, flat: Flat) -> list[int]:

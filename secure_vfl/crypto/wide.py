@@ -51,9 +51,10 @@ def word_count(bits: int) -> int:
 def to_words(values: Integers, words: int) -> Integers:
     """Two's complement, in little-endian 64-bit words along a new last axis."""
     if values.dtype == object:
-        parts = [(values >> 64 * k & (1 << 64) - 1).astype("<u8") for k in range(words)]
-    else:
-        parts = [values.astype("<u8")] + [(values >> 63).astype("<u8")] * (words - 1)
+        kept = (1 << 64 * words) - 1
+        data = b"".join([(int(x) & kept).to_bytes(8 * words, "little") for x in values.flat])
+        return np.frombuffer(data, "<u8").reshape(*values.shape, words)
+    parts = [values.astype("<u8")] + [(values >> 63).astype("<u8")] * (words - 1)
     return np.stack(parts, axis=-1)
 
 
@@ -73,7 +74,7 @@ def from_words(words: Integers) -> Integers:
     signed = words.astype(np.int64)
     if (signed[..., 1:] == signed[..., :1] >> 63).all():
         return signed[..., 0]
-    values: Integers = signed[..., -1].astype(object)
-    for k in reversed(range(words.shape[-1] - 1)):
-        values = values << 64 | words[..., k].astype(object)
-    return values
+    data, length = words.tobytes(), 8 * words.shape[-1]
+    starts = range(0, len(data), length)
+    values = (int.from_bytes(data[at : at + length], "little", signed=True) for at in starts)
+    return np.fromiter(values, object, len(starts)).reshape(words.shape[:-1])

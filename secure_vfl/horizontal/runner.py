@@ -13,10 +13,11 @@ from secure_vfl.horizontal.network import Network
 from secure_vfl.horizontal.protocol import Model, Plan
 from secure_vfl.horizontal.settings import HorizontalSettings
 from secure_vfl.jobs import summary
+from secure_vfl.programs import MAX_PARTIES
 from secure_vfl.protocols.mediated.keys import after_keys
 from secure_vfl.runtime.context import UNOBSERVED, Observers
 from secure_vfl.runtime.one_process import run_roles
-from secure_vfl.settings import MAX_PARTIES, Agreement, Roster
+from secure_vfl.settings import Agreement, Roster
 from secure_vfl.stores.record import Summary
 from secure_vfl.tables.partition import dirichlet_split
 

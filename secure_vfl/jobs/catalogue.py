@@ -7,15 +7,15 @@ from msgspec import UNSET, structs
 
 from secure_vfl.errors import SettingsError, require, require_range
 from secure_vfl.models.families import FAMILIES
-from secure_vfl.programs import MEDIATED
+from secure_vfl.programs import MEDIATED, SEALED
 from secure_vfl.protocols.mediated import workflow as mediated
-from secure_vfl.protocols.mediated.samplers import SAMPLERS
-from secure_vfl.protocols.mediated.trainers import TRAINERS
+from secure_vfl.protocols.methods import METHODS, SAMPLERS
+from secure_vfl.protocols.sealed import workflow as sealed
 from secure_vfl.protocols.workflow import Workflow
 from secure_vfl.registry import Registry
 from secure_vfl.settings import Job, Roster, Settings
 
-WORKFLOWS: dict[str, Workflow] = {MEDIATED: mediated.WORKFLOW}
+WORKFLOWS: dict[str, Workflow] = {MEDIATED: mediated.WORKFLOW, SEALED: sealed.WORKFLOW}
 _PRIVATE_DEFAULTS = "uniform", "gram"
 
 
@@ -24,32 +24,47 @@ def workflow_for(job: Job) -> Workflow:
 
 
 def with_defaults(settings: Settings) -> Settings:
-    """It looks nothing up for settings that are complete, as those of a stored model are."""
-    if settings.sampler and settings.protocol and settings.penalty and settings.tol:
+    """It needs no plug-in for settings that are complete, as those of a stored model are."""
+    complete = settings.sampler and settings.penalty and settings.tol
+    if complete and (name := settings.protocol) and name not in METHODS.built_in():
         return settings
-    family = settings.family
-    sampler, protocol = _PRIVATE_DEFAULTS if settings.private else (family.sampler, family.protocol)
-    protocol, penalty = settings.protocol or protocol, settings.penalty or family.penalties[0]
-    names = {"sampler": settings.sampler or sampler, "protocol": protocol, "penalty": penalty}
-    return structs.replace(settings, **names, tol=settings.tol or TRAINERS[protocol].tolerance)
+    defaults: dict[str, Any] = {}
+    if not (complete and settings.protocol):
+        family = settings.family
+        usual = _PRIVATE_DEFAULTS if settings.private else (family.sampler, family.protocol)
+        defaults = {"sampler": usual[0], "protocol": usual[1], "penalty": family.penalties[0]}
+    method = METHODS[settings.protocol or defaults["protocol"]]
+    defaults |= {"tol": method.tolerance, **method.defaults(settings)}
+    fields = {name: getattr(settings, name) for name in defaults}
+    # An empty name and a zero tolerance ask for the default, but a step of zero means exact.
+    wanted = [x for x, own in fields.items() if own in ("", UNSET) or (x == "tol" and not own)]
+    return structs.replace(settings, **{name: defaults[name] for name in wanted})
 
 
 def check(settings: Settings, benchmark: bool = False) -> None:
     family, name = settings.family, settings.protocol
-    sampler, trainer = SAMPLERS[settings.sampler], TRAINERS[name]
+    sampler, method = SAMPLERS[settings.sampler], METHODS[name]
     require(
         settings.penalty in family.penalties,
         f"{family.name} has an {family.penalties[0]} penalty",
         "leave out ⟨penalty⟩",
     )
-    if not trainer.supports(family):
-        others = " or ".join(own.name for own in TRAINERS.own() if own.supports(family))
+    if not method.supports(family):
+        others = " or ".join(own.name for own in METHODS.own() if own.supports(family))
         remedy = f"use {others or 'the protocol of its package'} for {family.name}"
-        raise SettingsError(f"the {name} protocol fits only {trainer.fits}", remedy)
+        raise SettingsError(f"the {name} protocol fits only {method.fits}", remedy)
+    method.check(settings)
+    require(
+        bool(method.draws_by(sampler)),
+        f"the protocol {name} cannot draw by the sampler {sampler.name}",
+        "that sampler follows the labels, so it needs ⟨protocol=sealed⟩, which hides the sample"
+        if sampler.shows_labels
+        else "leave out ⟨sampler⟩, and give ⟨coreset⟩ as a size",
+    )
     rows, least = settings.coreset, sampler.fewest_draws
     require_range("coreset", isinstance(rows, str) or rows >= least, f"of {least} or more, or none")
     require(
-        not settings.margin_step or "margin_step" in trainer.options,
+        not settings.margin_step or "margin_step" in method.options,
         f"the protocol {name} shows the key holder no margins to round",
         "leave out ⟨margin_step⟩",
     )
@@ -60,7 +75,7 @@ def check(settings: Settings, benchmark: bool = False) -> None:
         "use ⟨sampler=uniform⟩",
     )
     require(
-        bool(trainer.private or not settings.private),
+        bool(method.private or not settings.private),
         f"the protocol {name} opens values without noise",
         "use ⟨protocol=gram⟩ with ⟨epsilon⟩",
     )
@@ -77,7 +92,7 @@ def settings_from(options: Mapping[str, Any], benchmark: bool = False) -> Settin
 
 
 def job_for(settings: Settings, parties: Iterable[str], label_party: str, **rest: Any) -> Job:
-    program = UNSET if (name := TRAINERS[settings.protocol].program) == MEDIATED else name
+    program = UNSET if (name := METHODS[settings.protocol].program) == MEDIATED else name
     roster = Roster(parties=tuple(parties), label_party=label_party, program_name=program, **rest)
     return Job(settings=settings, roster=roster)
 
@@ -88,7 +103,7 @@ def taken_on_trust(settings: Settings) -> list[str]:
     chosen = [
         (FAMILIES, settings.model),
         (SAMPLERS, settings.sampler),
-        (TRAINERS, settings.protocol),
+        (METHODS, settings.protocol),
     ]
     return [
         f"The {own.what} {name} comes from another package, and does no more than it declares."

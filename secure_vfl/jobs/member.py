@@ -13,7 +13,7 @@ from secure_vfl.jobs import summary
 from secure_vfl.jobs.catalogue import check, with_defaults, workflow_for
 from secure_vfl.jobs.party_files import read_for_scoring, read_own
 from secure_vfl.programs import PROGRAMS
-from secure_vfl.protocols.mediated.trainers import trainer_for
+from secure_vfl.protocols.methods import method_for
 from secure_vfl.protocols.workflow import PartyInput, Result
 from secure_vfl.runtime.context import Context, RoleFunction
 from secure_vfl.runtime.networked import Timeouts, run_role
@@ -37,7 +37,7 @@ def open_role(path: Path, training: bool) -> Folder:
             settings = with_defaults(federation.settings)
             if training or settings.private:  # No record may claim a privacy that it lacks.
                 check(settings)
-                same = PROGRAMS[trainer_for(settings).program] == federation.roster.program
+                same = PROGRAMS[method_for(settings).program] == federation.roster.program
                 require(
                     same, f"the protocol {settings.protocol} needs other roles", "federate again"
                 )

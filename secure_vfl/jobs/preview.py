@@ -6,7 +6,7 @@ from secure_vfl.errors import DataError
 from secure_vfl.jobs import summary
 from secure_vfl.jobs.catalogue import workflow_for
 from secure_vfl.jobs.member import Member
-from secure_vfl.protocols.mediated import prediction
+from secure_vfl.protocols.scores import decoding_warnings
 from secure_vfl.stores import record
 from secure_vfl.stores.folders import Federation
 from secure_vfl.stores.record import Summary
@@ -57,5 +57,5 @@ def of_member(member: Member, predict: bool) -> Summary:
     except DataError as error:  # Whoever signs may have no access to the data.
         result["warnings"].append(f"the columns of {name} are not listed: {error}")
         return result
-    result["warnings"] += prediction.decoding_warnings(federation.job, name, encoding, table)
+    result["warnings"] += decoding_warnings(federation.job, name, encoding, table)
     return result | {"columns": _columns(reading, table, encoding.kinds)}

@@ -6,8 +6,8 @@ import numpy as np
 
 from secure_vfl.arrays import Floats, blocks
 from secure_vfl.models.families import Family
+from secure_vfl.models.newton import newton
 from secure_vfl.models.objective import Penalty
-from secure_vfl.models.quadratic import minimise_quadratic
 
 ADAM_RATES = np.geomspace(1e-3, 3, 8)
 
@@ -32,21 +32,7 @@ class Pooled:
         return float(self.objectives(q[:, None], penalty)[0])
 
     def optimum(self, penalty: Penalty) -> Floats:
-        """By proximal Newton steps with backtracking."""
-        q: Floats = np.zeros(self.x.shape[1])
-        value = self.objective(q, penalty)
-        for _ in range(200):
-            margins = self.x @ q
-            gradient = self.x.T @ self.family.slope(self.y, margins)
-            scaled = self.x * np.sqrt(self.family.curvature(self.y, margins))[:, None]
-            step = minimise_quadratic(scaled.T @ scaled, gradient, q, penalty) - q
-            for reach in 0.5 ** np.arange(30):
-                if (lower := self.objective(q + reach * step, penalty)) < value:
-                    break
-            if lower > value * (1 - 1e-10):
-                break
-            q, value = q + reach * step, lower
-        return q
+        return newton(self.x, self.y, self.family, penalty)
 
     def by_mini_batches(
         self, penalty: Penalty, batch: int, steps: int, surrogate: bool, rng: np.random.Generator

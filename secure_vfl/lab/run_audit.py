@@ -10,7 +10,7 @@ from secure_vfl.jobs.party_files import PartyData, read_for_training
 from secure_vfl.lab.audit import scenarios
 from secure_vfl.lab.audit.recording import record
 from secure_vfl.lab.report import statement
-from secure_vfl.protocols.mediated.trainers import TRAINERS, trainer_for
+from secure_vfl.protocols.methods import METHODS, method_for
 from secure_vfl.settings import Settings
 from secure_vfl.stores.record import Summary, stamp
 from secure_vfl.tables.table import Reading
@@ -47,7 +47,7 @@ def run_audit(
     )
     del result["coefficients"], result["intercept"]
     result["notes"] += [NO_CIPHER] if PLAIN in (settings.scheme, settings.sum_scheme) else []
-    if trainer_for(settings).name in TRAINERS.plug_ins:
+    if method_for(settings).name in METHODS.plug_ins:
         result["warnings"].append(UNKNOWN_STEPS.format(settings.protocol))
     result |= {"findings": [x._asdict() for x in findings], "caveat": scenarios.CAVEAT}
     result |= stamp(job)

@@ -7,9 +7,10 @@ from secure_vfl.errors import require, require_range
 from secure_vfl.jobs.catalogue import job_for
 from secure_vfl.lab.planning import forecast
 from secure_vfl.lab.planning.forecast import LinkSpeed
-from secure_vfl.protocols.mediated.trainers import trainer_for
+from secure_vfl.programs import MAX_PARTIES
+from secure_vfl.protocols.methods import method_for
 from secure_vfl.protocols.sizes import MAX_FEATURES, MAX_ROWS, Workload
-from secure_vfl.settings import MAX_PARTIES, Job, Record, Settings
+from secure_vfl.settings import Job, Record, Settings
 from secure_vfl.stores.record import Summary
 from secure_vfl.tables.partition import party_name
 
@@ -35,7 +36,7 @@ def _forecast(job: Job, workload: Workload, network: LinkSpeed) -> dict[str, Any
             "network": waiting,
         },
         "memory_bytes": round(forecast.memory_bytes(costs, workload)),
-    }
+    } | ({"refused": costs.refusal} if costs.refusal else {})
 
 
 class Question(Record, frozen=True, kw_only=True):
@@ -68,7 +69,7 @@ _RANGES: dict[str, tuple[float, float]] = {
 
 def run_plan(asked: Question, settings: Settings, report: Callable[[str], None]) -> Summary:
     rows, columns, names = asked.rows, asked.columns, [*map(party_name, range(asked.parties))]
-    most, usual = settings.draws(rows, columns) or rows, trainer_for(settings).rounds
+    most, usual = settings.draws(rows, columns) or rows, method_for(settings).rounds
     require((asked.coreset_rows or 0) <= most, "⟨coreset_rows⟩ exceeds the coreset", "lower it")
     rounds = asked.rounds or usual(columns) if usual else 1
     result: Summary = {"version": VERSION, "basis": BASIS}

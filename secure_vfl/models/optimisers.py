@@ -34,6 +34,11 @@ class Optimiser(ABC):
         self.best = np.zeros(len(hessian))
         self.converged = self._inherited = False
 
+    @property
+    def hessian(self) -> Floats:
+        """What it has made of the curvature so far."""
+        return self._hessian
+
     def go_on_from(self, earlier: "Optimiser") -> None:
         """Tries its best point first, and starts with the curvature that it learned."""
         self.point, self._hessian, self._inherited = earlier.best, earlier._hessian, True

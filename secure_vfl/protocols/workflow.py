@@ -11,9 +11,10 @@ from secure_vfl.protocols.sizes import Sizes, Workload
 from secure_vfl.runtime.context import RoleFunction
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration
-from secure_vfl.settings import Job, Schema
+from secure_vfl.settings import Job, Schema, Settings
 from secure_vfl.stores.model_part import ModelPart
 from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.sheets import Text
 from secure_vfl.tables.table import Table
 
 Prepare: TypeAlias = Callable[[Table, str, Schema | None], LocalData]
@@ -47,7 +48,8 @@ class Trained(NamedTuple):
     """What the role that steers training ends with."""
 
     workload: Workload
-    coreset: Coreset
+    coreset: Coreset | None
+    """None if it is hidden."""
     fit: Fit
 
     @property
@@ -95,3 +97,7 @@ class Workflow(NamedTuple):
     """Given whether a sample is drawn, and whether any row is scored."""
     prediction_view: Callable[[Job], list[Declaration]]
     cost: Callable[[Costs, Workload], None]
+    expected: Callable[[Settings, int, int], tuple[int, int]] = lambda _, rows, draws: (draws, 0)
+    """For so many rows and draws, how many rows the fit has, and how many a pilot."""
+    align: Callable[[Mapping[str, Text]], dict[str, RoleFunction]] | None = None
+    """Alignment alone, for a benchmark. The listener ends with a workload's `blinded_ids`."""

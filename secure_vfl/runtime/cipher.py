@@ -1,14 +1,16 @@
 """A key as roles use it: arithmetic off the event loop, ciphertexts in and out of messages."""
 
 from asyncio import to_thread
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
 
 from secure_vfl.crypto.scheme import Integers, Layout, LinearKey, PublicKey
 from secure_vfl.errors import ProtocolError
 from secure_vfl.net.channel import Channel
 from secure_vfl.net.messages import Encrypted
 from secure_vfl.runtime.transcript import Receipt, Transcript
+
+E = TypeVar("E", bound=Encrypted)
 
 
 class Ciphertexts(NamedTuple):
@@ -48,25 +50,51 @@ class Cipher:
         value = await to_thread(self._linear.tdot, matrix, encrypted.value)
         return Ciphertexts(value, encrypted.layout._replace(rows=matrix.shape[1]))
 
+    async def wide_tdot(self, matrix: Integers, encrypted: Ciphertexts, bits: int) -> Ciphertexts:
+        value = await to_thread(self._linear.wide_tdot, matrix, encrypted.value, bits)
+        return Ciphertexts(value, encrypted.layout._replace(rows=matrix.shape[1]))
+
+    async def long_tdot(self, matrix: Integers, encrypted: Ciphertexts) -> Ciphertexts:
+        value = await to_thread(self._linear.long_tdot, matrix, encrypted.value)
+        return Ciphertexts(value, encrypted.layout._replace(rows=matrix.shape[1]))
+
+    async def select(self, parts: Sequence[Ciphertexts], rows: Integers) -> Ciphertexts:
+        values, lengths = [part.value for part in parts], [part.layout.rows for part in parts]
+        value = await to_thread(self._linear.select, values, lengths, rows)
+        return Ciphertexts(value, parts[0].layout._replace(rows=len(rows)))
+
     async def mask(self, encrypted: Ciphertexts) -> tuple[Ciphertexts, Callable[[bytes], Integers]]:
         value, unmask = await to_thread(self.key.mask, encrypted.value)
         return Ciphertexts(value, encrypted.layout), unmask
 
+    async def message(self, kind: type[E], encrypted: Ciphertexts) -> E:
+        data = await to_thread(self.key.export, encrypted.value)
+        return kind(self.key.size(encrypted.layout).ciphertexts, data)
+
+    async def concealed(self, kind: type[E], encrypted: Ciphertexts, masks: Integers) -> E:
+        """For the key's owner, with a mask added to each value."""
+        data = await to_thread(self._linear.conceal, encrypted.value, masks, encrypted.layout.bits)
+        return kind(self.key.size(encrypted.layout).ciphertexts, data)
+
     async def send(
         self, channels: Iterable[Channel], kind: type[Encrypted], encrypted: Ciphertexts
     ) -> None:
-        data = await to_thread(self.key.export, encrypted.value)
+        message = await self.message(kind, encrypted)
         for channel in channels:
-            await channel.send(kind(self.key.size(encrypted.layout).ciphertexts, data))
+            await channel.send(message)
 
     async def receive(self, channel: Channel, kind: type[Encrypted], layout: Layout) -> Ciphertexts:
-        message = await channel.receive(kind)
+        return await self.load(channel, await channel.receive(kind), layout, channel.peer)
+
+    async def load(
+        self, channel: Channel, message: Encrypted, layout: Layout, sender: str
+    ) -> Ciphertexts:
+        """The channel's peer sent it, or passed it on."""
+        kind = type(message)
         if message.ciphertexts != self.key.size(layout).ciphertexts:
             raise channel.breach(f"a {kind.__name__} of the wrong size")
         if self._transcript:
-            self._transcript(
-                Receipt(channel.own, channel.peer, kind, self.key, layout, message.data)
-            )
+            self._transcript(Receipt(channel.own, sender, kind, self.key, layout, message.data))
         try:
             return Ciphertexts(await to_thread(self.key.load, message.data, layout), layout)
         except ProtocolError as error:

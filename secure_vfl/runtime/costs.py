@@ -15,9 +15,19 @@ from secure_vfl.runtime.cipher import Cipher
 from secure_vfl.settings import AnyJob
 
 Operation: TypeAlias = Literal[
-    "encrypt", "encrypt-as-owner", "decrypt", "load", "add", "scale", "tdot", "conceal"
+    "encrypt",
+    "encrypt-as-owner",
+    "decrypt",
+    "load",
+    "add",
+    "scale",
+    "tdot",
+    "wide",
+    "conceal",
+    "flood",
 ]
-"""`conceal` is the export of a product. Any other export costs an `encrypt`."""
+"""`conceal` is the export of a product. Any other export costs an `encrypt`.
+`wide` is `wide_tdot`, and `flood` is the scheme's own `conceal`."""
 
 
 class Work(NamedTuple):
@@ -38,7 +48,11 @@ class PhaseCosts:
     """Messages that each wait for the one before."""
     work: Counter[Work] = field(default_factory=Counter)
     in_the_clear: Counter[Score | str] = field(default_factory=Counter)
-    """IDs blinded and, under each scoring function, cells scored."""
+    """IDs blinded, transfers made, their bytes and, under each scoring function, cells scored."""
+
+
+def _beyond_empty(length: int) -> int:
+    return length + (length >= 1 << 8) + 2 * (length >= 1 << 16)  # Its header grows too.
 
 
 class Costs:
@@ -47,6 +61,10 @@ class Costs:
         self.sums, self.cipher = ciphers[0], ciphers[-1]
         self.phases: defaultdict[str, PhaseCosts] = defaultdict(PhaseCosts)
         self.phase, self._times = "setup", 1
+        self.kept_bytes = 0
+        """Of ciphertexts that roles hold on to, beyond their buffers."""
+        self.refusal = ""
+        """Why the job would not run, if it can be priced all the same."""
 
     @property
     def bytes(self) -> int:
@@ -60,9 +78,12 @@ class Costs:
 
     def note(self, message: Message, copies: int = 1, payload: int = 0) -> None:
         """`payload` is the length of a field of bytes that `message` leaves empty."""
-        longer_header = (payload >= 1 << 8) + 2 * (payload >= 1 << 16)
-        size = len(msgspec.msgpack.encode(message)) + longer_header + payload
+        size = len(msgspec.msgpack.encode(message)) + _beyond_empty(payload)
         self.phases[self.phase].bytes += self._times * copies * size
+
+    def part(self, length: int) -> None:
+        """One more field of bytes in a message that is noted elsewhere."""
+        self.phases[self.phase].bytes += self._times * (2 + _beyond_empty(length))
 
     def send(self, cipher: Cipher, kind: type[Encrypted], layout: Layout, copies: int = 1) -> None:
         size = cipher.key.size(layout)
@@ -87,7 +108,7 @@ class Costs:
             self.phases[self.phase].work[work] += self._times * copies
 
     def compute(self, what: Score | str, amount: int) -> None:
-        self.phases[self.phase].in_the_clear[what] += amount
+        self.phases[self.phase].in_the_clear[what] += self._times * amount
 
     def weigh(self, block: Layout, weight_bits: int, mean_weight: float) -> None:
         """The server's `scale_rows`, and its export."""

@@ -26,7 +26,8 @@ UNENCRYPTED = Leak(
     Who.EVERYONE,
     Stake.RECORDS,
     "all that is in the clear in the messages it received",
-    worst="The server reads the parties' columns and labels, and the others much of them.",
+    worst="The role that listens reads the parties' columns and labels, and the others much of "
+    "them.",
     remedy="Use a cipher, such as the default --scheme paillier.",
     when=When("a scheme that is no cipher"),
     metrics=("share_exact", "auc", "share_unmasked"),

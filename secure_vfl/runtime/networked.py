@@ -133,8 +133,9 @@ async def _connected(
         return result
     except BaseException as error:
         failure = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error
-        # A role without data can safely pass its reasons on. A party's may tell of its data.
-        told = serving and me not in roster.parties and isinstance(failure, SecureVflError)
+        # A party's reasons may tell of its data, unless they are about a peer or a message.
+        harmless = ProtocolError if me in roster.parties else SecureVflError
+        told = serving and isinstance(failure, harmless)
         for wire in wires.values():
             wire.abort(
                 str(failure) if told else f"it had to stop, and its own log says why; {RESTART}"

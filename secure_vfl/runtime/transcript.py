@@ -52,5 +52,13 @@ class Unmasking(NamedTuple):
     values: Integers
 
 
-Event: TypeAlias = Decryption | Contribution | Receipt | Opening | Unmasking
+class Held(NamedTuple):
+    """Something else that a role has, such as its draw or a share."""
+
+    role: str
+    what: str
+    values: Any
+
+
+Event: TypeAlias = Held | Decryption | Contribution | Receipt | Opening | Unmasking
 Transcript: TypeAlias = Callable[[Event], None]

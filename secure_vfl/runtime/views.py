@@ -20,6 +20,10 @@ class Who(Flag):
     LABEL_PARTY = auto()
     HOST = auto()
     """A party whose operator also runs the server."""
+    FIRST_PARTNER = auto()
+    """The one that computes on shares with the label party."""
+    OTHER_PARTNER = auto()
+    PAIR = LABEL_PARTY | FIRST_PARTNER
     PARTY = FEATURE_PARTY | LABEL_PARTY
     EVERYONE = SERVER | KEY_HOLDER | PARTY
 
@@ -29,6 +33,8 @@ class Who(Flag):
         who = (
             cls.LABEL_PARTY if name == roster.label_party else helpers.get(name, cls.FEATURE_PARTY)
         )
+        if roster.program.paired and who == cls.FEATURE_PARTY:
+            who |= cls.FIRST_PARTNER if name == roster.first_partner else cls.OTHER_PARTNER
         return who | cls.HOST if SERVER in roster.allies(name) else who
 
 

@@ -1,4 +1,4 @@
-"""What the server keeps so that a broken run can go on. It is all in the server's ledger."""
+"""What a role keeps so that a broken run can go on. It knew all of it already."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +20,15 @@ class FitState(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     """The loss and the gradient of each finished round."""
 
 
+class SealedState(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    """A party's own secrets, beside its `rows`."""
+
+    fit: str
+    """The run that began this fit."""
+    draw_key: bytes
+    rotation_key: bytes = b""
+
+
 class State(FitState, kw_only=True):
     """That of the job, and of its main fit."""
 
@@ -30,6 +39,7 @@ class State(FitState, kw_only=True):
     rows: list[int] = []
     weights: list[float] = []
     other_fits: dict[str, FitState] | UnsetType = UNSET
+    sealed: SealedState | UnsetType = UNSET
 
 
 @dataclass

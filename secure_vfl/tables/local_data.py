@@ -1,9 +1,9 @@
 """What a party derives from its training rows before anything is sent."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from secure_vfl.tables.schema import public_encoding
 from secure_vfl.tables.table import Table
 from secure_vfl.workers import each
 
+T = TypeVar("T")
 BLOCK_CELLS = 2_500_000
 
 
@@ -50,7 +51,7 @@ class LocalData:
     ) -> None:
         self.table, self.public, self._classes = table, schema is not None, benchmark_classes
         self.target = Target.fit(table.labels) if table.labels else None
-        self._scores: dict[tuple[Score, float], Floats] = {}
+        self._known: dict[Hashable, Any] = {}
         if schema is not None:
             self.encoding, self.target = public_encoding(schema, party, table)
         self.check_classes(
@@ -84,10 +85,14 @@ class LocalData:
         """Its columns of the joint matrix. The label party's end with the intercept and target."""
         return _block(encoding, self.target, table)
 
+    def once(self, work: Callable[..., T], *arguments: Hashable) -> T:
+        """`work(self, *arguments)`, which a benchmark's later runs on these rows get free."""
+        if (key := (work, *arguments)) not in self._known:
+            self._known[key] = work(self, *arguments)
+        return cast(T, self._known[key])
+
     def scores(self, score: Score, strength: float) -> Floats:
-        if (score, strength) not in self._scores:
-            self._scores[score, strength] = self._score(score, strength)
-        return self._scores[score, strength]
+        return self.once(LocalData._score, score, strength)
 
     def _score(self, score: Score, strength: float) -> Floats:
         table, encoding, target = self.table, self.encoding, self.target

@@ -6,7 +6,7 @@ import numpy as np
 
 from secure_vfl.arrays import Rows
 from secure_vfl.errors import require
-from secure_vfl.settings import MAX_PARTIES
+from secure_vfl.programs import MAX_PARTIES
 from secure_vfl.tables.sheets import TEXT, Sheet
 from secure_vfl.tables.table import without_totals
 

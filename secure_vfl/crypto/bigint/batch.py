@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from secure_vfl.crypto.bigint import multiexp
+from secure_vfl.crypto.bigint import multiexp, subsets
 from secure_vfl.crypto.bigint.backend import kernel, ring_for
 from secure_vfl.crypto.bigint.fixed_base import FixedBase
 from secure_vfl.crypto.bigint.ring import Flat, Indices, Modulus, byte_length, flatten, unflatten
@@ -18,7 +18,7 @@ MULTIPLIER_BITS = 61
 _tables_lock = threading.Lock()
 
 
-@lru_cache(maxsize=6)  # Three tables a key, and two keys a job.
+@lru_cache(maxsize=8)  # Up to four tables a key, and two keys at work.
 def _table(modulus: Modulus, base: int, exponent_bytes: int) -> FixedBase:
     return FixedBase(ring_for(modulus), base, exponent_bytes)
 
@@ -52,14 +52,22 @@ def _multi_power(modulus: Modulus, bases: Flat, exponents: Indices) -> Flat:
     return ring.store(multiexp.multi_power(ring, ring.load(bases), exponents))
 
 
+def _shared_powers(modulus: Modulus, bases: Flat, exponents: Indices, bits: int) -> Flat:
+    ring, (rows, lanes, width) = ring_for(modulus), bases.shape
+    loaded = ring.load(bases.reshape(rows * lanes, width))
+    return ring.store(subsets.shared_powers(ring, loaded, exponents, bits)).reshape(
+        -1, lanes, width
+    )
+
+
 def _product(modulus: Modulus, factors: Flat) -> Flat:
     ring, count = ring_for(modulus), len(factors)
     return ring.store(ring.products(ring.load(factors), np.arange(count), np.array([0, count])))
 
 
-def _run_all(function: Callable[..., Flat], tasks: list[tuple[object, ...]]) -> Flat:
+def _run_all(function: Callable[..., Flat], tasks: list[tuple[object, ...]], axis: int = 0) -> Flat:
     # The kernel releases the GIL. gmpy2's single products hold it, so they need processes.
-    return np.concatenate([*each(function, tasks, holds_gil=not kernel())])
+    return np.concatenate([*each(function, tasks, holds_gil=not kernel())], axis)
 
 
 def _by_rows(
@@ -95,6 +103,14 @@ def multi_power(modulus: Modulus, bases: Flat, exponents: Indices) -> Flat:
     columns = pieces(exponents.shape[1], 4 * len(bases), multiple=1)
     tasks = [(modulus, bases, exponents[:, piece]) for piece in columns]
     return _run_all(_multi_power, [*tasks])
+
+
+def shared_powers(modulus: Modulus, bases: Flat, exponents: Indices, bits: int) -> Flat:
+    """For each column j, then each lane k, the product over i of bases[i, k] ^ exponents[i, j]."""
+    cost = 4 * subsets.multiplications(len(bases), exponents.shape[1], bits)  # Cache-sized pieces.
+    lanes = pieces(bases.shape[1], cost)
+    tasks = [(modulus, bases[:, piece], exponents, bits) for piece in lanes]
+    return _run_all(_shared_powers, [*tasks], axis=1).reshape(-1, modulus.width)
 
 
 def all_below(flat: Flat, limit: int) -> bool:

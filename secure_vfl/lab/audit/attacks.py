@@ -3,7 +3,7 @@
 An attack that finds nothing in the view falls back on that guess.
 """
 
-from secure_vfl.lab.audit import gram, hosts, labels, scores, wire
+from secure_vfl.lab.audit import gram, hosts, labels, scores, sealed_outputs, wire
 
 ON_EVERY_RUN = (  # What these see is the same under every scheme.
     gram.gram_recovered,
@@ -17,6 +17,13 @@ ON_EVERY_RUN = (  # What these see is the same under every scheme.
     scores.rows_linked,
     scores.records_from_margins,
     hosts.as_arranged,
+)
+ON_A_SEALED_RUN = (
+    sealed_outputs.from_gradients,
+    sealed_outputs.labels_from_coefficients,
+    sealed_outputs.labels_of_small_groups,
+    scores.features_from_scores,
+    scores.records_from_scores,
 )
 ON_THE_CIPHER = wire.labels_in_the_clear, wire.openings_unmasked
 BESIDE_NO_CIPHER = {  # These also run on the same job without one.

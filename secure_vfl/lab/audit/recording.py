@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from secure_vfl.arrays import Floats, Rows
+from secure_vfl.coresets.draw import Coreset
 from secure_vfl.crypto.scheme import Integers
 from secure_vfl.jobs import one_process
 from secure_vfl.net.channel import Delivery
@@ -15,10 +16,12 @@ from secure_vfl.net.messages import Encrypted, Message
 from secure_vfl.programs import SERVER
 from secure_vfl.protocols.mediated.samplers import Sample
 from secure_vfl.protocols.mediated.samplers.scored import SampleScores
-from secure_vfl.protocols.mediated.setup import Split, split_rows
 from secure_vfl.protocols.mediated.trainers import Trainer, trainer_for
 from secure_vfl.protocols.mediated.trainers.gradient import ResidualParts
 from secure_vfl.protocols.mediated.trainers.shuffled import Shuffle, order_and_signs
+from secure_vfl.protocols.sealed.gather import AllRows, MaskedPicks
+from secure_vfl.protocols.sealed.pair import Transfers
+from secure_vfl.protocols.split import Split, split_rows
 from secure_vfl.protocols.workflow import PartyResult, Prepare, Trained
 from secure_vfl.runtime import transcript
 from secure_vfl.runtime.context import Observers
@@ -30,6 +33,7 @@ from secure_vfl.tables.local_data import LocalData
 from secure_vfl.tables.table import Table
 
 M = TypeVar("M", bound=Message)
+MOST_HELD = 64
 
 
 @dataclass
@@ -46,6 +50,9 @@ class View:
     """Of each kind of ciphertext from each sender. To keep them all would take gigabytes."""
     openings: list[Opening] = field(default_factory=list)
     unmasked: dict[bytes, Integers] = field(default_factory=dict)
+    held: dict[str, list[Any]] = field(default_factory=dict)
+    """Under sealed, the first few of each thing that it had."""
+    gathered: list[Receipt] = field(default_factory=list)
 
     def keep(self, event: transcript.Event) -> None:
         match event:
@@ -56,6 +63,10 @@ class View:
             case Receipt():
                 self.first.setdefault((event.kind, event.sender), event)
                 self.last[event.kind, event.sender] = event
+                self.gathered += [event] * (event.kind in (AllRows, MaskedPicks))
+            case transcript.Held():
+                kept = self.held.setdefault(event.what, [])
+                kept += [event.values] * (len(kept) < MOST_HELD)
             case Opening():
                 self.openings.append(event)
             case transcript.Unmasking():
@@ -109,8 +120,16 @@ class Recording:
         return ResidualParts in receivable(self.trainer.declarations, Who.SERVER)
 
     @property
+    def sealed(self) -> bool:
+        return self.job.roster.program.paired
+
+    @property
+    def coreset(self) -> Coreset:
+        return cast(Coreset, self.run.result.coreset)  # No attack on a sealed job asks for it.
+
+    @property
     def sample(self) -> Rows:
-        return self.run.result.coreset.rows
+        return self.coreset.rows
 
     @cached_property
     def first_sample(self) -> Rows:
@@ -121,7 +140,7 @@ class Recording:
     @cached_property
     def weights(self) -> Floats:
         sizes = self.run.result.sizes
-        return np.ldexp(sizes.quantise_weights(self.run.result.coreset.weights), -sizes.weight_bits)
+        return np.ldexp(sizes.quantise_weights(self.coreset.weights), -sizes.weight_bits)
 
     def block(self, party: str, table: Table) -> Floats:
         return self.local[party].block(self.run.parties[party].part.encoding, table)
@@ -148,7 +167,7 @@ class Recording:
 
     def split(self) -> tuple[Rows, Rows]:
         """The training rows and the test rows."""
-        party = self.job.roster.label_party
+        party = self.job.roster.order[0]
         key = self.views[party].received(Split)[0].key
         return split_rows(len(self.tables[party]), self.job.settings.test_fraction, key)
 
@@ -195,7 +214,7 @@ def record(
     views, local = {role: View() for role in job.roster.roles}, {}
 
     def deliver(delivery: Delivery) -> None:
-        if not isinstance(delivery.message, Encrypted):
+        if not isinstance(delivery.message, Encrypted | Transfers):
             views[delivery.receiver].deliveries.append(delivery)
 
     def transcribe(event: transcript.Event) -> None:

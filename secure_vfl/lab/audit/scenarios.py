@@ -10,11 +10,11 @@ from msgspec import UNSET, structs
 from secure_vfl.errors import DataError
 from secure_vfl.jobs import one_process
 from secure_vfl.jobs.catalogue import job_for
-from secure_vfl.lab.audit import attacks, gram, hosts, scores
+from secure_vfl.lab.audit import attacks, gram, hosts, scores, sealed_outputs, sealed_wire
 from secure_vfl.lab.audit.findings import AS_RUN, Finding
 from secure_vfl.lab.audit.recording import Recording, record
 from secure_vfl.programs import SERVER
-from secure_vfl.protocols.mediated.samplers import SAMPLERS
+from secure_vfl.protocols.methods import SAMPLERS
 from secure_vfl.tables.table import Table
 
 RETRAININGS, MOST_SCORED = 3, 20_000
@@ -32,7 +32,8 @@ def _labelled(findings: Iterable[Finding], scenario: str) -> Iterator[Finding]:
 
 
 def as_run(seen: Recording) -> list[Finding]:
-    return [finding for attack in attacks.ON_EVERY_RUN for finding in attack(seen)]
+    chosen = attacks.ON_A_SEALED_RUN if seen.sealed else attacks.ON_EVERY_RUN
+    return [finding for attack in chosen for finding in attack(seen)]
 
 
 def _regrouped(seen: Recording) -> dict[str, Table] | None:
@@ -99,12 +100,26 @@ def _exposed(seen: Recording, progress: Progress) -> Recording:
     return record(bare, seen.tables, progress, readable=True)
 
 
+def _sealed(seen: Recording, progress: Progress) -> Iterator[Finding]:
+    yield from (finding for attack in sealed_wire.ATTACKS for finding in attack(seen))
+    unrotated = sealed_outputs.from_gradients(seen, unrotated=True)
+    yield from _labelled(unrotated, "if the gradients were not rotated")
+    with _optional:
+        bare = record(seen.job.unencrypted(max_rounds=1), seen.tables, progress, readable=True)
+        for attack in (sealed_wire.streams_read, sealed_wire.transfers_read):
+            yield from _labelled(attack(bare), "if there were no cipher and no pads")
+
+
 def findings(seen: Recording, progress: Progress = None) -> Iterator[Finding]:
     """`seen` must be `readable`."""
     yield from as_run(seen)
-    yield from (finding for attack in attacks.ON_THE_CIPHER for finding in attack(seen))
+    if not seen.sealed:
+        yield from (finding for attack in attacks.ON_THE_CIPHER for finding in attack(seen))
     if not scores.tested(seen):
         yield from _labelled(_in_use(seen), "if the model then scored these rows")
+    if seen.sealed:
+        yield from _sealed(seen, progress)
+        return
     with _optional:
         yield from _labelled(_retrained(seen, progress), "if it were retrained with one more row")
     if not seen.side(SERVER):

@@ -36,12 +36,14 @@ def slack(total: SecureSum, parties: int) -> float:
 
 def scored(seen: Recording, tables: Mapping[str, Table], totals: Floats) -> ScoredRows:
     total = prediction.margin_sum(seen.job.settings, len(totals))
-    own = [total.rounded(seen.run.parties[x].part.margins(tables[x])) for x in seen.label_side]
-    return ScoredRows(tables, totals - np.sum(own, axis=0))
+    *allies, own = [seen.run.parties[x].part.margins(tables[x]) for x in seen.label_side]
+    known = [*map(total.rounded, allies), own if seen.sealed else total.rounded(own)]
+    return ScoredRows(tables, totals - np.sum(known, axis=0))
 
 
 def tested(seen: Recording) -> ScoredRows | None:
-    totals = seen.views[seen.job.roster.label_party].opened(prediction.PartialMargins)
+    view = seen.views[seen.job.roster.label_party]
+    totals = view.held.get("scores") or view.opened(prediction.PartialMargins)
     if not totals or len(totals[0]) < FEWEST_ROWS:
         return None
     rows = seen.split()[1]

@@ -47,19 +47,22 @@ def _without_noise(key: PaillierKey, receipt: Receipt) -> Integers | None:
     return key.decode([key.logarithm(number, key.n) for number in numbers], receipt.layout)
 
 
-def _read(seen: Recording, receipt: Receipt | None) -> Floats | None:
-    """Without the key: as Paillier that lacks its noise, or with a key of one's own making."""
-    if not receipt:
-        return None
+def read_without_key(seen: Recording, receipt: Receipt) -> Integers | None:
+    """As Paillier that lacks its noise, or with a key of one's own making."""
     key = receipt.key
     if isinstance(key, PaillierKey) and (values := _without_noise(key, receipt)) is not None:
-        return _floats(values)
+        return values
     for scheme in seen.job.settings.schemes(linear=True).values():
         own = _own_key(type(scheme), scheme.key_bits)
         with contextlib.suppress(*REFUSALS):
             if type(own.public) is type(key):
-                return _floats(own.decrypt(own.public.load(receipt.data, receipt.layout)))
+                return own.decrypt(own.public.load(receipt.data, receipt.layout))
     return None
+
+
+def _read(seen: Recording, receipt: Receipt | None) -> Floats | None:
+    values = read_without_key(seen, receipt) if receipt else None
+    return None if values is None else _floats(values)
 
 
 def scores_in_the_clear(seen: Recording) -> Iterator[Finding]:

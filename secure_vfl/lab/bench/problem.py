@@ -19,8 +19,8 @@ from secure_vfl.models.metrics import Metrics
 from secure_vfl.models.objective import Penalty
 from secure_vfl.names import fold
 from secure_vfl.protocols.mediated.prediction import margin_sum
-from secure_vfl.protocols.mediated.setup import split_rows
-from secure_vfl.settings import Schema, Settings
+from secure_vfl.protocols.split import split_rows
+from secure_vfl.settings import Job, Schema
 from secure_vfl.stores.model_part import ModelPart, in_own_units
 from secure_vfl.tables.encoding import Encoding
 from secure_vfl.tables.labels import Target
@@ -63,14 +63,15 @@ class Problem:
         self.pooled = Pooled(_with_ones(self.encoding.apply(self.train)), y, self.family)
         self._test_x = _with_ones(self.encoding.apply(test))
         self._references: dict[tuple[str, float], Reference] = {}
-        self._local: dict[tuple[str, ...], LocalData] = {}
+        self._local: dict[tuple[object, ...], LocalData] = {}
 
-    def dealt(self, parties: int) -> dict[str, Table]:
+    def dealt(self, parties: int, reverse: bool = False) -> dict[str, Table]:
         """Party files keep their columns, unless the number differs. The first has the label."""
         owners, names = self.loaded.owners, list(self.train.columns)
         if not owners or parties not in (0, len(owners)):
             groups = even_split(list(range(len(names))), parties or USUAL_PARTIES)
             owners = {party_name(k): [names[j] for j in group] for k, group in enumerate(groups)}
+        owners = dict(reversed(owners.items())) if reverse else owners
         return {
             party: replace(
                 self.train,
@@ -82,7 +83,8 @@ class Problem:
 
     def prepare(self, table: Table, party: str, schema: Schema | None, fresh: bool) -> LocalData:
         """Keeps a party's scores from one run to the next."""
-        key, classes = (party, *table.columns), self.labels if self.family.binary else None
+        key = party, bool(table.labels), *table.columns
+        classes = self.labels if self.family.binary else None
         if fresh or schema is not None:
             return LocalData(table, party, schema, classes)
         if key not in self._local:
@@ -140,14 +142,13 @@ class Problem:
     def _measure(self, labels: Floats, margins: Floats) -> Metrics:
         return self.family.measure(labels, self.target.scores(margins))
 
-    def rounded_test(self, q: Floats, tables: dict[str, Table], settings: Settings) -> Metrics:
-        """Test quality once each party has rounded its part. The first has the intercept."""
+    def rounded_test(self, q: Floats, tables: dict[str, Table], job: Job) -> Metrics:
+        """Test quality once the parties have rounded their parts. The first has the label."""
         owner = {column: party for party, table in tables.items() for column in table.columns}
         owners = [owner[own.column] for own in self.encoding.encoders for _ in own.features]
         groups = np.array([*owners, next(iter(tables))])[:, None] == list(tables)
-        parts = margin_sum(settings, len(self._test_x)).rounded(
-            self._test_x @ (q[:, None] * groups)
-        )
+        parts, first = self._test_x @ (q[:, None] * groups), int(job.roster.program.paired)
+        parts[:, first:] = margin_sum(job.settings, len(parts)).rounded(parts[:, first:])
         return self._measure(self._test_labels, parts.sum(axis=1))
 
     def quality(

@@ -22,7 +22,7 @@ _COMMON = "kind", "experiment", "data", "method"
 SETTINGS = {
     "training": (
         *(*_COMMON, "model", "coreset", "lambda", *SHOWN, *STEPS),
-        *("rows", "parties", "basis"),
+        *("rows", "parties", "reverse", "basis"),
     ),
     "horizontal": (
         *(*_COMMON, "pf", "pl", "centres", "hidden", "rounds", "epochs", "clients", "alpha"),

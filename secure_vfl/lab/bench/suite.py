@@ -18,9 +18,9 @@ from secure_vfl.lab.bench.sources import Source
 from secure_vfl.lab.bench.training_cell import ALL_ROWS, MINI_BATCH, PAPERS, UNIFORM, TrainingCell
 from secure_vfl.lab.datasets import CATALOGUE
 from secure_vfl.models.families import FAMILIES, Family
-from secure_vfl.protocols.mediated.samplers import SAMPLERS
-from secure_vfl.protocols.mediated.trainers import TRAINERS
-from secure_vfl.settings import MAX_PARTIES, Record, convert
+from secure_vfl.programs import MAX_PARTIES, PROGRAMS
+from secure_vfl.protocols.methods import METHODS, SAMPLERS, method_for
+from secure_vfl.settings import Record, convert
 from secure_vfl.tables.table import Reading
 
 VERSION, MAX_CELLS = 1, 100_000
@@ -80,7 +80,7 @@ def _keep_what_fits(sweep: dict[str, Any], family: Family) -> None:
 
     def unfit(key: str, name: Any) -> bool:
         if key == "protocol":
-            return name in TRAINERS and not TRAINERS[name].supports(family)
+            return name in METHODS and not METHODS[name].supports(family)
         return name in SAMPLERS and SAMPLERS[name].needs_classes and not family.binary
 
     for key in ("protocol", "sampler"):
@@ -88,6 +88,15 @@ def _keep_what_fits(sweep: dict[str, Any], family: Family) -> None:
             sweep[key] = fitting
     _take(sweep, *["penalty"] * (len(family.penalties) == 1))
     _take(sweep, *["margin_step"] * (not family.even_part))
+
+
+def _clash(sweep: dict[str, Any], protocol: Any, sampler: Any) -> bool:
+    """So that one sweep may list samplers that only some of its protocols can use."""
+    protocols = [METHODS[name] for name in _listed(sweep.get("protocol", [])) if name in METHODS]
+    if not (sampler in SAMPLERS and protocol in METHODS):
+        return False
+    able = [own.name for own in protocols if own.draws_by(SAMPLERS[sampler])]
+    return bool(able) and protocol not in able
 
 
 def _training_cells(sweep: dict[str, Any], source: Source, repeats: int) -> Iterator[Cell]:
@@ -98,8 +107,10 @@ def _training_cells(sweep: dict[str, Any], source: Source, repeats: int) -> Iter
         raise SettingsError(f"a sweep cannot set `{name}`", "see docs/bench.md for its keys")
     _keep_what_fits(sweep, FAMILIES[source.model])
     for options in _grid(sweep):
-        own = _take(options, "rows", "parties", "encrypt", "audit")
+        own = _take(options, "rows", "parties", "reverse", "encrypt", "audit")
         method = options.pop("sampler", PAPERS)
+        if _clash(sweep, options.get("protocol"), method):
+            continue
         cell = convert(
             {**own, "source": msgspec.to_builtins(source), "options": options, "method": method},
             TrainingCell,
@@ -112,6 +123,9 @@ def _training_cells(sweep: dict[str, Any], source: Source, repeats: int) -> Iter
         require(cell.rows == 0 or cell.rows >= 10, "`rows` is out of range", "give 10 or more")
         real = cell.encrypt or cell.audit or cell.settings().private
         require(not (real and method == MINI_BATCH), "mini-batch is only computed", "drop it")
+        sealed = PROGRAMS[method_for(cell.settings()).program].paired
+        require(not (sealed and method == MINI_BATCH), "sealed has no mini-batches", "drop it")
+        real = real or sealed
         for name in [method, *(x for x in baselines if not (real and x == MINI_BATCH))]:
             whole = name == ALL_ROWS or cell.settings().coreset == "none"
             changes: dict[str, Any] = {"method": ALL_ROWS if whole else name}

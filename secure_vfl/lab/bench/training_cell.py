@@ -5,10 +5,10 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec import structs
+from msgspec import UNSET, UnsetType, structs
 
 from secure_vfl.arrays import Floats
-from secure_vfl.jobs.catalogue import job_for, settings_from
+from secure_vfl.jobs.catalogue import job_for, settings_from, workflow_for
 from secure_vfl.lab.audit import scenarios
 from secure_vfl.lab.audit.findings import Finding
 from secure_vfl.lab.audit.recording import record
@@ -16,10 +16,7 @@ from secure_vfl.lab.bench.cells import Cell, Row
 from secure_vfl.lab.bench.problem import Problem, Reference, problem_for
 from secure_vfl.lab.bench.sources import Source
 from secure_vfl.lab.planning import forecast
-from secure_vfl.protocols.mediated import alignment, workflow
-from secure_vfl.protocols.mediated.keys import after_keys
-from secure_vfl.protocols.mediated.roles import KeyHolder
-from secure_vfl.protocols.mediated.trainers import trainer_for
+from secure_vfl.protocols.methods import method_for
 from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
 from secure_vfl.runtime.one_process import run_roles
 from secure_vfl.settings import Job, Roster, Settings
@@ -42,8 +39,9 @@ def _advantage(finding: Finding) -> float:
 
 
 def _leakage(findings: list[Finding], roster: Roster) -> Row:
-    def worst(roles: list[str], *metrics: str) -> float:
-        return max(_advantage(x) for x in findings if x.role in roles and x.metric in metrics)
+    def worst(roles: list[str], *metrics: str) -> float | None:
+        own = (x for x in findings if x.role in roles and x.metric in metrics)
+        return max(map(_advantage, own), default=None)  # None for a role that the job lacks.
 
     counted = "records_recovered", "records_by_differencing"
     return {
@@ -59,7 +57,7 @@ def _mini_batch(
     problem: Problem, reference: Reference, job: Job, spent: Workload, seed: int
 ) -> tuple[Floats, Job, Workload]:
     """The best model within a coreset run's bytes. Tuning batch and rate is not charged for."""
-    budget, trainer = forecast.costs_of(job, spent).bytes, trainer_for(job.settings)
+    budget, trainer = forecast.costs_of(job, spent).bytes, method_for(job.settings)
     job = job.changed(protocol=trainer.name if trainer.rounds else "gradient", coreset="none")
     surrogate = not trainer.true_loss
 
@@ -80,10 +78,6 @@ def _mini_batch(
     return q, job, best
 
 
-async def _idle(me: KeyHolder) -> None:
-    """Alignment needs no key holder."""
-
-
 class TrainingCell(Cell, frozen=True, kw_only=True):
     source: Source
     options: dict[str, Any]
@@ -93,6 +87,8 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
     parties: int = 0
     encrypt: bool = False
     audit: bool = False
+    reverse: bool | UnsetType = UNSET
+    """Whether the last party has the label. Unset, it leaves older journals' keys as they were."""
 
     @property
     def timed(self) -> bool:
@@ -123,6 +119,7 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
             **{name: getattr(settings, name) or None for name in STEPS},
             "rows": self.rows,
             "parties": self.parties,
+            "reverse": self.reverse or None,
             "basis": "measured" if self.encrypt else "computed",
         }
 
@@ -130,20 +127,18 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
         """On the IDs as the files have them. Training then runs on the joined rows."""
         same = np.arange(self.rows or len(problem.loaded.table)).astype(TEXT)
         ids = {name: problem.loaded.ids.get(name, same) for name in job.roster.order}
-        roles = {name: partial(alignment.party, ids=own) for name, own in ids.items()}
-        if not self.encrypt:
+        workflow = workflow_for(job)
+        if not (self.encrypt and workflow.align):
             equal = len({frozenset(own.tolist()) for own in ids.values()}) == 1
             return [] if equal else [len(own) for own in ids.values()]
-        run = run_roles(
-            job, workflow.training_view(job), after_keys(alignment.server, _idle, roles)
-        )
+        run = run_roles(job, workflow.training_view(job, True, True), workflow.align(ids))
         for unit, amounts in run.meter.cost().items():
             cost[unit]["by_phase"]["align"] = amounts["by_phase"]["align"]
         return list(run.result)
 
     def run(self) -> Row:
         problem, settings = problem_for(self.source, self.rows), self.settings()
-        tables = problem.dealt(self.parties)
+        tables = problem.dealt(self.parties, bool(self.reverse))
         reference = problem.reference(settings.penalty, settings.strength)
         rows = len(problem.labels)
         if settings.private:
@@ -154,7 +149,10 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
             changes["strength"] = settings.strength * rows / (draws or rows)
         running = job.changed(**changes) if self.encrypt else job.unencrypted(**changes)
         # A measured run scores its rows itself, and pays for it.
-        seen = record(running, tables, prepare=partial(problem.prepare, fresh=self.encrypt))
+        prepare = partial(problem.prepare, fresh=self.encrypt)
+        seen = record(
+            running, tables, readable=self.audit and job.roster.program.paired, prepare=prepare
+        )
         (workload, sample, fit), cost = seen.run.result, seen.run.meter.cost()
         if settings.align == "private":
             workload = workload._replace(blinded_ids=self._align(problem, job, cost))
@@ -162,7 +160,9 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
         q = problem.coefficients(share.part for share in seen.run.parties.values())
         if self.method == MINI_BATCH:
             q, job, workload = _mini_batch(problem, reference, job, workload, self.repeat)
-        weighted = self.method not in (MINI_BATCH, UNWEIGHTED) and len(sample.rows) < rows
+        weighted = (
+            self.method not in (MINI_BATCH, UNWEIGHTED) and workload.final.sizes.sampled < rows
+        )
         row = {
             "parties": len(tables),
             "train_rows": rows,
@@ -171,7 +171,7 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
             "rounds": workload.final.rounds,
             "converged": None if self.method == MINI_BATCH else fit.converged,
             **problem.quality(q, reference, sample if weighted else None),
-            **(problem.rounded_test(q, tables, settings) if settings.score_step else {}),
+            **(problem.rounded_test(q, tables, job) if settings.score_step else {}),
             **(_leakage(scenarios.as_run(seen), job.roster) if self.audit else {}),
             "ranges_from_data": not problem.loaded.ranges if settings.private else None,
             "_bill": msgspec.to_builtins([job, workload]),

@@ -4,7 +4,6 @@ from typing import NamedTuple, cast
 
 from secure_vfl.jobs.catalogue import workflow_for
 from secure_vfl.lab.planning.unit_costs import TimedCipher, clear_seconds, timed_cipher
-from secure_vfl.protocols.mediated.samplers import SAMPLERS
 from secure_vfl.protocols.sizes import BLOCK_ROWS, FitWorkload, Sizes, Workload
 from secure_vfl.runtime.costs import Costs, PhaseCosts
 from secure_vfl.settings import AnyJob, Job
@@ -59,8 +58,10 @@ def memory_bytes(costs: Costs, workload: Workload) -> float:
     cells = (offered.rows + workload.test_rows) * (3 * offered.columns + 6 * costs.parties)
     largest = max([0, *(work.exported_bytes for own in costs.phases.values() for work in own.work)])
     planning = 100 * min(sizes.sampled, BLOCK_ROWS) * sizes.columns  # Of a product's buckets.
+    key_makers = 2 if costs.kept_bytes else 1  # Whose tables are in use at once.
     arrays = 8 * (cells + 4 * sizes.sampled * sizes.columns)
-    return PROGRAM_BYTES + TABLE_BYTES + arrays + planning + (6 + 4 * costs.parties) * largest
+    buffers = planning + (6 + 4 * costs.parties) * largest + costs.kept_bytes
+    return PROGRAM_BYTES + TABLE_BYTES * key_makers + arrays + buffers
 
 
 def expected_workload(
@@ -75,7 +76,7 @@ def expected_workload(
         return FitWorkload(Sizes(rows, sampled, tuple(widths)), rounds)
 
     draws = settings.draws(rows, columns)
-    sampled, first = SAMPLERS[settings.sampler].expected(rows, draws) if draws else (rows, 0)
+    sampled, first = workflow_for(job).expected(settings, rows, draws) if draws else (rows, 0)
     pilot = workload(min(first, distinct or rows)) if first else None
     test_rows = round(rows * settings.test_fraction / (1 - settings.test_fraction))
     final = workload(distinct if draws and distinct else sampled)

@@ -14,11 +14,15 @@ from secure_vfl.crypto.keyset import KeySet
 from secure_vfl.crypto.randomness import fresh_key
 from secure_vfl.crypto.registry import SCHEMES
 from secure_vfl.crypto.scheme import Layout
+from secure_vfl.crypto.transfer.base import GROUP_SIZE, GROUPS, SEED_BYTES
+from secure_vfl.crypto.transfer.extension import Chooser, Sender
+from secure_vfl.crypto.transfer.lookups import Choice, Offer
+from secure_vfl.crypto.transfer.pads import Pads
 from secure_vfl.runtime.cipher import Cipher
 from secure_vfl.runtime.costs import Operation, Work
 from secure_vfl.workers import side_by_side
 
-VALUE_BITS, MOST_COLUMNS, BUSY_ROWS = 64, 16, 256
+VALUE_BITS, MOST_COLUMNS, BUSY_ROWS, WIDE_ROWS = 64, 16, 256, 32
 LONG_ENOUGH = 0.06  # seconds
 
 
@@ -57,6 +61,11 @@ class TimedCipher(Cipher):
             return partial(trial.sent, [ones], VALUE_BITS)
         if operation == "encrypt-as-owner":
             return partial(trial.secret.encrypt, ones, VALUE_BITS)
+        if operation == "wide":
+            depth, widest = min(rows, WIDE_ROWS), key.capacity_bits
+            held = trial.secret.encrypt(ones.reshape(depth, -1), widest)
+            matrix = rng.integers(1 << bits - 1, size=(depth, columns))
+            return partial(key.wide_tdot, matrix, held, bits)
         data = self._sample(rows)
         encrypted = key.load(data, layout)
         if operation == "scale":
@@ -67,6 +76,8 @@ class TimedCipher(Cipher):
             return partial(key.tdot, matrix, encrypted)
         if operation == "conceal":
             return partial(key.export, key.tdot(np.eye(rows, dtype=np.int64), encrypted))
+        if operation == "flood":
+            return partial(key.conceal, encrypted, ones, VALUE_BITS)
         if operation == "decrypt":
             return partial(trial.secret.open, trial.secret.public.load(data, layout))
         if operation == "load":
@@ -109,9 +120,27 @@ class TimedCipher(Cipher):
 timed_cipher = cache(TimedCipher)
 
 
+def _transfers(count: int, values: int) -> Callable[[], object]:
+    """Both ends of so many products of a bit and a vector."""
+    seeds, bits = [bytes(SEED_BYTES)] * GROUPS * GROUP_SIZE, np.ones(count, np.uint64)
+    chooser, sender, pads = Chooser(seeds), Sender(seeds, [0] * GROUPS), Pads(b"")
+
+    def run() -> object:
+        message, keys = chooser.choose(bits)
+        offer = Offer(pads, sender.keys(message, bits.shape), sender.delta)
+        steps, _ = offer.times(np.ones((count, values), np.uint64), 4)
+        return Choice(pads, keys, bits).times(steps, values, np.uint64, 4)
+
+    return run
+
+
 @cache
 def clear_seconds(what: Score | str) -> float:
-    """For one blinded ID or, if `what` is a scoring function, one scored cell."""
+    """For one of what `PhaseCosts.in_the_clear` counts."""
+    if what == "transfer":
+        return _best_time(_transfers(50_000, 1)) / 50_000
+    if what == "transferred":
+        return _best_time(_transfers(10_000, 25)) / 1e6
     if isinstance(what, str):
         return _best_time(partial(blind, fresh_key(), [*map(str, range(12_000))])) / 12_000
     x = np.random.default_rng(0).standard_t(3, (30_000, 10))

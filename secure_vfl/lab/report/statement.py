@@ -35,6 +35,9 @@ TERMS = {
     "gradient": "For each column, a sum over the rows that says how to improve its coefficient.",
     "loss": "How badly a trial model fits, summed over the rows.",
     "--epsilon": "The option for differential privacy, which adds noise and costs accuracy.",
+    "partner": "A party other than the label party.",
+    "share": "One of two random numbers that add up to a value. Alone it says nothing.",
+    "basis": "The directions in which a model is written. A random one mixes all the columns.",
     "pilot": "A first, rough model, which helps to choose the rest of the coreset.",
 }
 

@@ -83,6 +83,7 @@ _SETTINGS = {
     "lambda": "λ = {:g}",
     "penalty": "{}",
     "parties": "T = {}",
+    "reverse": "label at the last party",
     "rows": "{} rows",
     "epsilon": "ε = {:g}",
     "min_support": "min-support {}",

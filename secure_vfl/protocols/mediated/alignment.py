@@ -4,77 +4,40 @@ The server compares doubly blinded IDs, and tells each party only which of its o
 """
 
 import asyncio
-import hashlib
 from asyncio import to_thread
+from functools import partial
 
-import msgspec
 import numpy as np
 
-from secure_vfl.arrays import Rows, blocks, span, views
-from secure_vfl.crypto.blinding import POINT_BYTES, blind, blind_again, points_of
-from secure_vfl.crypto.randomness import Stream, fresh_key
+from secure_vfl.arrays import Rows, blocks, span
+from secure_vfl.crypto.blinding import POINT_BYTES, blind_again
 from secure_vfl.net.channel import Channel
-from secure_vfl.net.messages import Message
+from secure_vfl.protocols.intersection import (
+    BLOCK_IDS,
+    PRIVATELY,
+    BlindedIds,
+    CommonIds,
+    Flags,
+    IdCounts,
+    Spelling,
+    ask_spelling,
+    common_places,
+    common_rows,
+    receive_flags,
+    receive_list,
+    receive_points,
+    send_list,
+    unshuffled,
+)
 from secure_vfl.protocols.mediated.roles import Party, Server
-from secure_vfl.protocols.sizes import RowCount
 from secure_vfl.runtime import cases
 from secure_vfl.runtime.costs import Costs
-from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
-from secure_vfl.tables.ids import canonical_order, first_repeat, loosened, no_common_ids
-from secure_vfl.tables.sheets import TEXT, Text
-
-BLOCK_IDS = 1 << 15
-
-
-class Spelling(Message, frozen=True):
-    exact: bool
-    """Whether `007` and `7` are two people."""
-
-
-class IdCounts(Message, frozen=True):
-    counts: list[RowCount]
-
-
-class BlindedIds(Message, frozen=True):
-    points: bytes
-
-
-class CommonIds(Message, frozen=True):
-    flags: bytes
-
+from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
+from secure_vfl.tables.ids import no_common_ids
+from secure_vfl.tables.sheets import Text
 
 DECLARATION = Declaration(
-    {Who.SERVER | Who.PARTY: (Spelling, IdCounts, BlindedIds), Who.PARTY: (CommonIds,)},
-    Leak(
-        "common-ids",
-        Who.PARTY,
-        Stake.ROWS,
-        "which of its own IDs are also in all the other files",
-        worst="By listing an ID that it does not hold, it can test whether the others know that "
-        "person.",
-        remedy="No option removes it. Agree beforehand whose IDs may be listed.",
-    ),
-    Leak(
-        "id-spelling",
-        Who.SERVER | Who.PARTY,
-        Stake.SIZES,
-        "whether any file has two IDs for one number, such as 007 and 7",
-        worst="One yes or no about how the IDs are written.",
-    ),
-    Leak(
-        "label-party-id-count",
-        Who.FEATURE_PARTY,
-        Stake.SIZES,
-        "how many IDs the label party has, and whether all sets are equal",
-        worst="The size of the label party's file.",
-    ),
-    Leak(
-        "id-counts",
-        Who.LABEL_PARTY | Who.SERVER,
-        Stake.SIZES,
-        "how many IDs each party has",
-        worst="The size of each party's file.",
-    ),
+    {Who.PARTY: (CommonIds,)},
     Leak(
         "id-overlaps",
         Who.SERVER,
@@ -100,25 +63,8 @@ DECLARATION = Declaration(
         remedy=cases.INDEPENDENT_SERVER,
         when=cases.PARTNER_HOSTS & cases.MORE_PARTIES,
     ),
-    when=When(
-        "roles on their own machines, or --align private",
-        lambda job: job.settings.align == "private",
-    ),
+    when=PRIVATELY,
 )
-
-
-async def _receive_points(channel: Channel, count: int) -> bytes:
-    points = (await channel.receive(BlindedIds)).points
-    if len(points) != count * POINT_BYTES:
-        raise channel.breach("the wrong number of blinded IDs")
-    return points
-
-
-async def _receive_list(channel: Channel) -> list[bytes]:
-    counts = (await channel.receive(IdCounts)).counts
-    if len(counts) != 1:
-        raise channel.breach("several counts of its IDs")
-    return [await _receive_points(channel, span(block)) for block in blocks(counts[0], BLOCK_IDS)]
 
 
 async def _have_blinded(channel: Channel, lists: list[list[bytes]]) -> list[bytes]:
@@ -128,59 +74,39 @@ async def _have_blinded(channel: Channel, lists: list[list[bytes]]) -> list[byte
         returned = []
         for part in parts:
             await channel.send(BlindedIds(part))
-            returned.append(await _receive_points(channel, len(part) // POINT_BYTES))
+            returned.append(await receive_points(channel, len(part) // POINT_BYTES))
         results.append(b"".join(returned))
     return results
 
 
-def _common(ours: list[bytes], theirs: list[bytes]) -> list[np.ndarray]:
-    """For each party, which places in its list hold an ID of all. The label party is last."""
-    matches = []
-    for label_points, own_points in zip(ours, theirs, strict=True):
-        places = {point: place for place, point in enumerate(points_of(own_points))}
-        matches.append(np.array([places.get(point, -1) for point in points_of(label_points)]))
-    everywhere = np.min(matches, axis=0) >= 0
-    lengths = [len(points) // POINT_BYTES for points in theirs]
-    flags = [np.isin(np.arange(n), m[everywhere]) for n, m in zip(lengths, matches, strict=True)]
-    return [*flags, everywhere]
-
-
-async def _server_match(me: Server) -> list[np.ndarray]:
+async def _server_match(me: Server) -> list[Flags]:
     *others, label = me.parties
     # a. Blind
-    *lists, label_list = await asyncio.gather(*map(_receive_list, me.parties))
+    *lists, label_list = await asyncio.gather(*map(receive_list, me.parties))
     # b. Blind again
     theirs, *ours = await asyncio.gather(
         _have_blinded(label, lists), *(_have_blinded(channel, [label_list]) for channel in others)
     )
-    flags = await to_thread(_common, [points for (points,) in ours], theirs)
+    flags = await to_thread(common_places, [points for (points,) in ours], theirs)
     for channel, own in zip(me.parties, flags, strict=True):
         # c. Compare
         await channel.send(CommonIds(np.packbits(own).tobytes()))
     return flags
 
 
-async def _party_match(me: Party, ids: Text) -> np.ndarray:
+async def _party_match(me: Party, ids: Text) -> Flags:
     """Which of these every party has. The scalar and the order serve this one match."""
-    scalar, order = fresh_key(), Stream(fresh_key()).permutation(len(ids))
-    await me.server.send(IdCounts([len(ids)]))
-    for rows in views(order, BLOCK_IDS):
-        # a. Blind
-        await me.server.send(BlindedIds(await to_thread(blind, scalar, ids[rows].tolist())))
+    # a. Blind
+    scalar, order = await send_list([me.server], ids)
     counts = (await me.server.receive(IdCounts)).counts
     if len(counts) != (me.party_count - 1 if me.has_label else 1):
         raise me.server.breach("more lists to blind than the job has")
     for block in (block for count in counts for block in blocks(count, BLOCK_IDS)):
-        points = await _receive_points(me.server, span(block))
+        points = await receive_points(me.server, span(block))
         # b. Blind again
         await me.server.send(BlindedIds(await to_thread(blind_again, scalar, points)))
     # c. Compare
-    flags = (await me.server.receive(CommonIds)).flags
-    if len(flags) != -(-len(ids) // 8):
-        raise me.server.breach("flags for the wrong number of IDs")
-    common = np.zeros(len(ids), bool)
-    common[order] = np.unpackbits(np.frombuffer(flags, np.uint8), count=len(ids))
-    return common
+    return unshuffled(await receive_flags(me.server, len(ids)), order)
 
 
 async def server(me: Server) -> list[int]:
@@ -200,28 +126,10 @@ async def server(me: Server) -> list[int]:
     return [len(own) for own in flags]
 
 
-def _set_digest(ids: Text, order: Rows) -> Text:
-    digest = hashlib.sha256()
-    for rows in views(order, BLOCK_IDS):
-        digest.update(msgspec.msgpack.encode(ids[rows].tolist()))
-    return np.array([digest.hexdigest()], TEXT)
-
-
 async def party(me: Party, ids: Text) -> Rows:
     """This party's rows of the common IDs, in the order that every party finds alike."""
-    loose = await to_thread(loosened, ids)
-    # 1. Spelling
-    await me.server.send(Spelling(await to_thread(first_repeat, loose) is not None))
-    keys = ids if (await me.server.receive(Spelling)).exact else loose
-    order = await to_thread(canonical_order, keys)
-    # 2. Equal sets
-    if (await _party_match(me, await to_thread(_set_digest, keys, order))).all():
-        return order
-    # 3. Intersect
-    common: Rows = order[(await _party_match(me, keys))[order]]
-    if not len(common):
-        raise no_common_ids(list(me.job.roster.parties))
-    return common
+    agree = partial(ask_spelling, me.server)
+    return await common_rows(ids, me.job.roster, agree, partial(_party_match, me))
 
 
 def cost(costs: Costs, counts: list[int]) -> None:

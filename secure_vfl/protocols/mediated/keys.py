@@ -4,30 +4,27 @@ Every party and the key holder put a nonce into the run's name, and every signat
 name. So the server cannot pass them anything that was signed in an earlier run.
 """
 
-import hashlib
-import secrets
 from asyncio import to_thread
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Annotated, Any
-
-import msgspec
+from typing import Any
 
 from secure_vfl.crypto.signatures import SIGNATURE_BYTES
 from secure_vfl.net.channel import Channel
 from secure_vfl.net.messages import Message
 from secure_vfl.programs import KEY_HOLDER, SERVER
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
+from secure_vfl.protocols.roles import (
+    NONCE_BYTES,
+    Nonce,
+    NonceBytes,
+    fresh_nonce,
+    run_name,
+    statement,
+)
 from secure_vfl.runtime.cipher import Cipher
 from secure_vfl.runtime.context import Context, RoleFunction
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Who
-
-NONCE_BYTES, RUN_BYTES = 16, 16
-NonceBytes = Annotated[bytes, msgspec.Meta(min_length=NONCE_BYTES, max_length=NONCE_BYTES)]
-
-
-class Nonce(Message, frozen=True):
-    value: NonceBytes
 
 
 class Nonces(Message, frozen=True):
@@ -60,21 +57,13 @@ DECLARATION = Declaration(
 )
 
 
-def _run_name(nonces: list[bytes]) -> str:
-    return hashlib.sha256(b"".join(nonces)).digest()[:RUN_BYTES].hex()
-
-
-def _statement(context: Context, run: str, keys: list[bytes]) -> bytes:
-    return msgspec.msgpack.encode([context.job, run, keys], order="deterministic")
-
-
 def _verify(context: Context, signer: str, run: str, signed: PublicKeys | Introduction) -> None:
-    context.credentials.verify(signer, _statement(context, run, signed.keys), signed.signature)
+    context.credentials.verify(signer, statement(context, run, signed.keys), signed.signature)
 
 
 async def _receive_keys(context: Context, channel: Channel) -> tuple[PublicKeys, list[Cipher]]:
     public = await channel.receive(PublicKeys)
-    _verify(context, KEY_HOLDER, _run_name(public.nonces), public)
+    _verify(context, KEY_HOLDER, run_name(public.nonces), public)
     if len(public.keys) != len(context.schemes):
         raise channel.breach("the keys of another kind of job")
     pairs = zip(context.schemes, public.keys, strict=True)
@@ -96,13 +85,13 @@ async def key_holder(context: Context) -> KeyHolder:
     private = [await to_thread(scheme.generate) for scheme in context.schemes]
     # 1. Nonces
     theirs = (await context.channels[SERVER].receive(Nonces)).parties
-    nonces = [*theirs, secrets.token_bytes(NONCE_BYTES)]
+    nonces = [*theirs, fresh_nonce()]
     me = KeyHolder(
-        context, [Cipher(secret.public) for secret in private], _run_name(nonces), private
+        context, [Cipher(secret.public) for secret in private], run_name(nonces), private
     )
     # 2. Public keys
     keys = [secret.public.to_bytes() for secret in private]
-    signature = context.credentials.sign(_statement(context, me.run, keys))
+    signature = context.credentials.sign(statement(context, me.run, keys))
     await me.server.send(PublicKeys(nonces, keys, signature))
     # 3. Introductions
     _meet(context, me.run, me.ciphers, await me.server.receive(Introductions))
@@ -119,7 +108,7 @@ async def server(context: Context) -> Server:
     await context.channels[KEY_HOLDER].send(Nonces(nonces))
     # 2. Public keys
     public, ciphers = await _receive_keys(context, context.channels[KEY_HOLDER])
-    me = Server(context, ciphers, _run_name(public.nonces))
+    me = Server(context, ciphers, run_name(public.nonces))
     await me.tell_parties(public)
     # 3. Introductions
     introductions = Introductions([await channel.receive(Introduction) for channel in me.parties])
@@ -131,16 +120,16 @@ async def server(context: Context) -> Server:
 async def party(context: Context) -> Party:
     """Takes only keys that the key holder signed for this very run."""
     # 1. Nonces
-    await context.channels[SERVER].send(nonce := Nonce(secrets.token_bytes(NONCE_BYTES)))
+    await context.channels[SERVER].send(nonce := Nonce(fresh_nonce()))
     # 2. Public keys
     public, ciphers = await _receive_keys(context, context.channels[SERVER])
-    me = Party(context, ciphers, _run_name(public.nonces))
+    me = Party(context, ciphers, run_name(public.nonces))
     if nonce.value not in public.nonces:
         raise me.server.breach("keys that were signed for another run")
     # 3. Introductions
     keys = [cipher.key.introduce() for cipher in ciphers]
     await me.server.send(
-        Introduction(keys, context.credentials.sign(_statement(context, me.run, keys)))
+        Introduction(keys, context.credentials.sign(statement(context, me.run, keys)))
     )
     _meet(context, me.run, ciphers, await me.server.receive(Introductions))
     return me

@@ -3,28 +3,19 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from secure_vfl.arrays import Floats
-from secure_vfl.crypto.randomness import Stream, key_from_seed
 from secure_vfl.crypto.scheme import SecretKey
 from secure_vfl.models.optimisers import Optimiser
 from secure_vfl.net.channel import Channel
 from secure_vfl.net.messages import Message
 from secure_vfl.net.meter import Meter
 from secure_vfl.programs import KEY_HOLDER, SERVER
+from secure_vfl.protocols.roles import BaseRole
 from secure_vfl.runtime.cipher import Cipher
-from secure_vfl.runtime.context import Context
-from secure_vfl.runtime.transcript import Decryption
-from secure_vfl.settings import Job, Settings
 from secure_vfl.stores.checkpoint import FitState
 
 
 @dataclass(frozen=True)
-class Role:
-    context: Context
-    ciphers: list[Cipher]
-    run: str
-    """A name for this run, which marks its records and the parts of its model."""
-
+class Role(BaseRole):
     @property
     def sums(self) -> Cipher:
         return self.ciphers[0]
@@ -34,35 +25,9 @@ class Role:
         """For training."""
         return self.ciphers[-1]
 
-    @property
-    def name(self) -> str:
-        return self.context.name
-
-    @property
-    def job(self) -> Job:
-        return self.context.job
-
-    @property
-    def settings(self) -> Settings:
-        return self.job.settings
-
     def with_settings(self, **changes: Any) -> Self:
         """This role in a fit that differs from the job's, such as a pilot."""
         return replace(self, context=replace(self.context, job=self.job.changed(**changes)))
-
-    def stream(self, purpose: str) -> Stream:
-        """For draws, which a seed may fix. Never for a key or a mask."""
-        return Stream(key_from_seed(self.job.draw_seed, f"{purpose}/{self.name}"))
-
-    def decrypted(self, kind: type[Message], values: Floats) -> Floats:
-        """Every decrypted value passes through here, so that an audit can record it."""
-        if self.context.transcript:
-            self.context.transcript(Decryption(self.name, kind, values.copy()))
-        return values
-
-    @property
-    def party_count(self) -> int:
-        return len(self.job.roster.parties)
 
 
 @dataclass(frozen=True)

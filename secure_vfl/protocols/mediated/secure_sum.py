@@ -20,7 +20,6 @@ from secure_vfl.runtime.transcript import Contribution, Opening, Unmasking
 from secure_vfl.runtime.views import Declaration, Who
 
 BLOCK_VALUES = 1 << 15
-COARSE_STEP = 0.0625  # Sums of coefficients that are rounded more finely can still be decoded.
 
 
 class Masked(Encrypted, frozen=True):

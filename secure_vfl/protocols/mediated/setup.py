@@ -1,69 +1,31 @@
 """Before any row is sent: the test rows, which all parties hold out alike, and the sizes."""
 
-from typing import Annotated
-
-import numpy as np
-from msgspec import Meta
-
 from secure_vfl.arrays import Rows
-from secure_vfl.crypto.randomness import KEY_BYTES, Stream, key_from_seed
-from secure_vfl.errors import DataError, ProtocolError
-from secure_vfl.net.messages import Message
+from secure_vfl.crypto.randomness import KEY_BYTES, key_from_seed
 from secure_vfl.protocols.mediated.roles import Client, Party, Server
-from secure_vfl.protocols.sizes import MAX_FEATURES, RowCount, Sizes, Width
+from secure_vfl.protocols.sizes import MAX_FEATURES, Sizes
+from secure_vfl.protocols.split import (
+    SIZES,
+    OwnRows,
+    OwnWidth,
+    Split,
+    agreed_rows,
+    check_width,
+    held_out,
+    split_rows,
+)
 from secure_vfl.runtime.costs import Costs
-from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
-
-StreamKey = Annotated[bytes, Meta(min_length=KEY_BYTES, max_length=KEY_BYTES)]
-
-
-class OwnRows(Message, frozen=True):
-    count: RowCount
-
-
-class Split(Message, frozen=True):
-    key: StreamKey
-
-
-class OwnWidth(Message, frozen=True):
-    columns: Width
-
+from secure_vfl.runtime.views import Declaration, Who
 
 DECLARATION = Declaration(
     {Who.SERVER: (OwnRows, OwnWidth), Who.PARTY: (Split,), Who.PARTY | Who.KEY_HOLDER: (Sizes,)},
-    Leak(
-        "sizes",
-        Who.EVERYONE,
-        Stake.SIZES,
-        "the number of rows, of each party's columns, and of rounds",
-        worst="How many of each party's columns and levels are too rare to be used.",
-    ),
+    SIZES,
 )
-
-
-def held_out(rows: int, fraction: float) -> int:
-    count = round(rows * fraction)
-    if rows - count < 2:
-        raise DataError(
-            f"{rows} common row(s) leave fewer than two to train on",
-            "check the IDs, or lower ⟨test_fraction⟩",
-        )
-    return count
-
-
-def split_rows(rows: int, fraction: float, key: bytes) -> tuple[Rows, Rows]:
-    """The training rows and the test rows."""
-    count = held_out(rows, fraction)
-    test, train = np.split(Stream(key).permutation(rows) if count else np.arange(rows), [count])
-    return np.sort(train), np.sort(test)
 
 
 async def count_rows(me: Server) -> int:
     """The number of aligned rows, on which the parties must agree."""
-    counts = {(await channel.receive(OwnRows)).count for channel in me.parties}
-    if len(counts) > 1:
-        raise ProtocolError("the parties hold different numbers of rows", "align their IDs first")
-    return counts.pop()
+    return agreed_rows([(await channel.receive(OwnRows)).count for channel in me.parties])
 
 
 async def server_split(me: Server) -> tuple[int, int]:
@@ -96,11 +58,7 @@ async def server_sizes(me: Server, rows: int, sampled: int) -> Sizes:
     """Gathers each party's width, and announces the sizes from which all bounds follow."""
     # 3. Sizes
     widths = tuple([(await channel.receive(OwnWidth)).columns for channel in me.parties])
-    if sum(widths) > MAX_FEATURES + 1:
-        raise DataError(
-            f"the parties have {sum(widths) - 1:,} features, and the limit is {MAX_FEATURES:,}",
-            "leave some columns out with ⟨drop⟩",
-        )
+    check_width(sum(widths))
     await me.tell_everyone(sizes := Sizes(rows, sampled, widths))
     return sizes
 

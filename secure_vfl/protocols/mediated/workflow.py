@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from secure_vfl.arrays import Rows
-from secure_vfl.errors import DataError, spell
-from secure_vfl.net.messages import Message
-from secure_vfl.protocols import workflow
+from secure_vfl.errors import spell
+from secure_vfl.protocols import intersection, results, scores, workflow
 from secure_vfl.protocols.mediated import (
     alignment,
     keys,
@@ -22,9 +21,10 @@ from secure_vfl.protocols.mediated import (
     trainers,
 )
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
-from secure_vfl.protocols.mediated.samplers import SAMPLERS
 from secure_vfl.protocols.mediated.trainers import trainer_for
+from secure_vfl.protocols.results import ModelName
 from secure_vfl.protocols.sizes import Workload
+from secure_vfl.protocols.split import OwnRows
 from secure_vfl.protocols.workflow import Counts, PartyInput, Predictions, Result
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Who
@@ -33,24 +33,25 @@ from secure_vfl.stores.model_part import ModelPart
 from secure_vfl.tables.local_data import LocalData
 from secure_vfl.tables.table import Table
 
-
-class ModelName(Message, frozen=True):
-    run: str
-
-
-_EVERY_JOB = keys.DECLARATION, secure_sum.DECLARATION, alignment.DECLARATION
+_EVERY_JOB = (
+    keys.DECLARATION,
+    secure_sum.DECLARATION,
+    intersection.DECLARATION,
+    alignment.DECLARATION,
+)
+_SCORING = scores.DECLARATION, prediction.DECLARATION
 
 
 def training_view(job: Job, sampled: bool = True, tested: bool = True) -> list[Declaration]:
     found = [*_EVERY_JOB, resume.FINGERPRINTS, resume.STEPS, setup.DECLARATION]
-    found += SAMPLERS[job.settings.sampler].declarations if sampled else []
+    found += samplers.sampler_for(job.settings).declarations if sampled else []
     found += [trainers.DECLARATION, *trainer_for(job.settings).declarations]
-    return [own for own in (*found, *[prediction.DECLARATION] * tested) if own.when.holds(job)]
+    return [own for own in (*found, *_SCORING * tested) if own.when.holds(job)]
 
 
 def prediction_view(job: Job) -> list[Declaration]:
-    names = Declaration({Who.SERVER: (ModelName, setup.OwnRows)})
-    return [own for own in (*_EVERY_JOB, names, prediction.DECLARATION) if own.when.holds(job)]
+    names = Declaration({Who.SERVER: (ModelName, OwnRows)})
+    return [own for own in (*_EVERY_JOB, names, *_SCORING) if own.when.holds(job)]
 
 
 async def server(me: Server) -> Result:
@@ -89,29 +90,10 @@ async def party(me: Party, own: PartyInput) -> Result:
     data = await to_thread(own.prepare, train, me.name, me.settings.schema)
     sample, pilot = await samplers.party(me, data)
     encoding, coefficients, intercept = await trainers.party(me, data, sample, pilot)
-    part = ModelPart(
-        run=me.run,
-        party=me.name,
-        job=me.job,
-        id_column=own.id_column,
-        encoding=encoding,
-        coefficients=coefficients,
-        intercept=intercept,
-        target=data.target,
-    )
-
-    full = data.encoding
+    part = results.model_part(me.context, me.run, own, data, encoding, coefficients, intercept)
     margins = await prediction.party(me, await to_thread(part.margins, test))
-    constant = [name for name in table.columns if name not in full.kinds]
-    notes = [*table.notes, *await to_thread(full.notes, table)]
-    notes += [f"left out constant columns: {', '.join(constant)}"] if constant else []
     warnings = _thin_class(data, sample, me.settings.min_support)
-    warnings += await to_thread(prediction.decoding_warnings, part.job, part.party, encoding, train)
-    warnings += await to_thread(full.warnings, table)
-    quality = {}
-    if margins is not None and len(margins) and part.target and test.labels:
-        quality = me.settings.family.measure(test.labels.values, part.target.scores(margins))
-    result = workflow.PartyResult(part, constant, full.left_out(encoding), notes, warnings, quality)
+    result = await to_thread(results.of_training, part, data, table, test, margins, warnings)
     return Result(me.run, Counts(len(train), len(test), len(sample)), party=result)
 
 
@@ -140,8 +122,7 @@ def cost(costs: Costs, workload: Workload) -> None:
 async def server_predicts(me: Server) -> Predictions:
     """Checks that the parts are of one model, and relays scores that it cannot read."""
     # 1. Match
-    if len({(await channel.receive(ModelName)).run for channel in me.parties}) > 1:
-        raise DataError("the model's parts come from different runs", "use the parts of one run")
+    results.check_one_model([(await channel.receive(ModelName)).run for channel in me.parties])
     if me.settings.align == "private":
         await alignment.server(me)
     await prediction.server(me, rows := await setup.count_rows(me))
@@ -160,18 +141,23 @@ async def party_predicts(me: Party, own: tuple[ModelPart, Table]) -> Predictions
     await me.server.send(ModelName(part.run))
     rows = await alignment.party(me, table.ids) if private else np.arange(len(table))
     table = table.matched(rows)
-    await me.server.send(setup.OwnRows(len(table)))
+    await me.server.send(OwnRows(len(table)))
     margins = await prediction.party(me, await to_thread(part.margins, table))
-    scores = part.target.scores(margins) if part.target and margins is not None else None
-    warnings = prediction.decoding_warnings(me.job, part.party, part.encoding, table)
-    warnings += part.encoding.warnings(table)
-    notes = [*table.notes, *part.encoding.notes(table)]
-    return Predictions(me.run, len(rows), rows, scores, notes, warnings)
+    return results.of_prediction(me.job, me.run, part, table, rows, margins)
 
 
 def _roles(at_server: Any, at_key_holder: Any, at_party: Any, inputs: Mapping[str, Any]) -> Any:
     parties = {name: partial(at_party, own=own) for name, own in inputs.items()}
     return keys.after_keys(at_server, at_key_holder, parties)
+
+
+async def _idle(me: KeyHolder) -> None:
+    """Alignment needs no key holder."""
+
+
+def _aligning(ids: Mapping[str, Any]) -> Any:
+    parties = {name: partial(alignment.party, ids=own) for name, own in ids.items()}
+    return keys.after_keys(alignment.server, _idle, parties)
 
 
 WORKFLOW = workflow.Workflow(
@@ -180,4 +166,6 @@ WORKFLOW = workflow.Workflow(
     training_view,
     prediction_view,
     cost,
+    lambda settings, rows, draws: samplers.sampler_for(settings).expected(rows, draws),
+    _aligning,
 )

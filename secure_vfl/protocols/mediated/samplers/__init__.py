@@ -5,23 +5,21 @@ A module here that defines a `Sampler` is found without being listed.
 
 from asyncio import to_thread
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import KW_ONLY, dataclass
+from typing import cast
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from secure_vfl.arrays import Rows
 from secure_vfl.coresets.draw import Coreset
-from secure_vfl.coresets.outside import as_score
 from secure_vfl.coresets.scores import Score
 from secure_vfl.net.channel import Channel
 from secure_vfl.net.messages import Message
 from secure_vfl.protocols.mediated import resume, setup
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.mediated.trainers import Fitted
+from secure_vfl.protocols.methods import SAMPLERS, Sampling
 from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
-from secure_vfl.registry import Registry, defined_in
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, When
 from secure_vfl.settings import Settings
@@ -29,35 +27,27 @@ from secure_vfl.tables.local_data import LocalData
 
 
 @dataclass(frozen=True)
-class Sampler:
+class Sampler(Sampling):
+    """With its steps under the mediated program."""
+
     server: Callable[[Server, int, int], Awaitable[tuple[Coreset, FitWorkload | None]]]
     party: Callable[[Party, LocalData, int], Awaitable[tuple[Rows, Fitted | None]]]
     """Each takes the number of draws last, and ends with the sample and the pilot, if any."""
     key_holder: Callable[[KeyHolder, Sizes, int], Awaitable[None]]
     cost: Callable[[Costs, Workload, int], None]
     declarations: Sequence[Declaration]
-    name: str = ""
-    score: Score | None = None
-    """If rows are drawn in proportion to it."""
+    _: KW_ONLY
     expected: Callable[[int, int], tuple[int, int]] = lambda rows, draws: (draws, 0)
     """How many distinct rows the sample has, and how many the pilot."""
-    fewest_draws: int = 2
-    oblivious: bool = False
-    """Whether the data has no say in it, as differential privacy needs."""
-    needs_classes: bool = False
-    """Whether every party must know the labels, as only in a benchmark."""
 
 
-def from_function(name: str, function: Callable[..., ArrayLike]) -> Sampler:
-    """A sampler from outside is just a scoring function."""
+def sampler_for(settings: Settings) -> Sampler:
     from secure_vfl.protocols.mediated.samplers.scored import by_scores  # It needs `Sampler`.
 
-    return by_scores(name, as_score(name, function))
+    found = SAMPLERS[settings.sampler]
+    return found if isinstance(found, Sampler) else by_scores(found.name, cast(Score, found.score))
 
 
-SAMPLERS = Registry(
-    "sampler", "secure_vfl.samplers", partial(defined_in, __name__, Sampler), from_function
-)
 BY_THE_DATA = When(
     "any sampler but uniform",
     lambda job: job.settings.coreset != "none" and not SAMPLERS[job.settings.sampler].oblivious,
@@ -81,7 +71,7 @@ async def receive_sample(channel: Channel, rows: int) -> Rows:
 
 
 def _chosen(settings: Settings, offered: Sizes) -> tuple[Sampler, int | None]:
-    return SAMPLERS[settings.sampler], settings.draws(offered.rows, offered.columns - 1)
+    return sampler_for(settings), settings.draws(offered.rows, offered.columns - 1)
 
 
 async def server(me: Server, rows: int) -> tuple[Sizes, Coreset, FitWorkload | None]:

@@ -26,4 +26,6 @@ def sampler(coreset: Coreset, name: str) -> Sampler:
         await me.tell_parties(Sample.of(coreset.rows))
         return coreset, None
 
-    return Sampler(server, uniform.party, uniform.key_holder, uniform.cost, [DECLARATION], name)
+    return Sampler(
+        server, uniform.party, uniform.key_holder, uniform.cost, [DECLARATION], name=name
+    )

@@ -244,4 +244,13 @@ def by_scores(name: str, score: Score) -> Sampler:
         costs.compute(score, workload.offered.rows * workload.offered.columns)
         draw_cost(costs, workload.offered.rows, draws, workload.final.sizes.sampled)
 
-    return Sampler(server, party, key_holder_draw, cost, [DECLARATION], name, score, _expected)
+    return Sampler(
+        server,
+        party,
+        key_holder_draw,
+        cost,
+        [DECLARATION],
+        name=name,
+        score=score,
+        expected=_expected,
+    )

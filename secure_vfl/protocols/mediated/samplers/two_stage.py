@@ -12,9 +12,10 @@ from secure_vfl.coresets.scores import Score, ridge_leverage
 from secure_vfl.net.messages import Encrypted
 from secure_vfl.protocols.mediated import trainers
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Role, Server
-from secure_vfl.protocols.mediated.samplers import SAMPLERS, Sample, Sampler, receive_sample, scored
+from secure_vfl.protocols.mediated.samplers import Sample, Sampler, receive_sample, scored
 from secure_vfl.protocols.mediated.secure_sum import SecureSum
 from secure_vfl.protocols.mediated.trainers import Coefficients, Fitted, trainer_for
+from secure_vfl.protocols.methods import SAMPLERS
 from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
 from secure_vfl.runtime import cases
 from secure_vfl.runtime.costs import Costs

@@ -5,7 +5,7 @@ A module here that defines a named `Trainer` is found without being listed.
 
 from asyncio import to_thread
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -14,17 +14,16 @@ from secure_vfl.arrays import Floats, Rows
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.crypto.scheme import Integers
 from secure_vfl.errors import ProtocolError, require
-from secure_vfl.models.families import Family
 from secure_vfl.models.objective import Penalty, SquaredLoss
 from secure_vfl.models.optimisers import COEFFICIENT_CAP
 from secure_vfl.net.channel import Channel
 from secure_vfl.net.messages import Message
-from secure_vfl.programs import MEDIATED
 from secure_vfl.protocols.mediated import setup
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
+from secure_vfl.protocols.methods import Method, method_for
+from secure_vfl.protocols.results import OWN_COEFFICIENTS
 from secure_vfl.protocols.sizes import FitWorkload, Sizes
 from secure_vfl.protocols.workflow import Fit
-from secure_vfl.registry import Registry, records
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who, receivable
 from secure_vfl.settings import AnyJob, Settings
@@ -36,30 +35,19 @@ FEATURE_BITS = 26  # Collinear columns need this many at a small λ.
 
 
 @dataclass(frozen=True)
-class Trainer:
+class Trainer(Method):
+    """A protocol of the mediated program."""
+
     server: Callable[[Server, Sizes, Integers], Awaitable[Fit]]
     party: Callable[[Party, Sizes, Floats], Awaitable[None]]
     key_holder: Callable[[KeyHolder, Sizes], Awaitable[None]]
     cost: Callable[[Costs, Sizes, int], None]
     declarations: Sequence[Declaration]
-    name: str = ""
-    supports: Callable[[Family], object] = lambda family: family.quadratic
-    fits: str = "squared losses and surrogates"
-    """`supports`, in words."""
-    true_loss: bool = False
-    """Whether it minimises a family's `loss`, and not its `quadratic`."""
-    rounds: Callable[[int], int] | None = None
-    """How many to expect for so many features. None for a single pass."""
-    tolerance: float = 1e-12
+    _: KW_ONLY
     pilot_tolerance: float = 0
     starts_warm: bool = False
     """Whether a pilot's model saves it rounds."""
-    options: tuple[str, ...] = ()
-    """The settings that only some trainers take."""
     feature_bits: int = FEATURE_BITS
-    private: "Trainer | None" = None
-    """What runs in its place under differential privacy."""
-    program: str = MEDIATED
 
     def __post_init__(self) -> None:
         listed = isinstance(self.declarations, list | tuple)
@@ -69,12 +57,8 @@ class Trainer:
         require(counted, "a trainer in rounds does not say how many", "give `rounds` a function")
 
 
-TRAINERS: Registry[Trainer] = records("protocol", "secure_vfl.trainers", __name__, Trainer)
-
-
 def trainer_for(settings: Settings) -> Trainer:
-    trainer = TRAINERS[settings.protocol]
-    return trainer.private if settings.private and trainer.private else trainer
+    return cast(Trainer, method_for(settings))  # Only those name the mediated program.
 
 
 class Fitted(NamedTuple):
@@ -103,16 +87,7 @@ DECLARATION = Declaration(
         "the model's coefficients on standardised columns",
         worst="The whole model, though without the columns' names and units.",
     ),
-    Leak(
-        "own-coefficients",
-        Who.PARTY,
-        Stake.LABELS,
-        "its own coefficients, which show how its columns relate to the label",
-        worst="It can guess each person's label as well as its own columns allow. A level that "
-        "few people have points to their labels.",
-        remedy="No option removes it. A higher --min-support protects small groups.",
-        metrics=("auc",),
-    ),
+    OWN_COEFFICIENTS,
     Leak(
         "one-class-stop",
         Who.SERVER | Who.FEATURE_PARTY,

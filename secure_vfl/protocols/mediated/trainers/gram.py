@@ -36,6 +36,6 @@ TRAINER = Trainer(
     key_holder,
     cost,
     [gram_pass.DECLARATION],
-    "gram",
+    name="gram",
     private=noisy_gram.TRAINER,
 )

@@ -17,11 +17,12 @@ from secure_vfl.models.optimisers import COEFFICIENT_CAP, ScaledBfgs
 from secure_vfl.net.messages import Encrypted, Message
 from secure_vfl.protocols.mediated import trainers
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
-from secure_vfl.protocols.mediated.secure_sum import COARSE_STEP, SecureSum
-from secure_vfl.protocols.mediated.setup import StreamKey
+from secure_vfl.protocols.mediated.secure_sum import SecureSum
 from secure_vfl.protocols.mediated.trainers import Trainer, gram_pass, iteration
 from secure_vfl.protocols.mediated.trainers.iteration import GradientPart, WeightedResiduals
+from secure_vfl.protocols.scores import COARSE_STEP
 from secure_vfl.protocols.sizes import Sizes
+from secure_vfl.protocols.split import StreamKey
 from secure_vfl.protocols.workflow import Fit
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who

@@ -1,0 +1,56 @@
+"""Base transfers: of each group of seeds, the asker gets all but one, and hides which.
+
+As in Even, Goldreich and Lempel, "A randomized protocol for signing contracts", it sends one public
+key for each seed, and does not know the secret of the one that it forgoes. The keys are X25519's.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from secure_vfl.crypto.blinding import POINT_BYTES, hash_to_curve, multiply, points_of
+from secure_vfl.crypto.randomness import Stream
+
+GROUPS, GROUP_BITS = 32, 4
+GROUP_SIZE = 1 << GROUP_BITS
+REQUEST_BYTES, SEED_BYTES = GROUPS * GROUP_SIZE * POINT_BYTES, 16
+_GENERATOR = (9).to_bytes(POINT_BYTES, "little")
+
+
+def _seed(place: int, point: bytes, reply: bytes, shared: bytes) -> bytes:
+    statement = b"secure-vfl/transfer/%d/" % place + point + reply + shared
+    return hashlib.sha256(statement).digest()[:SEED_BYTES]
+
+
+@dataclass(frozen=True)
+class Request:
+    points: bytes
+    forgone: Sequence[int] = field(repr=False)
+    scalars: Sequence[bytes] = field(repr=False)
+
+    def seeds(self, reply: bytes) -> list[bytes]:
+        """Group by group. A forgone one is unrelated to the other side's."""
+        pairs = enumerate(zip(points_of(self.points), self.scalars, strict=True))
+        return [_seed(k, point, reply, multiply(own, [reply])) for k, (point, own) in pairs]
+
+
+def ask(coins: Stream) -> Request:
+    forgone = (coins.words(GROUPS) % GROUP_SIZE).tolist()
+    scalars = points_of(coins.key(REQUEST_BYTES))
+    # Nobody knows a hashed point's logarithm. The scalar moves it into the generator's subgroup.
+    strangers = [hash_to_curve(coins.key(POINT_BYTES).hex()) for _ in forgone]
+    bases = [
+        stranger if place == own else _GENERATOR
+        for own, stranger in zip(forgone, strangers, strict=True)
+        for place in range(GROUP_SIZE)
+    ]
+    points = [multiply(scalar, [base]) for scalar, base in zip(scalars, bases, strict=True)]
+    return Request(b"".join(points), forgone, scalars)
+
+
+def answer(points: bytes, coins: Stream) -> tuple[bytes, list[bytes]]:
+    """The reply, and all the seeds."""
+    asked, scalar = points_of(points), coins.key(POINT_BYTES)
+    reply, *shared = points_of(multiply(scalar, [_GENERATOR, *asked]))
+    pairs = enumerate(zip(asked, shared, strict=True))
+    return reply, [_seed(k, point, reply, secret) for k, (point, secret) in pairs]

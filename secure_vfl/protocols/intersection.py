@@ -1,0 +1,166 @@
+"""What both programs' ID alignment shares: Diffie–Hellman set intersection on shuffled lists."""
+
+import hashlib
+from asyncio import to_thread
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeAlias
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from secure_vfl.arrays import Rows, blocks, span, views
+from secure_vfl.crypto.blinding import POINT_BYTES, blind, points_of
+from secure_vfl.crypto.randomness import Stream, fresh_key
+from secure_vfl.net.channel import Channel
+from secure_vfl.net.messages import Message
+from secure_vfl.protocols.sizes import RowCount
+from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
+from secure_vfl.settings import Roster
+from secure_vfl.tables.ids import canonical_order, first_repeat, loosened, no_common_ids
+from secure_vfl.tables.sheets import TEXT, Text
+
+Flags: TypeAlias = NDArray[np.bool_]
+BLOCK_IDS = 1 << 15
+
+
+class Spelling(Message, frozen=True):
+    exact: bool
+    """Whether `007` and `7` are two people."""
+
+
+class IdCounts(Message, frozen=True):
+    counts: list[RowCount]
+
+
+class BlindedIds(Message, frozen=True):
+    points: bytes
+
+
+class CommonIds(Message, frozen=True):
+    flags: bytes
+
+
+PRIVATELY = When(
+    "roles on their own machines, or --align private",
+    lambda job: job.settings.align == "private",
+)
+DECLARATION = Declaration(
+    {Who.SERVER | Who.PARTY: (Spelling, IdCounts, BlindedIds)},
+    Leak(
+        "common-ids",
+        Who.PARTY,
+        Stake.ROWS,
+        "which of its own IDs are also in all the other files",
+        worst="By listing an ID that it does not hold, it can test whether the others know that "
+        "person.",
+        remedy="No option removes it. Agree beforehand whose IDs may be listed.",
+    ),
+    Leak(
+        "id-spelling",
+        Who.SERVER | Who.PARTY,
+        Stake.SIZES,
+        "whether any file has two IDs for one number, such as 007 and 7",
+        worst="One yes or no about how the IDs are written.",
+    ),
+    Leak(
+        "label-party-id-count",
+        Who.FEATURE_PARTY,
+        Stake.SIZES,
+        "how many IDs the label party has, and whether all sets are equal",
+        worst="The size of the label party's file.",
+    ),
+    Leak(
+        "id-counts",
+        Who.LABEL_PARTY | Who.SERVER,
+        Stake.SIZES,
+        "how many IDs each party has",
+        worst="The size of each party's file.",
+    ),
+    when=PRIVATELY,
+)
+
+
+async def ask_spelling(channel: Channel, own: bool) -> bool:
+    await channel.send(Spelling(own))
+    return (await channel.receive(Spelling)).exact
+
+
+async def send_list(channels: Sequence[Channel], ids: Text) -> tuple[bytes, Rows]:
+    """Shuffles and blinds the IDs, and gives the scalar and the order. They serve one match."""
+    scalar, order = fresh_key(), Stream(fresh_key()).permutation(len(ids))
+    for channel in channels:
+        await channel.send(IdCounts([len(ids)]))
+    for rows in views(order, BLOCK_IDS):
+        points = await to_thread(blind, scalar, ids[rows].tolist())
+        for channel in channels:
+            await channel.send(BlindedIds(points))
+    return scalar, order
+
+
+async def receive_flags(channel: Channel, count: int) -> Flags:
+    flags = (await channel.receive(CommonIds)).flags
+    if len(flags) != -(-count // 8):
+        raise channel.breach("flags for the wrong number of IDs")
+    return np.unpackbits(np.frombuffer(flags, np.uint8), count=count).astype(bool)
+
+
+def unshuffled(flags: Flags, order: Rows) -> Flags:
+    return flags[np.argsort(order)]
+
+
+async def receive_points(channel: Channel, count: int) -> bytes:
+    points = (await channel.receive(BlindedIds)).points
+    if len(points) != count * POINT_BYTES:
+        raise channel.breach("the wrong number of blinded IDs")
+    return points
+
+
+async def receive_list(channel: Channel) -> list[bytes]:
+    counts = (await channel.receive(IdCounts)).counts
+    if len(counts) != 1:
+        raise channel.breach("several counts of its IDs")
+    return [await receive_points(channel, span(block)) for block in blocks(counts[0], BLOCK_IDS)]
+
+
+def common_places(ours: list[bytes], theirs: list[bytes]) -> list[Flags]:
+    """For each party, which places in its list hold an ID of all. The label party is last."""
+    matches = []
+    for label_points, own_points in zip(ours, theirs, strict=True):
+        places = {point: place for place, point in enumerate(points_of(own_points))}
+        matches.append(np.array([places.get(point, -1) for point in points_of(label_points)]))
+    everywhere = np.min(matches, axis=0) >= 0
+    lengths = [len(points) // POINT_BYTES for points in theirs]
+    flags = [np.isin(np.arange(n), m[everywhere]) for n, m in zip(lengths, matches, strict=True)]
+    return [*flags, everywhere]
+
+
+def _set_digest(ids: Text, order: Rows) -> Text:
+    digest = hashlib.sha256()
+    for rows in views(order, BLOCK_IDS):
+        digest.update(msgspec.msgpack.encode(ids[rows].tolist()))
+    return np.array([digest.hexdigest()], TEXT)
+
+
+async def common_rows(
+    ids: Text,
+    roster: Roster,
+    agree: Callable[[bool], Awaitable[bool]],
+    match: Callable[[Text], Awaitable[Flags]],
+) -> Rows:
+    """A party's rows of the common IDs, in the order that every party finds alike.
+
+    `agree` says whether any party's flag is set, and `match` which of some texts every party has.
+    """
+    loose = await to_thread(loosened, ids)
+    # 1. Spelling
+    keys = ids if await agree(await to_thread(first_repeat, loose) is not None) else loose
+    order = await to_thread(canonical_order, keys)
+    # 2. Equal sets
+    if (await match(await to_thread(_set_digest, keys, order))).all():
+        return order
+    # 3. Intersect
+    common: Rows = order[(await match(keys))[order]]
+    if not len(common):
+        raise no_common_ids(list(roster.parties))
+    return common

@@ -1,0 +1,73 @@
+"""What joint scores show the label party, under either program."""
+
+from secure_vfl.errors import spell
+from secure_vfl.runtime import cases
+from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
+from secure_vfl.settings import AnyJob
+from secure_vfl.tables.encoding import Encoding
+from secure_vfl.tables.table import Table
+
+COARSE_STEP = 0.0625  # Sums of coefficients that are rounded more finely can still be decoded.
+EXACT = When(
+    "no --score-step of 0.0625 or more", lambda job: (job.settings.score_step or 0) < COARSE_STEP
+)
+STEP_REMEDY = "Use --score-step 0.0625, which rounds each party's part of a score."
+DECLARATION = Declaration(
+    {},
+    Leak(
+        "rows-scored",
+        Who.EVERYONE,
+        Stake.SIZES,
+        "how many rows are scored",
+        worst="How much the model is used.",
+    ),
+    Leak(
+        "scores",
+        Who.LABEL_PARTY,
+        Stake.RECORDS,
+        "one score for each test row or predicted row and, by taking its own part away, the other "
+        "parties' summed part",
+        worst="That part mostly reflects their most influential columns. If many people have the "
+        "same values there, even a rounded score lets it guess many records, and the scores of "
+        "several models tell it more. If only one other party has columns in the model, the part "
+        "is that party's own.",
+        remedy="No option removes it, since the scores are the product. A larger --score-step "
+        "blurs them.",
+        metrics=("correlation", "records_guessed"),
+    ),
+    Leak(
+        "partner-part",
+        Who.LABEL_PARTY,
+        Stake.ROWS,
+        "the other party's own part of each score",
+        worst="If that party has one column, each scored person's value in it, apart from its "
+        "scale.",
+        remedy=cases.THIRD_PARTY,
+        when=cases.TWO_PARTIES,
+        metrics=("correlation",),
+    ),
+    Leak(
+        "exact-scores",
+        Who.LABEL_PARTY,
+        Stake.RECORDS,
+        "the scores so precisely that it can work out which categories went into each",
+        worst="Where the others' columns are categories, or numbers whose values often repeat, "
+        "the whole record of nearly every scored person, once it knows the records of a few.",
+        remedy=STEP_REMEDY,
+        when=EXACT,
+        metrics=("records_from_scores",),
+    ),
+)
+
+
+def decoding_warnings(job: AnyJob, party: str, encoding: Encoding, table: Table) -> list[str]:
+    """For a party whose records the label party could decode. Only it knows its columns."""
+    label_party = job.roster.label_party
+    if not EXACT.holds(job) or party in (label_party, *job.roster.allies(label_party)):
+        return []
+    remedy = spell("use ⟨score_step=0.0625⟩ or more")
+    return [
+        f"{party} has categorical columns, such as {column!r}, and from exact scores {label_party} "
+        f"can decode their values for the people it scores; {remedy}"
+        for column in encoding.categorical(table)[:1]
+    ]

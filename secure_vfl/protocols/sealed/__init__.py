@@ -1,0 +1,1 @@
+"""The parties alone, on a coreset that stays hidden. See protocols/sealed.md."""

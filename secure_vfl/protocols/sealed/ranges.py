@@ -1,0 +1,179 @@
+"""The proof that nothing wraps modulo 2⁶⁴, from public numbers alone.
+
+It starts from three facts, which each party checks of its own rows before it sends any: no
+whitened row is longer than `peak`, their mean square is at most `mean_square`, and no probability
+is below `floors`. A pick's weight is at most 1/π for every party's π.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from secure_vfl.arrays import Floats
+from secure_vfl.coresets.guided import LEVELS_AN_OCTAVE
+from secure_vfl.errors import CapacityError
+from secure_vfl.protocols.sizes import Sizes
+
+# Fraction bits: of a cell as it is gathered and once it is shared, of R, of w, and of t.
+GATHERED, ROW, ROTATION, WEIGHT, POINT = 8, 18, 20, 8, 22
+MARGIN = ROW + POINT
+MOST_RESIDUAL, FEWEST_RESIDUAL, MOST_WEIGHTED = 20, 10, 12
+
+FLOOR = 16  # The label party whitens as if each row had at least 1/FLOOR of the mean curvature.
+REACH = 64  # ‖t‖ is at most this.
+OFFSET_SIZE = 256  # The root mean square of a classifier's offsets is at most this.
+RAREST, SPREAD = 32, 8  # See `floors`.
+LABEL_SHARE = 0.7  # Of the picks.
+SLACK = 1.25  # On every bound, for all the rounding.
+MOST_ROWS, MOST_CELLS = 10_000_000, 30_000_000
+
+
+class Bound(NamedTuple):
+    """On the lengths of some columns' part of each of the n rows."""
+
+    peak: float
+    mean_square: float
+
+    def check(self, lengths: Floats, what: str) -> None:
+        within = lengths.max(initial=0) <= 1.01 * self.peak
+        if not (within and np.mean(lengths**2) <= 1.01 * self.mean_square):
+            cause = f"{what} are beyond their public bound"
+            raise CapacityError(cause, "drop columns that nearly repeat others, or raise ⟨lambda⟩")
+
+
+def whole_bits(bound: float) -> int:
+    """A magnitude up to the bound, with its slack, is below 2 to this power."""
+    return math.ceil(math.log2(SLACK * bound))
+
+
+@dataclass(frozen=True)
+class Ranges:
+    sizes: Sizes
+    linked: bool
+    """Whether the margins pass through the sigmoid."""
+
+    def __post_init__(self) -> None:
+        rows, columns = self.sizes.rows, self.sizes.columns
+        if rows > MOST_ROWS:  # Past it, a margin could outrun the sigmoid's tables.
+            cause = f"sealed takes up to {MOST_ROWS:,} training rows, not {rows:,}"
+            raise CapacityError(cause, "use fewer, or another ⟨protocol⟩")
+        if self.residual_bits < FEWEST_RESIDUAL:
+            cause = f"sums over {rows:,} rows of {columns:,} columns would not fit 64 bits"
+            raise CapacityError(cause, "use fewer rows or columns")
+
+    def check_cells(self) -> None:
+        """A limit of memory, not of range: every cell is kept as three ciphertexts' slots."""
+        rows, columns = self.sizes.sampled, self.sizes.columns
+        if (rows + columns) * columns > MOST_CELLS:
+            cause = f"{rows:,} rows of {columns:,} columns are over {MOST_CELLS:,} cells to seal"
+            raise CapacityError(cause, "use a smaller ⟨coreset⟩, or fewer columns")
+
+    @property
+    def drawn(self) -> bool:
+        return self.sizes.sampled < self.sizes.rows
+
+    @cached_property
+    def counts(self) -> list[int]:
+        """Each party's picks, in the order of the columns."""
+        m, partners = self.sizes.sampled, len(self.sizes.widths) - 1
+        each = max(1, round((1 - LABEL_SHARE) * m / partners))
+        return [*[each] * partners, m - each * partners]
+
+    @cached_property
+    def columns(self) -> list[Bound]:
+        """A leverage is at most one, and they sum to the width at most."""
+        n, (*partners, own) = self.sizes.rows, self.sizes.widths
+        stretched = [*((1, max(x, 1)) for x in partners), (FLOOR if self.linked else 1, own)]
+        return [Bound(math.sqrt(stretch * n), stretch * width) for stretch, width in stretched]
+
+    @property
+    def offsets(self) -> Bound:
+        """A classifier's start is shrunk to fit. Residuals are shorter than the labels."""
+        if self.linked:
+            return Bound(max(self.columns[-1].peak, OFFSET_SIZE), OFFSET_SIZE**2)
+        return Bound(math.sqrt(self.sizes.rows), 1)
+
+    def floors(self, place: int, lengths: Floats, offsets: Floats) -> Floats:
+        """On a party's probabilities. They take under a third of its count."""
+        squares = (
+            lengths**2 / self.columns[place].mean_square,
+            offsets**2 / self.offsets.mean_square,
+        )
+        relative = np.maximum(np.maximum(*squares) / SPREAD, 1 / RAREST)
+        return np.asarray(self.counts[place] / self.sizes.rows * relative)
+
+    def top_level(self, place: int) -> int:
+        rarest = RAREST * self.sizes.rows / self.counts[place]
+        return math.ceil(LEVELS_AN_OCTAVE * math.log2(rarest))
+
+    @property
+    def heaviest(self) -> float:
+        return RAREST * self.sizes.rows / self.counts[-1] if self.drawn else 1
+
+    def _one_pick(self, place: int, bound: Bound) -> float:
+        """w·length², for a row whose π at this party is below one."""
+        return SPREAD * self.sizes.rows * bound.mean_square / self.counts[place]
+
+    def _energy(self, place: int, bound: Bound) -> float:
+        """Σ w·length² over the picks. A row with π = 1 weighs at most one, for each party."""
+        once = self.sizes.rows * bound.mean_square
+        if not self.drawn:
+            return once
+        return self.sizes.sampled * self._one_pick(place, bound) + len(self.counts) * once
+
+    @property
+    def weighted_cell(self) -> float:
+        """Any cell of w·(R·x, offset, 1). A penalty row is no longer than a data row can be."""
+
+        def longest(place: int, bound: Bound) -> float:
+            return max(math.sqrt(self.heaviest * self._one_pick(place, bound)), bound.peak)
+
+        row = math.hypot(*(longest(*own) for own in enumerate(self.columns)))
+        return max(row, longest(-1, self.offsets), self.heaviest)
+
+    @property
+    def margin(self) -> float:
+        return self.offsets.peak + REACH * math.hypot(*(own.peak for own in self.columns))
+
+    @property
+    def total(self) -> float:
+        """Any entry of the gradient, and the part of the loss that is opened. By Cauchy–Schwarz."""
+        n, offsets = self.sizes.rows, self._energy(-1, self.offsets)
+        rows = sum(self._energy(*own) for own in enumerate(self.columns))
+        if not self.linked:
+            # With its penalty rows, each party's whitened block has a Gram matrix of at most n·I.
+            rows = rows + n if self.drawn else len(self.columns) * n
+            return rows * REACH + math.sqrt(rows * (offsets + n))
+        # The penalty rows have a norm of at most √n/2, and their offsets of at most 1.2·√n.
+        weight, penalty = self.sizes.sampled * self.heaviest, REACH / 2 + 1.2
+        gradient = math.sqrt(weight * rows) + n * penalty / 2
+        return max(
+            gradient, math.sqrt(weight * offsets) + weight + n * penalty * (1.2 + penalty / 2)
+        )
+
+    @property
+    def _spare_bits(self) -> int:
+        return 63 - whole_bits(SLACK * self.total)
+
+    @cached_property
+    def weighted_bits(self) -> int:
+        """The fraction bits of w·x. Each one costs traffic, unless all weights are one."""
+        most = MOST_WEIGHTED if self.drawn else ROW
+        return max(WEIGHT, min(most, self._spare_bits - MOST_RESIDUAL))
+
+    @cached_property
+    def residual_bits(self) -> int:
+        return min(MOST_RESIDUAL, self._spare_bits - self.weighted_bits)
+
+    @property
+    def sum_bits(self) -> int:
+        """The fraction bits of the gradient and the loss."""
+        return self.weighted_bits + self.residual_bits
+
+    @property
+    def root_bits(self) -> int:
+        """Those of a penalty row's margin, before it is squared and halved."""
+        return (self.sum_bits - 1) // 2

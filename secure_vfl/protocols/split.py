@@ -1,0 +1,67 @@
+"""The test rows, which all parties hold out alike, and the sizes that they tell each other."""
+
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from secure_vfl.arrays import Rows
+from secure_vfl.crypto.randomness import KEY_BYTES, Stream
+from secure_vfl.errors import DataError, ProtocolError
+from secure_vfl.net.messages import Message
+from secure_vfl.protocols.sizes import MAX_FEATURES, RowCount, Width
+from secure_vfl.runtime.views import Leak, Stake, Who
+
+StreamKey = Annotated[bytes, Meta(min_length=KEY_BYTES, max_length=KEY_BYTES)]
+
+
+class OwnRows(Message, frozen=True):
+    count: RowCount
+
+
+class Split(Message, frozen=True):
+    key: StreamKey
+
+
+class OwnWidth(Message, frozen=True):
+    columns: Width
+
+
+SIZES = Leak(
+    "sizes",
+    Who.EVERYONE,
+    Stake.SIZES,
+    "the number of rows, of each party's columns, and of rounds",
+    worst="How many of each party's columns and levels are too rare to be used.",
+)
+
+
+def agreed_rows(counts: list[int]) -> int:
+    if len(set(counts)) > 1:
+        raise ProtocolError("the parties hold different numbers of rows", "align their IDs first")
+    return counts[0]
+
+
+def check_width(columns: int) -> None:
+    if columns > MAX_FEATURES + 1:
+        raise DataError(
+            f"the parties have {columns - 1:,} features, and the limit is {MAX_FEATURES:,}",
+            "leave some columns out with ⟨drop⟩",
+        )
+
+
+def held_out(rows: int, fraction: float) -> int:
+    count = round(rows * fraction)
+    if rows - count < 2:
+        raise DataError(
+            f"{rows} common row(s) leave fewer than two to train on",
+            "check the IDs, or lower ⟨test_fraction⟩",
+        )
+    return count
+
+
+def split_rows(rows: int, fraction: float, key: bytes) -> tuple[Rows, Rows]:
+    """The training rows and the test rows."""
+    count = held_out(rows, fraction)
+    test, train = np.split(Stream(key).permutation(rows) if count else np.arange(rows), [count])
+    return np.sort(train), np.sort(test)

@@ -1,0 +1,249 @@
+"""Whole sealed jobs: the model, the views, the cost, and the ways in."""
+
+from collections import defaultdict
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+from federations import EXAMPLE_FILES, PLAIN, SHORT_KEY, flags, standardised, synthetic
+from pairs import A, B, C, sealed
+from sklearn.linear_model import LogisticRegression, Ridge
+
+from secure_vfl import CapacityError, SettingsError, VerticalLogisticRegression, VerticalRidge
+from secure_vfl.jobs import one_process, summary
+from secure_vfl.lab.planning.forecast import costs_of
+from secure_vfl.protocols.sealed import gather, objective, workflow
+from secure_vfl.runtime.context import Observers
+from secure_vfl.runtime.views import Who, receivable
+
+MODELS = ["logistic", "ridge"]
+TWO = {name: EXAMPLE_FILES[name] for name in ("clinic", "insurer")}
+JOB = ["--id", "person", "--label", "frequent", "--model", "logistic", "--protocol", "sealed"]
+JOB += ["--scheme", "insecure-plain", "--seed", 1]
+
+
+def fit(*data, record=None, **options):
+    return one_process.train(*sealed(*data, **options), "id", Observers(record=record))
+
+
+def coefficients(run):
+    parts = [run.parties[name].part for name in run.job.roster.parties]
+    return np.concatenate([*(own.coefficients for own in parts), [parts[0].intercept]])
+
+
+def excess(run, x, y, strength=1.0):
+    """Of the objective on all rows, over scikit-learn's."""
+    x, binary = standardised(x), run.job.settings.family.binary
+    y, other = (
+        (y, LogisticRegression(C=0.5 / strength, tol=1e-9))
+        if binary
+        else (standardised(y), Ridge(strength))
+    )
+
+    def value(q):
+        z = x @ q[:-1] + q[-1]
+        losses = np.logaddexp(0, z) - y * z if binary else (z - y) ** 2
+        return losses.sum() + strength * q[:-1] @ q[:-1]
+
+    best = np.append(other.fit(x, y).coef_, other.intercept_)
+    return value(coefficients(run)) / value(best) - 1, np.abs(coefficients(run) - best).max()
+
+
+@pytest.mark.parametrize("parties", [2, 3])
+@pytest.mark.parametrize("model", MODELS)
+def test_on_all_rows_it_finds_scikit_learns_model(model, parties):
+    x, y = synthetic(model, rows=120)
+    run = fit(x, y, parties=parties, model=model, coreset="none", **SHORT_KEY)
+    over, distance = excess(run, x, y)
+    assert run.result.fit.converged and over < 0.002 and (model == "logistic" or distance < 1e-4)
+
+
+@pytest.mark.parametrize("parties", [2, 4, 10])
+@pytest.mark.parametrize("model", MODELS)
+def test_a_hidden_coreset_gives_nearly_that_model(model, parties):
+    x, y = synthetic(model, rows=5000, columns=10)
+    assert excess(fit(x, y, parties=parties, model=model, coreset=1000), x, y)[0] < 0.04
+
+
+def test_guided_beats_uniform_on_a_rare_class():
+    x, score = synthetic("ridge", rows=20_000)
+    y = (score > np.quantile(score, 0.99)).astype(int)
+    guided, uniform = (
+        np.median([excess(fit(x, y, coreset=600, sampler=own, seed=k), x, y)[0] for k in range(3)])
+        for own in ("guided", "uniform")
+    )
+    assert guided < 0.03 and guided < uniform / 4
+
+
+@pytest.mark.parametrize("scheme", ["paillier", "phe", "damgard-jurik", "okamoto-uchiyama"])
+def test_every_linear_scheme_gives_the_model_of_the_plain_one(scheme):
+    data, options = synthetic("ridge", rows=60, columns=3), {"model": "ridge", "coreset": 30}
+    key = SHORT_KEY | {"scheme": scheme, "key_bits": 1024 if "okamoto" in scheme else 512}
+    plain, run = fit(*data, **options), fit(*data, **options, **key)
+    assert coefficients(run) == pytest.approx(coefficients(plain), abs=2e-3)
+
+
+def test_a_classifier_under_paillier_is_the_plain_one():
+    plain, run = (fit(coreset=100, tol=1e-6, parties=3, **key) for key in (PLAIN, SHORT_KEY))
+    assert coefficients(run) == pytest.approx(coefficients(plain), abs=5e-3)
+
+
+@pytest.mark.parametrize("coreset", [100, "none"])
+@pytest.mark.parametrize("model", MODELS)
+def test_blocks_and_steps_change_neither_the_model_nor_the_formulas(monkeypatch, model, coreset):
+    options = {"model": model, "parties": 3, "coreset": coreset, "tol": 1e-7}
+    whole = fit(**options)
+    monkeypatch.setattr(objective, "BLOCK_ROWS", 51)
+    monkeypatch.setattr(gather, "STEP_BYTES", 3000)
+    check_cost(run := fit(**options))
+    assert excess(run, *synthetic(model))[0] < 0.3
+    if coreset == "none":  # Other steps put the picks in another order, with other dithers.
+        assert coefficients(run) == pytest.approx(coefficients(whole), abs=2e-3)
+
+
+@pytest.mark.parametrize("strength", [1e-9, 1e7])
+@pytest.mark.parametrize("model", MODELS)
+def test_any_penalty_and_repeated_columns_fit(model, strength):
+    x, y = synthetic(model)
+    x[:, 1], x[:, 5] = x[:, 0], x[:, 2]
+    assert (
+        excess(fit(x, y, model=model, coreset="none", **{"lambda": strength}), x, y, strength)[0]
+        < 0.002
+    )
+
+
+@pytest.mark.parametrize("empty", [slice(0, 3), slice(3, 6)], ids=["label party", "partner"])
+def test_a_party_may_have_no_column_in_use(empty):
+    x, y = synthetic("logistic")
+    x[:, empty] = 1
+    for coreset, most in [("none", 0.002), (200, 0.05)]:
+        assert excess(fit(x, y, coreset=coreset), np.delete(x, empty, axis=1), y)[0] < most
+
+
+def test_a_model_that_outgrows_its_range_is_an_error():
+    x, y = synthetic("ridge")
+    x[:, 5] = x[:, 0] + 0.01 * x[:, 0].std() * standardised(y)
+    with pytest.raises(CapacityError, match="grown past the range"):
+        fit(x, y, model="ridge", coreset="none", **{"lambda": 0})
+
+
+def check_cost(run):
+    costs, cost = costs_of(run.job, run.result.workload), run.meter.cost()
+    for unit in ("bytes", "ciphertexts"):
+        computed = {phase: getattr(own, unit) for phase, own in costs.phases.items()}
+        assert computed == pytest.approx(cost[unit]["by_phase"], rel=0.01, abs=3)
+
+
+@pytest.mark.parametrize(
+    ("model", "parties", "coreset"),
+    [("logistic", 2, 40), ("ridge", 4, 40), ("logistic", 3, "none")],
+)
+def test_a_run_holds_just_the_declared_messages_and_costs_what_the_formulas_say(
+    model, parties, coreset
+):
+    log, received = [], defaultdict(set)
+    options = {"parties": parties, "coreset": coreset, "test_fraction": 0.2, "align": "private"}
+    data = synthetic(model, rows=80)
+    run = fit(*data, record=log.append, model=model, max_rounds=2, **options, **SHORT_KEY)
+    check_cost(run)
+    for delivery in log:
+        received[delivery.receiver].add(type(delivery.message))
+    assert set(received) == set(run.job.roster.parties)
+    declared = workflow.training_view(run.job, coreset != "none")
+    for name, kinds in received.items():
+        assert kinds == receivable(declared, Who.of(name, run.job.roster))
+
+
+@pytest.mark.parametrize(("model", "round_trips"), [("logistic", 5), ("ridge", 2)])
+def test_a_round_takes_few_round_trips(model, round_trips):
+    def turns(rounds):
+        fit(record=(log := []).append, model=model, coreset=100, max_rounds=rounds, tol=1e-9)
+        return sum(a.sender != b.sender for a, b in pairwise(log))
+
+    assert (turns(3) - turns(1)) / 4 <= round_trips + 1  # Messages that cross count twice.
+
+
+def test_the_ledger_claims_little():
+    def learned(parties):
+        run, found = fit(parties=parties, coreset=100, test_fraction=0.2), defaultdict(set)
+        for entry in summary.of_trained(run.job, run.result, run.meter)["disclosures"]:
+            for name in entry["who"]:
+                found[name].add(entry["name"])
+        return found
+
+    everyone = {"sizes", "timing", "own-coefficients", "rows-scored", "unencrypted"}
+    label_party = everyone | {"rotated-gradients", "rotated-gram", "scores"}
+    assert learned(2) == {A: label_party | {"partner-part"}, B: everyone}
+    shares = {"shares-of-others"}
+    assert learned(3) == {A: label_party | shares, B: everyone | shares, C: everyone}
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ({"penalty": "l1"}, "l1 penalty does not survive .*shuffled"),
+        ({"sampler": "two-stage"}, "two-stage"),
+        ({"sum_scheme": "masking"}, "no secure sums"),
+        ({"scheme": "masking"}, "masking"),
+        ({"coreset": 29}, "30 or more"),
+        ({"margin_step": 0.25}, "margin"),
+        ({"epsilon": 1, "delta": 1e-6, "schema": {}}, "without noise"),
+        ({"parties": 11}, "10"),
+    ],
+)
+def test_what_it_cannot_do_is_refused(options, complaint):
+    with pytest.raises(SettingsError, match=complaint):
+        sealed(*synthetic("logistic", columns=11), **options)
+
+
+def test_its_defaults_are_its_own(cli):
+    ours, mediated = (
+        cli.json("train", *flags(TWO), *JOB, *own)["settings"] for own in ([], ["--protocol=gram"])
+    )
+    assert (ours["sampler"], ours["penalty"], ours["score_step"]) == ("guided", "l2", 0.0625)
+    assert (mediated["sampler"], mediated["penalty"]) == ("aug-lewis", "l1")
+    assert "score_step" not in mediated
+    assert "sealed" in cli.error("train", *flags(TWO), *JOB, "--protocol=gram", "--sampler=guided")
+
+
+@pytest.mark.parametrize("files", [TWO, EXAMPLE_FILES], ids=["two", "three"])
+def test_predictions_are_the_models_within_the_step(cli, files):
+    cli.ok("train", *flags(files), *JOB, "--coreset", 300, "--align=private", "--out", "model")
+    scores = []
+    for step in ([], ["--score-step", 0]):
+        cli.ok("predict", "model", *flags(files), *step, "--out", "scores.csv")
+        p = pd.read_csv("scores.csv")["probability"]
+        scores.append(np.log(p / (1 - p)))
+    assert 0.02 < np.abs(scores[0] - scores[1]).max() < (len(files) - 1) / 32 + 1e-3
+
+
+@pytest.mark.parametrize("parties", [2, 3])
+def test_the_estimators_score_as_their_coefficients_say(parties):
+    options = {"protocol": "sealed", "parties": parties, "coreset": 150, "score_step": 0, **PLAIN}
+    x, y = synthetic("logistic")
+    model = VerticalLogisticRegression(**options).fit(x, y)
+    assert model.decision_function(x) == pytest.approx(x @ model.coef_[0] + model.intercept_[0])
+    assert model.coreset_ is None and len(model.ledger_) == parties
+    x, y = synthetic("ridge")
+    model = VerticalRidge(**options).fit(x, y)
+    assert model.predict(x) == pytest.approx(x @ model.coef_ + model.intercept_)
+
+
+def test_plan_forecasts_the_bytes_of_a_run(cli):
+    run = fit(*synthetic("logistic", rows=200, columns=7), coreset=80, max_rounds=2, **SHORT_KEY)
+    shape = ["--rows", 200, "--columns", 7, "--coreset", 80, "--rounds", 2, "--parties", 2]
+    plan = cli.json("plan", *shape, "--protocol=sealed", "--key-bits=512", "--insecure-short-key")
+    total = run.meter.cost()["bytes"]["total"]
+    assert plan["coreset"]["bytes"]["total"] == pytest.approx(total, rel=0.01)
+
+
+def test_a_suite_may_put_the_label_at_either_end(cli, tmp_path):
+    sweep = 'data = "shuttle"\nrows = 2000\nparties = 2\nprotocol = "sealed"\ncoreset = 200\n'
+    (tmp_path / "s.toml").write_text(f"repeats = 1\n[[sweep]]\n{sweep}reverse = [false, true]\n")
+    cli.ok("bench", "s.toml", "--out", "out")
+    results = pd.read_csv("out/results.csv")
+    assert list(results["method"]) == ["guided", "all-rows", "uniform"] * 2
+    assert set(results["status"]) == {"ok"} and results["reverse"].count() == 3
+    assert results["excess_objective"][0] != results["excess_objective"][3]
+    assert (results["excess_objective"][[1, 4]] < 0.002).all()
