@@ -160,13 +160,17 @@ PROTECTIONS = {
     "protocols/sealed/rounds.py": [
         ("the release is exact", "ROTATION + 4", "0"),
         ("R outlives the release", "me.context.checkpoint.discard()", "pass"),
+    ],
+    "protocols/sealed/descent.py": [
         ("any point is tried", "point / max(1,", "point / min(1, 1 +"),
+        ("flat directions are not probed", "0.02, 6, 8", "0.02, 0, 8"),
     ],
     "protocols/sealed/prediction.py": [
         ("scores are not rounded", "settings.score_step or ", ""),
         ("parts get no pads", "in me.pads.items():", "in ():"),
     ],
     "protocols/sealed/workflow.py": [
+        ("a thin draw gets no warning", "leaks.thin_draws(me.job, ranges)", "[]"),
         (
             "bounds are not checked",
             "await to_thread(prepare.check_bounds, own, ranges, me.place)",

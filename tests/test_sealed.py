@@ -121,6 +121,14 @@ def test_a_party_may_have_no_column_in_use(empty):
         assert excess(fit(x, y, coreset=coreset), np.delete(x, empty, axis=1), y)[0] < most
 
 
+@pytest.mark.parametrize("coreset", ["none", 1500])
+def test_a_signal_in_the_difference_of_two_parties_columns_is_found(rng, coreset):
+    before, change = rng.normal(size=(2, 4000))
+    x, y = np.column_stack([before, before + 0.03 * change]), rng.logistic(size=4000) < change / 2
+    run = fit(x, y, coreset=coreset, **{"lambda": 0.01})
+    assert run.result.fit.converged and excess(run, x, y, 0.01)[0] < 0.005
+
+
 def test_a_model_that_outgrows_its_range_is_an_error():
     x, y = synthetic("ridge")
     x[:, 5] = x[:, 0] + 0.01 * x[:, 0].std() * standardised(y)
@@ -172,11 +180,12 @@ def test_the_ledger_claims_little():
                 found[name].add(entry["name"])
         return found
 
-    everyone = {"sizes", "timing", "own-coefficients", "rows-scored", "unencrypted"}
+    everyone = {"sizes", "timing", "own-coefficients", "rows-scored", "unencrypted", "seeded-picks"}
     label_party = everyone | {"rotated-gradients", "rotated-gram", "scores"}
-    assert learned(2) == {A: label_party | {"partner-part"}, B: everyone}
+    partner = everyone | {"own-picks"}
+    assert learned(2) == {A: label_party | {"partner-part"}, B: partner}
     shares = {"shares-of-others"}
-    assert learned(3) == {A: label_party | shares, B: everyone | shares, C: everyone}
+    assert learned(3) == {A: label_party | shares, B: partner | shares, C: partner}
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from sites import FILES, PLAIN, threads
 from secure_vfl import CapacityError, DataError, ProtocolError
 from secure_vfl.jobs import one_process
 from secure_vfl.protocols.results import ModelName
-from secure_vfl.protocols.sealed import objective, pair, prepare, ranges, rounds
+from secure_vfl.protocols.sealed import descent, objective, pair, prepare, ranges, rounds
 from secure_vfl.protocols.sealed.gather import AllRows, MaskedPicks
 from secure_vfl.protocols.sealed.keys import OwnKeys
 from secure_vfl.protocols.sealed.pair import SeedReply, SeedRequest, Transfers
@@ -129,7 +129,9 @@ def test_a_party_sends_no_row_beyond_its_bound(monkeypatch):
 def test_a_start_that_is_too_bold_is_shrunk_and_a_wild_one_refused(monkeypatch):
     newton = prepare.newton
     monkeypatch.setattr(prepare, "newton", lambda *own: 1000 * newton(*own))
-    assert run().result.fit.rounds == 1
+    assert run(**{"lambda": 0}).result.fit.rounds == 1
+    with pytest.raises(CapacityError, match="penalty's rows are beyond"):
+        run()
     with pytest.raises(CapacityError, match="margins of its own fit are beyond"):
         run(*synthetic("ridge", rows=60), model="ridge")
 
@@ -216,7 +218,7 @@ def broken(cli, address, monkeypatch):
     def start(*options):
         job = [*flags(FILES), *JOB, "--coreset", 60, "--tol", 1e-7, *options]
         cli.ok("init", "f", "--address", address, *job)
-        whole = rounds._whole
+        whole = descent.whole
 
         def cut(point):
             if len(saved("bank")["reports"]) == 2:
@@ -224,7 +226,7 @@ def broken(cli, address, monkeypatch):
             return whole(point)
 
         with monkeypatch.context() as patch:
-            patch.setattr(rounds, "_whole", cut)
+            patch.setattr(descent, "whole", cut)
             with threads(*FILES) as running:
                 assert "power cut" in str(running["bank"].exception())
         return {path: path.read_bytes() for path in Path("f").glob("*/checkpoint.json")}

@@ -25,7 +25,15 @@ from secure_vfl.lab.audit import scenarios, sealed_outputs, sealed_wire
 from secure_vfl.lab.audit.recording import record
 from secure_vfl.protocols.intersection import CommonIds
 from secure_vfl.protocols.roles import Nonce
-from secure_vfl.protocols.sealed import alignment, gather, keys, objective, pair, products, rounds
+from secure_vfl.protocols.sealed import (
+    alignment,
+    descent,
+    gather,
+    keys,
+    objective,
+    pair,
+    products,
+)
 from secure_vfl.protocols.sealed.gather import AllRows, MaskedPicks
 from secure_vfl.protocols.sealed.pair import SeedReply, SeedRequest
 from secure_vfl.protocols.sealed.products import MaskedProduct
@@ -113,6 +121,15 @@ def test_min_support_keeps_small_groups_labels_from_a_partner(rng):
         return next(sealed_outputs.labels_of_small_groups(seen)).value
 
     assert (found(min_support=0), found()) == (1, 0.5)
+
+
+def test_a_thin_draw_shows_its_picks_labels_and_gets_a_warning(rng):
+    levels = np.repeat(np.eye(100, 40), 20, axis=0)
+    x, y = np.hstack([rng.normal(size=(2000, 1)), levels]), rng.integers(2, size=2000)
+    thin, full = (recorded(x, y, [[0], range(1, 41)], coreset=m, max_rounds=8) for m in (150, 1500))
+    assert next(sealed_outputs.labels_of_small_groups(thin)).value > 0.75
+    assert "party2 draws only 45 rows for its 40 columns" in thin.run.parties[A].warnings[0]
+    assert not [*sealed_outputs.labels_of_small_groups(full), *full.run.parties[A].warnings]
 
 
 def test_a_partners_coefficients_rank_the_labels_if_its_columns_do():
@@ -212,7 +229,7 @@ def test_what_is_opened_is_rotated_and_what_is_released_is_coarse():
 
 
 def test_no_point_beyond_the_reach_is_tried():
-    assert 63 < np.linalg.norm(rounds._whole(np.full(9, 1e6))) / 2**POINT <= 64
+    assert 63 < np.linalg.norm(descent.whole(np.full(9, 1e6))) / 2**POINT <= 64
 
 
 def test_partners_draw_in_secret_orders_of_their_own():

@@ -71,17 +71,20 @@ def labels_from_coefficients(seen: Recording) -> Iterator[Finding]:
 
 
 def labels_of_small_groups(seen: Recording) -> Iterator[Finding]:
-    """A column that is set in a few rows has a coefficient that follows their residuals."""
+    """A column that is set in a few picks has a coefficient that follows their residuals."""
 
     def of(party: str) -> Iterator[Finding]:
         data, part = seen.local[party], seen.run.parties[party].part
         names = (feature.name for feature in part.encoding.features)
         q, x = dict(zip(names, part.coefficients, strict=True)), data.encoding.apply(data.table)
-        x = x - np.median(x, axis=0)
+        picks = next((own for _, own in seen.views[party].held.get("draw", ())), slice(None))
+        x, positive = (x - np.median(x, axis=0))[picks], seen.positive[picks]
         rare = np.flatnonzero(np.count_nonzero(x, axis=0) <= SMALL_GROUP)
         if (rows := x[:, rare].any(axis=1)).any():
             guess = x[rows][:, rare] @ [q.get(data.encoding.features[k].name, 0.0) for k in rare]
-            target = f"the labels of groups of up to {SMALL_GROUP} rows, from its coefficients"
-            yield Finding(party, target, "auc", auc(seen.positive[rows], guess), CHANCE)
+            target = (
+                f"labels in groups of which it has up to {SMALL_GROUP} picks, from coefficients"
+            )
+            yield Finding(party, target, "auc", auc(positive[rows], guess), CHANCE)
 
     return worst(finding for party in seen.partners for finding in of(party))

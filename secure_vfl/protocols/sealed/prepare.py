@@ -13,7 +13,7 @@ from secure_vfl.models.families import FAMILIES
 from secure_vfl.models.newton import newton, weighted_gram
 from secure_vfl.models.objective import Penalty
 from secure_vfl.protocols.methods import SAMPLERS
-from secure_vfl.protocols.sealed.ranges import FLOOR, Ranges
+from secure_vfl.protocols.sealed.ranges import FLOOR, Bound, Ranges
 from secure_vfl.settings import Settings
 from secure_vfl.tables.encoding import Encoding
 from secure_vfl.tables.local_data import LocalData
@@ -97,6 +97,9 @@ def prepared(data: LocalData, least: int, model: str, strength: float, ranges: R
 def check_bounds(own: Prepared, ranges: Ranges, place: int) -> None:
     ranges.columns[place].check(own.lengths, "its whitened rows")
     ranges.offsets.check(np.abs(own.offsets), "the margins of its own fit")
+    norms = np.linalg.norm(own.roots[:, None] * own.basis, 2), np.linalg.norm(own.roots * own.start)
+    for norm, most in zip(norms, ranges.penalty, strict=True):
+        Bound(most, most**2).check(np.array([norm]), "its penalty's rows")
 
 
 def draw(

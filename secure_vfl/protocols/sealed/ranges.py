@@ -1,8 +1,8 @@
 """The proof that nothing wraps modulo 2⁶⁴, from public numbers alone.
 
-It starts from three facts, which each party checks of its own rows before it sends any: no
-whitened row is longer than `peak`, their mean square is at most `mean_square`, and no probability
-is below `floors`. A pick's weight is at most 1/π for every party's π.
+Before it sends any row, each party checks that none is longer than `peak` once whitened, that their
+mean square is at most `mean_square`, and that its penalty rows are within `penalty`. No probability
+is below `floors`, and a pick's weight is at most 1/π for every party's π.
 """
 
 import math
@@ -96,6 +96,15 @@ class Ranges:
             return Bound(max(self.columns[-1].peak, OFFSET_SIZE), OFFSET_SIZE**2)
         return Bound(math.sqrt(self.sizes.rows), 1)
 
+    @property
+    def penalty(self) -> tuple[float, float]:
+        """On the norm of a party's penalty rows, and on that of their offsets.
+
+        The first follows from the whitening. The second holds as the start is no worse than zero.
+        """
+        root = math.sqrt(self.sizes.rows)
+        return (root / 2, 1.2 * root) if self.linked else (root, root)
+
     def floors(self, place: int, lengths: Floats, offsets: Floats) -> Floats:
         """On a party's probabilities. They take under a third of its count."""
         squares = (
@@ -147,12 +156,10 @@ class Ranges:
             # With its penalty rows, each party's whitened block has a Gram matrix of at most n·I.
             rows = rows + n if self.drawn else len(self.columns) * n
             return rows * REACH + math.sqrt(rows * (offsets + n))
-        # The penalty rows have a norm of at most √n/2, and their offsets of at most 1.2·√n.
-        weight, penalty = self.sizes.sampled * self.heaviest, REACH / 2 + 1.2
-        gradient = math.sqrt(weight * rows) + n * penalty / 2
-        return max(
-            gradient, math.sqrt(weight * offsets) + weight + n * penalty * (1.2 + penalty / 2)
-        )
+        weight, (norm, start) = self.sizes.sampled * self.heaviest, self.penalty
+        margins = REACH * norm + start  # The norm of the penalty rows' margins.
+        gradient = math.sqrt(weight * rows) + norm * margins
+        return max(gradient, math.sqrt(weight * offsets) + weight + margins * (start + margins / 2))
 
     @property
     def _spare_bits(self) -> int:

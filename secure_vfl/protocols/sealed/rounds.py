@@ -1,77 +1,27 @@
 """A steers the optimiser, B serves its rounds, and each party ends with its own coefficients."""
 
-import math
 from asyncio import to_thread
-from collections.abc import Awaitable, Callable
 
 import numpy as np
 
 from secure_vfl.arrays import Floats, Rows, Words
-from secure_vfl.crypto.fixed_point import dequantise, quantise
-from secure_vfl.errors import CapacityError
-from secure_vfl.models.objective import Penalty
-from secure_vfl.models.optimisers import ABOVE_NOISE, Optimiser, QuadraticBfgs, ScaledBfgs
+from secure_vfl.crypto.fixed_point import dequantise
 from secure_vfl.net.messages import Message
+from secure_vfl.protocols.sealed.descent import optimise, whole
 from secure_vfl.protocols.sealed.objective import Objective, hold_columns, times_point
 from secure_vfl.protocols.sealed.prepare import Prepared
-from secure_vfl.protocols.sealed.ranges import POINT, REACH, ROTATION, Ranges
+from secure_vfl.protocols.sealed.ranges import POINT, ROTATION
 from secure_vfl.protocols.sealed.roles import Party, Shares, receive_words, send_words
 from secure_vfl.protocols.sealed.shares import signed
 from secure_vfl.protocols.workflow import Fit
 from secure_vfl.stores.checkpoint import MAIN_FIT
 
-ROW_NOISE = 1e-3  # The sigmoid's error in one row's loss, as a share of it. They average out.
-FINEST_TOLERANCE = 1e-7  # Below it, its errors in the gradient would keep a classifier going.
-STEADYING = {True: 2.0**-16, False: 2.0**-24}  # By whether the rows were gathered.
 DROPPED_BITS = ROTATION + 4
 NOTHING: Rows = np.empty(0, np.int64)
 
 
 class NextRound(Message, frozen=True):
     another: bool
-
-
-def _whole(point: Floats) -> Rows:
-    """The nearest point that the bounds allow."""
-    return quantise(point / max(1, 1.001 * float(np.linalg.norm(point)) / REACH), POINT)
-
-
-async def _optimise(
-    me: Party,
-    ranges: Ranges,
-    own: Prepared,
-    report: Callable[[Rows], Awaitable[tuple[float, Floats]]],
-) -> Fit:
-    n, d = ranges.sizes.rows, ranges.sizes.columns
-    # The real penalty is among the rows. This one is as small as their rounding, and keeps t from
-    # following that where two parties have the same column. It is the same in every basis.
-    steady = Penalty(np.zeros(d), np.full(d, own.curvature * n * STEADYING[ranges.drawn] / 2))
-    loss, gradient = await report(np.zeros(d, np.int64))
-    optimiser: Optimiser
-    if ranges.linked:
-        hessian, tol = own.curvature * n * np.eye(d), max(me.settings.tol, FINEST_TOLERANCE)
-        optimiser, least = ScaledBfgs(loss, gradient, hessian, steady, tol), 0.0
-        blur = ABOVE_NOISE * ROW_NOISE * loss / math.sqrt(ranges.sizes.sampled)
-    else:  # No loss is opened. That of its own fit is near enough to stop by.
-        loss = float(own.offsets @ own.offsets + np.sum((own.roots * own.start) ** 2)) / 2
-        least = max(loss / 100, n * d * 4.0**-ranges.residual_bits / me.settings.tol)
-        optimiser, blur = QuadraticBfgs(n, d, steady, me.settings.tol), math.inf
-        optimiser.tell(max(loss, least), gradient)
-    rounds, best_loss, best_gradient = 1, loss, gradient
-    while rounds < me.settings.max_rounds and not optimiser.converged:
-        point = optimiser.point = dequantise(t := _whole(optimiser.point), POINT)
-        (loss, gradient), rounds = await report(t), rounds + 1
-        # Over a short step, two gradients give the loss's change better than two noisy losses do.
-        change = float((point - optimiser.best) @ (best_gradient + gradient)) / 2
-        if max(abs(change), abs(loss - best_loss)) < blur:
-            loss = best_loss + change
-        await to_thread(optimiser.tell, max(loss, least), gradient)
-        if optimiser.best is point:
-            best_loss, best_gradient = loss, gradient
-        if np.linalg.norm(optimiser.best) > 0.99 * REACH:
-            cause = "the model has grown past the range that sealed can hold"
-            raise CapacityError(cause, "raise ⟨lambda⟩, or drop a column that gives the label away")
-    return Fit(optimiser.best, rounds, bool(optimiser.converged), optimiser)
 
 
 async def steer(me: Party, objective: Objective, own: Prepared) -> Fit:
@@ -94,7 +44,7 @@ async def steer(me: Party, objective: Objective, own: Prepared) -> Fit:
         await to_thread(me.context.checkpoint.save)
         return loss, opened[:d]
 
-    fit = await _optimise(me, ranges, own, report)
+    fit = await optimise(me.settings, ranges, own, report)
     await (await pair.channel()).send(NextRound(another=False))
     return fit
 
@@ -125,7 +75,7 @@ async def label_party_releases(me: Party, objective: Objective, point: Floats) -
     sizes, first = objective.ranges.sizes, me.job.roster.first_partner
     # 15. Release
     zeros = np.zeros((sizes.columns, sizes.columns), np.int64)
-    share = await _turned_back(objective, zeros, _whole(point))
+    share = await _turned_back(objective, zeros, whole(point))
     others = np.delete(np.arange(sizes.columns), sizes.own(me.order.index(first)))
     share[others] += await receive_words(me.towards(first), len(others))
     for place, name in enumerate(me.order[:-1]):

@@ -136,7 +136,8 @@ async def party(me: Party, own: PartyInput) -> Result:
     model = encoding, q[:features].tolist(), float(q[features:].sum())
     part = results.model_part(me.context, me.run, own, data, *model)
     margins = await prediction.party(me, await to_thread(part.margins, test))
-    result = await to_thread(results.of_training, part, data, table, test, margins, [])
+    warnings = leaks.thin_draws(me.job, ranges) if me.has_label else []
+    result = await to_thread(results.of_training, part, data, table, test, margins, warnings)
     counts = Counts(len(train), len(test), sizes.sampled)
     if not fit:
         return Result(me.run, counts, party=result)
