@@ -20,6 +20,14 @@ OPERATIONS = "encrypt_us", "decrypt_us", "product_ms"
 ONE_THREAD, GMPY2 = {"SECURE_VFL_WORKERS": "1"}, {"SECURE_VFL_ARITHMETIC": "gmpy2"}
 
 
+def environment(folder, packages):
+    """Its Python, with these installed."""
+    if not (python := folder / "bin" / "python").exists():
+        venv.create(folder, with_pip=True)
+    subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
+    return python
+
+
 def peer(python, *arguments):
     script = Path(__file__).with_name("peer_timings.py")
     output = subprocess.check_output([python, script, *map(str, arguments)], text=True)
@@ -74,10 +82,7 @@ def main():
     options = parser.parse_args()
     chosen = [parts.get(x) or parser.error(f"no part {x}") for x in options.parts or parts]
     with tempfile.TemporaryDirectory() as scratch:
-        python = (options.env or Path(scratch)) / "bin" / "python"
-        if not python.exists():
-            venv.create(python.parent.parent, with_pip=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *PEERS], check=True)
+        python = environment(options.env or Path(scratch), PEERS)
         print(machine())
         print(subprocess.check_output([python, "-m", "pip", "freeze"], text=True).split())
         for part in chosen:

@@ -52,8 +52,8 @@ def measured(command, **variables):
     return output, {"wall_seconds": time.perf_counter() - start, "peak_mb": usage.ru_maxrss / 1e3}
 
 
-def in_a_process(name, *arguments, **variables):
-    output, usage = measured([__file__, "--child", name, json.dumps(arguments)], **variables)
+def in_a_process(name, *arguments, script=__file__, **variables):
+    output, usage = measured([script, "--child", name, json.dumps(arguments)], **variables)
     return usage | json.loads(output)
 
 
