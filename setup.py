@@ -17,7 +17,7 @@ setup(
             py_limited_api=True,
             optional=True,  # Without a compiler or an x86 processor, gmpy2 does the arithmetic.
         )
-        for name in ("_ifma", "_avx2")
+        for name in ("_ifma", "_avx512", "_avx2")
     ],
     options={"bdist_wheel": {"py_limited_api": "cp311"}},
 )

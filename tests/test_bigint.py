@@ -22,7 +22,7 @@ from secure_vfl.crypto.bigint.kernel_ring import KernelRing
 from secure_vfl.crypto.bigint.ring import Modulus, flatten, unflatten
 
 SANITIZERS = os.environ.get("KERNEL_SANITIZERS", "").split()  # `make sanitize` sets it.
-KERNELS = ["ifma", "avx2", "stand-in"]
+KERNELS = ["ifma", "avx512", "avx2", "stand-in"]
 LENGTHS = [0, 1, 3, 4, 5, 7, 8, 9, 15, 16, 17]
 
 

@@ -141,4 +141,4 @@ def test_text_stays_text_in_a_spreadsheet_and_on_the_terminal(cli):
 
 
 def test_version_names_the_arithmetic(cli):
-    assert any(name in cli.ok("--version") for name in ("IFMA", "AVX2", "gmpy2"))
+    assert any(name in cli.ok("--version") for name in ("AVX-512", "AVX2", "gmpy2"))

@@ -11,7 +11,8 @@ from secure_vfl.crypto.bigint.ring import Modulus, Ring
 from secure_vfl.errors import SettingsError
 
 VARIABLE = "SECURE_VFL_ARITHMETIC"
-KERNELS = {"ifma": "AVX-512 IFMA kernel", "avx2": "AVX2 kernel"}  # The fastest first.
+# The fastest first.
+KERNELS = {"ifma": "AVX-512 IFMA kernel", "avx512": "AVX-512 kernel", "avx2": "AVX2 kernel"}
 
 
 def load_kernel(name: str) -> ModuleType | None:

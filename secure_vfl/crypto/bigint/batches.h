@@ -7,6 +7,37 @@
 #define MAX_WINDOW 5
 #define MAX_BYTES (MAX_LIMBS * RADIX / 8)
 
+#if LANES == 4
+SIMD inline void transpose(vec *v) {
+    vec s[LANES];
+    UNROLLED for (int i = 0; i < LANES; i += 2) {
+        s[i] = shuffle(v[i], v[i + 1], 0, 4, 2, 6);
+        s[i + 1] = shuffle(v[i], v[i + 1], 1, 5, 3, 7);
+    }
+    UNROLLED for (int i = 0; i < 2; i++) {
+        v[i] = shuffle(s[i], s[i + 2], 0, 1, 4, 5);
+        v[i + 2] = shuffle(s[i], s[i + 2], 2, 3, 6, 7);
+    }
+}
+#else
+SIMD inline void transpose(vec *v) {
+    vec s[LANES], t[LANES];
+    UNROLLED for (int i = 0; i < LANES; i += 2) {
+        s[i] = shuffle(v[i], v[i + 1], 0, 8, 2, 10, 4, 12, 6, 14);
+        s[i + 1] = shuffle(v[i], v[i + 1], 1, 9, 3, 11, 5, 13, 7, 15);
+    }
+    UNROLLED for (int j = 0; j < 4; j++) {
+        int i = j / 2 * 4 + j % 2;
+        t[i] = shuffle(s[i], s[i + 2], 0, 1, 8, 9, 4, 5, 12, 13);
+        t[i + 2] = shuffle(s[i], s[i + 2], 2, 3, 10, 11, 6, 7, 14, 15);
+    }
+    UNROLLED for (int i = 0; i < 4; i++) {
+        v[i] = shuffle(t[i], t[i + 4], 0, 1, 2, 3, 8, 9, 10, 11);
+        v[i + 4] = shuffle(t[i], t[i + 4], 4, 5, 6, 7, 12, 13, 14, 15);
+    }
+}
+#endif
+
 SIMD void gather(const Ring *ring, vec *out, const uint64_t *const *elements) {
     for (int i = 0; i < ring->stride; i += LANES) {
         UNROLLED for (int lane = 0; lane < LANES; lane++) out[i + lane] = *(const vec *)(elements[lane] + i);

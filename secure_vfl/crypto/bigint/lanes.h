@@ -5,7 +5,6 @@
  *     multiply_add(low, high, x, y)  adds the two 52-bit halves of x * y
  *     BIAS(lows, highs)              what so many of those halves add besides, mod 2^64
  *     low_product(x, y)              x * y mod 2^52
- *     transpose(v)                   of LANES vectors
  *     begin_batch(), end_batch()     set and restore the processor's mode
  */
 #define RADIX 52
