@@ -129,6 +129,15 @@ def test_a_signal_in_the_difference_of_two_parties_columns_is_found(rng, coreset
     assert run.result.fit.converged and excess(run, x, y, 0.01)[0] < 0.005
 
 
+def test_ridge_converges_on_correlated_columns_that_many_parties_hold():
+    rng, options = np.random.default_rng(1), {"coreset": "none", "max_rounds": 50, "lambda": 0.1}
+    x = rng.normal(size=(300, 12)) * np.geomspace(1, 0.01, 12) @ rng.normal(size=(12, 12))
+    y = x @ rng.normal(size=12) + rng.normal(size=300)
+    for _ in range(4):  # The rounding differs with each secret rotation.
+        run = fit(x, y, parties=6, model="ridge", **options)
+        assert run.result.fit.converged and excess(run, x, y, 0.1)[1] < 1e-3
+
+
 def test_a_model_that_outgrows_its_range_is_an_error():
     x, y = synthetic("ridge")
     x[:, 5] = x[:, 0] + 0.01 * x[:, 0].std() * standardised(y)

@@ -11,7 +11,7 @@ from scipy.special import expit
 from secure_vfl.coresets import guided
 from secure_vfl.crypto.fields import join_fields, split_fields
 from secure_vfl.errors import CapacityError
-from secure_vfl.protocols.sealed import shares, sigmoid, weights
+from secure_vfl.protocols.sealed import products, shares, sigmoid, weights
 from secure_vfl.protocols.sealed.packing import Packing, field_widths
 from secure_vfl.protocols.sealed.ranges import (
     MARGIN,
@@ -39,6 +39,14 @@ def test_a_truncation_is_within_one_and_unbiased(rng, ring, shift):
     errors = found - (values >> shift) - (values & (1 << shift) - 1) / 2**shift
     assert np.abs(errors).max() <= 1
     assert abs(errors.mean()) < 0.03 + 2.0**-shift
+
+
+def test_products_with_limbs_join_to_the_product_with_the_word(rng):
+    words = np.column_stack([extremes(rng, 63), extremes(rng, 16)]).view(np.uint64)
+    words[:2, 0] = 1 << 63, 0x7FFF_8000_7FFF_8000
+    limbs, values = products.limbs(words), rng.integers(1 << 64, size=(len(words), 3), dtype="u8")
+    assert np.abs(limbs).max() == 1 << products.LIMB_BITS - 1
+    assert np.array_equal(products.joined(limbs.view(np.uint64).T @ values), words.T @ values)
 
 
 def test_halving_is_exact(rng):

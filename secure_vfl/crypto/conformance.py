@@ -251,12 +251,11 @@ def what_sealed_needs_is_exact(trial: KeySet) -> None:
     key, bits, rows = trial.linear, 140, np.array([6, 0, 6, 4])
     if key.capacity_bits < bits:  # Sealed would refuse the key.
         return
-    values, long = _edges(64).T, _edges(64).T.astype(np.int64)
+    values, short = _edges(64).T, _edges(64).T >> 35
     data = trial.secret.public.export(trial.secret.encrypt(values, bits))
     held = key.load(data, layout_of(values, bits))
     for name, product, expected in [
-        ("wide_tdot", key.wide_tdot(long >> 35, held, 30), (values >> 35).T @ values),
-        ("long_tdot", key.long_tdot(long, held), values.T @ values),
+        ("wide_tdot", key.wide_tdot(short.astype(np.int64), held, 30), short.T @ values),
         ("select", key.select([held, held], [5, 5], rows), values[rows % 5]),
     ]:
         opened = trial.revealed(product, layout_of(expected, bits))

@@ -128,13 +128,6 @@ class LinearKey(PublicKey[C]):
         """`tdot` for few rows and many columns, and multipliers of `bits` bits with their sign."""
         return self.tdot(matrix, encrypted)
 
-    def long_tdot(self, matrix: Integers, encrypted: C) -> C:
-        """`tdot` for any int64 multipliers, which go in as two halves."""
-        low = matrix.astype(np.int32).astype(np.int64)  # Of either sign, which saves a bit.
-        halves = self.tdot(np.hstack([low, (matrix >> 32) + (low < 0)]), encrypted)
-        joining = np.kron([[1], [1 << 32]], np.eye(matrix.shape[1], dtype=np.int64))
-        return self.wide_tdot(joining, halves, 34)
-
     def select(self, parts: Sequence[C], lengths: Sequence[int], rows: Integers) -> C:
         """These rows of the matrix that the parts, of so many rows each, make up together."""
         found = []

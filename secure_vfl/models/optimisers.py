@@ -109,11 +109,15 @@ class QuadraticBfgs(Optimiser):
         self._gradient: Floats | None = None
         self._pairs: list[tuple[Floats, Floats]] = []
 
-    def _learn(self, step: Floats, change: Floats) -> None:
-        length = step @ step
+    def _conjugated(self, step: Floats, change: Floats) -> tuple[Floats, Floats]:
         for earlier, its_change in self._pairs:
             overlap = its_change @ step / (its_change @ earlier)
             step, change = step - overlap * earlier, change - overlap * its_change
+        return step, change
+
+    def _learn(self, step: Floats, change: Floats) -> None:
+        length = step @ step
+        step, change = self._conjugated(step, change)
         if step @ change > 1e-13 * self._scale * length:  # Less is rounding.
             self._pairs.append((step, change))
             self._hessian = _bfgs_update(self._hessian, step, change)
@@ -130,3 +134,16 @@ class QuadraticBfgs(Optimiser):
                 self.best, self._gradient = self.point, gradient
         left = CAUTION * self._plan(self._gradient)
         self.converged = abs(decrease) + left < self._tolerance * loss
+
+
+class NoisyQuadraticBfgs(QuadraticBfgs):
+    """For gradients with rounding errors, which it would otherwise magnify and never unlearn.
+
+    A step that lies almost within the earlier ones starts a new run of conjugate steps.
+    """
+
+    def _learn(self, step: Floats, change: Floats) -> None:
+        new, its_change = self._conjugated(step, change)
+        if new @ its_change <= 0 or new @ new < 1e-3 * step @ step:
+            self._pairs.clear()
+        super()._learn(step, change)

@@ -54,10 +54,6 @@ class Cipher:
         value = await to_thread(self._linear.wide_tdot, matrix, encrypted.value, bits)
         return Ciphertexts(value, encrypted.layout._replace(rows=matrix.shape[1]))
 
-    async def long_tdot(self, matrix: Integers, encrypted: Ciphertexts) -> Ciphertexts:
-        value = await to_thread(self._linear.long_tdot, matrix, encrypted.value)
-        return Ciphertexts(value, encrypted.layout._replace(rows=matrix.shape[1]))
-
     async def select(self, parts: Sequence[Ciphertexts], rows: Integers) -> Ciphertexts:
         values, lengths = [part.value for part in parts], [part.layout.rows for part in parts]
         value = await to_thread(self._linear.select, values, lengths, rows)

@@ -18,7 +18,13 @@ from secure_vfl.protocols.roles import NONCE_BYTES, Nonce
 from secure_vfl.protocols.sealed import gather, objective, sigmoid, weights
 from secure_vfl.protocols.sealed.keys import OwnKeys
 from secure_vfl.protocols.sealed.pair import SeedReply, SeedRequest, Transfers
-from secure_vfl.protocols.sealed.products import EncryptedShare, MaskedProduct, layout_for
+from secure_vfl.protocols.sealed.products import (
+    LIMB_BITS,
+    LIMBS,
+    EncryptedShare,
+    MaskedProduct,
+    layout_for,
+)
 from secure_vfl.protocols.sealed.ranges import MARGIN, ROTATION, ROW, WEIGHT, Ranges
 from secure_vfl.protocols.sealed.roles import BLOCK_WORDS, Shares
 from secure_vfl.protocols.sealed.rounds import NextRound
@@ -188,13 +194,12 @@ def _train(costs: Costs, ranges: Ranges, rounds: int) -> None:
                 _times(costs, 64 * (rows - picks), 1, 64)
                 _flights(costs, 2)
             for layout, height in zip(pieces, shapes.heights, strict=True):
-                costs.work(cipher, "tdot", layout, 2, bits=32, columns=2 * height)
+                costs.work(cipher, "tdot", layout, 2, bits=LIMB_BITS, columns=LIMBS * height)
     with costs.repeated(rounds):
         costs.note(NextRound(another=True))
         for piece, height in zip(shapes.pieces * 2, shapes.heights * 2, strict=True):
-            _returned(
-                costs, MaskedProduct, layout_for(cipher, height, span(piece), shapes.sum_slot)
-            )
+            sums = layout_for(cipher, LIMBS * height, span(piece), shapes.sum_slot)
+            _returned(costs, MaskedProduct, sums)
         _words(costs, d + ranges.linked)
         costs.wait(1)
     costs.note(NextRound(another=False))

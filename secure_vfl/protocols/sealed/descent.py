@@ -10,7 +10,7 @@ from secure_vfl.arrays import Floats, Rows
 from secure_vfl.crypto.fixed_point import dequantise, quantise
 from secure_vfl.errors import CapacityError
 from secure_vfl.models.objective import Penalty
-from secure_vfl.models.optimisers import ABOVE_NOISE, Optimiser, QuadraticBfgs, ScaledBfgs
+from secure_vfl.models.optimisers import ABOVE_NOISE, NoisyQuadraticBfgs, Optimiser, ScaledBfgs
 from secure_vfl.protocols.sealed.prepare import Prepared
 from secure_vfl.protocols.sealed.ranges import POINT, REACH, Ranges
 from secure_vfl.protocols.workflow import Fit
@@ -71,7 +71,7 @@ async def optimise(
     else:  # No loss is opened. That of its own fit is near enough to stop by.
         loss = float(own.offsets @ own.offsets + np.sum((own.roots * own.start) ** 2)) / 2
         least = max(loss / 100, n * d * 4.0**-ranges.residual_bits / settings.tol)
-        optimiser, blur = QuadraticBfgs(n, d, steady, settings.tol), math.inf
+        optimiser, blur = NoisyQuadraticBfgs(n, d, steady, settings.tol), math.inf
         optimiser.tell(max(loss, least), gradient)
     rounds, best_loss, best_gradient, probing = 1, loss, gradient, Probing(steady, settings.tol)
     while probing.goes_on(optimiser, max(best_loss, least), best_gradient):

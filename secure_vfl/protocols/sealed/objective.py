@@ -13,8 +13,8 @@ from secure_vfl.crypto.randomness import Stream
 from secure_vfl.protocols.sealed import products, shares, weights
 from secure_vfl.protocols.sealed.gather import Sample
 from secure_vfl.protocols.sealed.pair import Pair
+from secure_vfl.protocols.sealed.products import LIMB_BITS, LIMBS
 from secure_vfl.protocols.sealed.ranges import MARGIN, POINT, REACH, ROTATION, ROW, WEIGHT, Ranges
-from secure_vfl.protocols.sealed.shares import signed
 from secure_vfl.protocols.sealed.sigmoid import sigmoid_and_entropy
 from secure_vfl.runtime.cipher import Cipher, Ciphertexts
 
@@ -39,7 +39,7 @@ def shapes_for(ranges: Ranges, cipher: Cipher) -> Shapes:
     d, rows = ranges.sizes.columns, ranges.sizes.sampled + ranges.sizes.columns
     spread = 1.01 * math.sqrt(d)  # ‖v‖₁ ≤ √d·‖v‖₂
     rotation, margin = (products.slot_bits(spread * x) for x in (1 << ROTATION, REACH << POINT))
-    columns, sums = d + 2 * ranges.linked, products.slot_bits(rows << 63)
+    columns, sums = d + 2 * ranges.linked, products.slot_bits(rows << LIMB_BITS - 1)
     row_bytes = cipher.key.size(products.layout_for(cipher, 1, columns, sums)).exported_bytes
     most = max(1, min(BLOCK_ROWS, BLOCK_CELLS // columns, BLOCK_BYTES // row_bytes))
     cut = (columns - 1) // cipher.slots(sums) * cipher.slots(sums) * ranges.linked
@@ -143,16 +143,16 @@ class Objective:
             totals, halved = totals + r.T @ block.weighted, halved + squares
             for k, (held, height) in enumerate(zip(block.their_weighted, heights, strict=True)):
                 crossed[k] = await cipher.add(
-                    crossed[k], await cipher.long_tdot(signed(r[:, :height]), held)
+                    crossed[k], await cipher.tdot(products.limbs(r[:, :height]), held)
                 )
         for piece, height, product in zip(pieces, heights, crossed, strict=True):
-            totals[:height, piece] += await products.send_product(
-                pair, cast(Ciphertexts, product), span(piece)
-            )
+            sums = await products.send_product(pair, cast(Ciphertexts, product), span(piece))
+            totals[:height, piece] += products.joined(sums)
         for piece, height in zip(pieces, heights, strict=True):
-            totals[:height, piece] += await products.receive_product(
-                pair, height, span(piece), sum_slot, "sums"
+            sums = await products.receive_product(
+                pair, LIMBS * height, span(piece), sum_slot, "sums"
             )
+            totals[:height, piece] += products.joined(sums)
         if not self.ranges.linked:
             return np.asarray(totals[0])
         # A row's loss is r·z + H, and a penalty row's r·z - z²/2. The terms are opened as one sum.

@@ -8,7 +8,7 @@ from asyncio import to_thread
 
 import numpy as np
 
-from secure_vfl.arrays import Words
+from secure_vfl.arrays import Rows, Words
 from secure_vfl.crypto.randomness import fresh_integers
 from secure_vfl.crypto.scheme import STATISTICAL_BITS, Integers, Layout
 from secure_vfl.net.messages import Encrypted
@@ -17,6 +17,8 @@ from secure_vfl.protocols.sealed.shares import signed
 from secure_vfl.runtime.cipher import Cipher, Ciphertexts
 
 HEADROOM = STATISTICAL_BITS + 3  # For a mask over either sign, the sum with it, and its sign.
+LIMBS, LIMB_BITS = 4, 16
+_PLACES = LIMB_BITS * np.arange(LIMBS, dtype=np.uint64)
 
 
 class EncryptedShare(Encrypted, frozen=True):
@@ -35,6 +37,18 @@ def slot_bits(multipliers: float) -> int:
 def layout_for(cipher: Cipher, rows: int, columns: int, bits: int) -> Layout:
     """Padded to whole ciphertexts, so that every slot gets a mask."""
     return Layout(rows, columns + -columns % cipher.slots(bits), bits)
+
+
+def limbs(multipliers: Words) -> Rows:
+    """Each column as signed limbs. Their products take narrower slots, which pack tighter."""
+    half = np.uint64(1 << LIMB_BITS - 1)
+    digits = (multipliers + (half << _PLACES).sum())[..., None] >> _PLACES
+    return signed(digits % (2 * half) - half).reshape(len(multipliers), -1)
+
+
+def joined(products: Words) -> Words:
+    """From a row for each limb, a row for each multiplier."""
+    return np.asarray((products.reshape(-1, LIMBS, products.shape[1]) << _PLACES[:, None]).sum(1))
 
 
 def _words(values: Integers) -> Words:
