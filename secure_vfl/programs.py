@@ -25,7 +25,6 @@ _TRUST = (
 )
 _SEALED_TRUST = (
     "Every party follows the protocol. One that cheats can choose its inputs and read far more.",
-    "Oblivious transfer rests on Diffie–Hellman on Curve25519 and on AES, at about 128 bits.",
 )
 PROGRAMS = {
     MEDIATED: Program((SERVER, KEY_HOLDER), SERVER, KEY_HOLDER, _TRUST),

@@ -270,9 +270,10 @@ def check_role_name(name: str) -> None:
 
 
 def check_party_names(names: Collection[str]) -> None:
+    bound = "at least 2" if len(names) < 2 else f"at most {MAX_PARTIES}"
     require(
         2 <= len(names) <= MAX_PARTIES,
-        f"a federation has 2 to {MAX_PARTIES} parties, not {len(names)}",
+        f"a federation has {bound} parties, not {len(names)}",
         "name each with ⟨party⟩",
     )
     for name in names:

@@ -1,7 +1,7 @@
 """Writes the docs' leak tables from the declarations. Usage: python tests/leak_tables.py
 
 In a page, `<!-- leaks: MODULE ... -->` opens the table of the modules of those names,
-and `<!-- end -->` closes it.
+and `<!-- end -->` closes it. `<!-- measures -->` opens that of the audit's metrics.
 """
 
 import importlib
@@ -11,11 +11,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from secure_vfl import horizontal, protocols, runtime
+from secure_vfl.lab.audit.measures import MEASURES
 from secure_vfl.runtime.views import ALWAYS, Declaration, Leak, When, Who
 
 ROOT = Path(__file__).parent.parent
 SECURITY, PROTOCOL_PAGES = ROOT / "docs" / "security.md", sorted(ROOT.glob("protocols/*.md"))
 TABLE = re.compile(r"<!-- leaks: ([\w. ]+) -->\n.*?<!-- end -->", re.DOTALL)
+MEASURE_TABLE = re.compile(r"<!-- measures -->\n.*?<!-- end -->", re.DOTALL)
 OPTION = re.compile(
     r"--(?:protocol|sampler|scheme|centres|prune|align) [a-z-]+"
     r"|--[a-z][a-z-]*(?: none| [0-9.]*[0-9])?"
@@ -77,7 +79,10 @@ def rewritten(page):
         return "\n".join([f"<!-- leaks: {match[1]} -->", "", *lines, "", "<!-- end -->"])
 
     in_full = page == SECURITY
-    return TABLE.sub(table, page.read_text("utf-8"))
+    rows = "".join(f"| `{name}` | {meaning} |\n" for name, meaning in MEASURES.items())
+    rows = OPTION.sub(r"`\g<0>`", rows)
+    measures = f"<!-- measures -->\n\n| Metric | Measures |\n|---|---|\n{rows}\n<!-- end -->"
+    return TABLE.sub(table, MEASURE_TABLE.sub(measures, page.read_text("utf-8")))
 
 
 if __name__ == "__main__":

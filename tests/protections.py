@@ -109,7 +109,7 @@ PROTECTIONS = {
         ("parties draw alike", 'f"draw/{me.name}"', '"draw"'),
         ("a checkpoint outlives the data", "[me.job, await to_thread(table.digest)]", "[me.job]"),
         ("a checkpoint outlives the settings", "[me.job, await", "[await"),
-        ("a party resumes alone", "if saved and len(", "if False and len("),
+        ("a party resumes alone", "if len({own.name", "if False and len({own.name"),
     ],
     "protocols/sealed/prepare.py": [
         ("--min-support is ignored", "data.encoding.supported(data.table, least)", "data.encoding"),

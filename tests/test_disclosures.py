@@ -13,6 +13,7 @@ from federations import EXAMPLE_FILES, PLAIN, flags, synthetic
 
 from secure_vfl import VerticalRidge
 from secure_vfl.cli.main import cli as commands
+from secure_vfl.lab.audit.measures import MEASURES
 
 LEAKS = leak_tables.declared()
 PAGES = [leak_tables.SECURITY, *leak_tables.PROTOCOL_PAGES]
@@ -49,7 +50,7 @@ def test_the_audit_measures_just_what_the_ledger_names(cli):
     jobs = [*LOGISTIC, "--coreset", 150, *codes], [*RIDGE, "--coreset", 150, "--sampler=two-stage"]
     jobs += ([*LOGISTIC, "--coreset", 150, "--protocol=sealed"],)
     measured = {x["metric"] for job in jobs for x in cli.json("audit", *job)["findings"]}
-    assert measured == {metric for leak in LEAKS.values() for metric in leak.metrics}
+    assert measured == {metric for leak in LEAKS.values() for metric in leak.metrics} == {*MEASURES}
 
 
 def disclosed(cli, *job):

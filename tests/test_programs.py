@@ -209,9 +209,7 @@ def test_prediction_too_refuses_a_file_that_claims_privacy_which_it_lacks(cli):
     cli.ok("init", "f", *JOB)
     path, claim = Path("f/server", folders.FEDERATION), "epsilon = 1.0\ndelta = 1e-6\nschema = {}\n"
     path.write_text(path.read_text().replace("max_rounds =", f"{claim}max_rounds ="))
-    assert "would break differential privacy" in cli.error(
-        "run", "f/server", "--check", "--predict"
-    )
+    assert "opens values without noise" in cli.error("run", "f/server", "--check", "--predict")
 
 
 def test_a_program_must_exist_and_be_that_of_the_model(cli, direct):

@@ -10,7 +10,13 @@ from federations import EXAMPLE_FILES, PLAIN, SHORT_KEY, flags, standardised, sy
 from pairs import A, B, C, sealed
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from secure_vfl import CapacityError, SettingsError, VerticalLogisticRegression, VerticalRidge
+from secure_vfl import (
+    CapacityError,
+    SettingsError,
+    VerticalLogisticRegression,
+    VerticalRidge,
+    build_coreset,
+)
 from secure_vfl.jobs import one_process, summary
 from secure_vfl.lab.planning.forecast import costs_of
 from secure_vfl.protocols.sealed import gather, objective, workflow
@@ -207,12 +213,36 @@ def test_the_ledger_claims_little():
         ({"coreset": 29}, "30 or more"),
         ({"margin_step": 0.25}, "margin"),
         ({"epsilon": 1, "delta": 1e-6, "schema": {}}, "without noise"),
+        ({"epsilon": 1}, "without noise"),
         ({"parties": 11}, "10"),
     ],
 )
 def test_what_it_cannot_do_is_refused(options, complaint):
     with pytest.raises(SettingsError, match=complaint):
         sealed(*synthetic("logistic", columns=11), **options)
+
+
+def test_no_coreset_goes_in_or_comes_out():
+    x, y = synthetic("logistic")
+    for options in ({"protocol": "sealed"}, {"sampler": "guided"}):
+        with pytest.raises(SettingsError, match="shown to nobody"):
+            build_coreset(x, y, **options)
+    with pytest.raises(SettingsError, match="let it draw"):
+        VerticalLogisticRegression(
+            protocol="sealed", coreset=build_coreset(x, y, size=50, **PLAIN)
+        ).fit(x, y)
+
+
+def test_the_page_to_sign_names_who_must_not_collude_and_what_a_draw_covers(cli):
+    cli.ok("init", "f", *flags(EXAMPLE_FILES), *JOB, "--coreset", 200, "--address=127.0.0.1:7450")
+    training, scoring = (
+        " ".join(cli.ok("run", "f/survey", "--check", *own).split()) for own in ([], ["--predict"])
+    )
+    assert "clinic and insurer, the first partner, do not collude" in training
+    assert "most of the data of survey." in training
+    assert "draws 30 rows. If it has more than 6 column(s)" in training
+    for words in ("Oblivious transfer", "The scheme", "draws 30"):
+        assert words in training and words not in scoring
 
 
 def test_its_defaults_are_its_own(cli):

@@ -250,6 +250,7 @@ def test_a_restart_keeps_the_draw_and_the_rotation_and_nothing_else(broken, monk
     assert [len(saved(name)["reports"]) for name in FILES] == [2, 0, 0]
     first, second = again(checkpoints), again(checkpoints)
     assert "Resumed after round 2" in first["bank"]["notes"][0]
+    assert "Resumed, with the same draw." in first["shop"]["notes"]
     assert all(near({name: first[name]}, second[name], 1e-3) for name in FILES)
     assert len({own.points for own in requests}) == 6
 
@@ -265,7 +266,8 @@ def test_a_resumed_fit_ends_where_an_unbroken_one_does(broken):
 
 def test_all_start_afresh_unless_all_can_resume(broken, cli, monkeypatch):
     def afresh(checkpoints):
-        return "Started afresh" in again(checkpoints)["bank"]["notes"][0]
+        (said,) = {"Started afresh" in str(own["notes"]) for own in again(checkpoints).values()}
+        return said
 
     checkpoints, shop = broken(*PLAIN), Path("f/shop/checkpoint.json")
     shop.unlink()

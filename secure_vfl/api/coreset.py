@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from secure_vfl.api.groups import Parties
 from secure_vfl.api.matrix import prepared
 from secure_vfl.coresets.draw import Coreset
-from secure_vfl.errors import as_parameter, require, spelled
+from secure_vfl.errors import SettingsError, as_parameter, require, spelled
 from secure_vfl.protocols.mediated import samplers, workflow
 from secure_vfl.protocols.mediated.keys import after_keys
+from secure_vfl.protocols.methods import SAMPLERS
 from secure_vfl.runtime.one_process import run_roles
 from secure_vfl.tables.local_data import LocalData
 
@@ -39,6 +40,9 @@ def build_coreset(
     """
     options |= {"parties": parties, "label_party": label_party, "model": model, "alpha": alpha}
     options |= {"coreset": "auto" if size is None else size, "random_state": random_state}
+    if isinstance(name := options.get("sampler"), str) and SAMPLERS[name].shows_labels:
+        cause = f"the sampler {name} follows the labels, so its coreset is shown to nobody"
+        raise SettingsError(cause, "use another ⟨sampler⟩, or fit with ⟨protocol=sealed⟩")
     with prepared(X, y, options) as (job, tables, *_):
         hidden = job.roster.program.paired
         require(not hidden, "a sealed coreset is shown to nobody", "leave out ⟨protocol⟩")

@@ -21,7 +21,7 @@ from secure_vfl.runtime.context import Observers
 from secure_vfl.stores.record import Summary
 from secure_vfl.units import in_bytes, in_time, significant
 
-CORESET, STRENGTH, SEED = 1000, 10.0, 0
+CORESET, STRENGTH = 1000, 10.0
 METRICS = "auc", "f1", "log_loss", "rmse", "r2"
 
 
@@ -38,7 +38,7 @@ def _demonstrate(name: str) -> Summary:
     problem = Problem(source, rows=0)
     tables = problem.dealt(parties=2)
     chosen = {"lambda": STRENGTH, "protocol": "sealed", "coreset": CORESET, "test_fraction": 0}
-    settings = settings_from({"model": source.model, "seed": SEED, **chosen})
+    settings = settings_from({"model": source.model, **chosen})
     job = job_for(settings, tables, next(iter(tables)))
     heading(BUNDLED[name])
     say(f"{source.model.capitalize()} regression on {len(problem.labels):,} rows at two parties.")
@@ -62,6 +62,7 @@ def _demonstrate(name: str) -> Summary:
     ]
     say()
     show_table(["on held-out rows", *names, "objective over optimum"], rows)
+    say("Draws vary. A guided one gains most where a few rows matter, as with a rare class.")
 
     result, workload = summary.of_trained(run.job, run.result, run.meter), run.result.workload
     show_cost(result)
@@ -77,11 +78,11 @@ def command() -> None:
     """Train two parties on a hidden coreset, under 2048-bit Paillier, on two bundled data sets."""
     start = time.perf_counter()
     say(
-        f"Both parties run in this process, under --protocol sealed.\n"
-        f" Arithmetic: {describe_backend()}."
+        "Under --protocol sealed, party1 holds the label and half of the columns, and party2 the "
+        f"rest.\nBoth run in this process. Arithmetic: {describe_backend()}."
     )
     for name in BUNDLED:
         result = _demonstrate(name)
-    show_ledger(result)  # It is the same for both.
+    show_ledger(result, "`train --json`")  # It is the same for both.
     say()
     say(f"Done in {in_time(time.perf_counter() - start)}. Next: secure-vfl train --help")

@@ -48,7 +48,8 @@ def command(
         members[certificate.role] = certificate
     helpers = PROGRAMS[method_for(settings).program].helpers
     for role in sorted(helpers - members.keys()):
-        raise DataError(f"no certificate is for the {role}", f"make one with `identity {role}`")
+        remedy = f"make one with `identity {role}`, or use --protocol sealed, which needs none"
+        raise DataError(f"no certificate is for the {role}", remedy)
     for role in sorted((members.keys() & HELPERS) - set(helpers)):
         raise DataError(f"{settings.protocol} has no {role}", "leave out its certificate")
     parties = [role for role in members if role not in helpers]

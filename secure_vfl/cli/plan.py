@@ -35,7 +35,7 @@ def _show(coreset: dict[str, Any], everything: dict[str, Any], question: Questio
         )
         for name, get, show in lines
     ]
-    heading("Forecast")
+    heading(f"Forecast for {question.parties} parties")
     show_table(["", "coreset", "all rows", "ratio"], rows)
 
 
@@ -74,4 +74,4 @@ def command(as_json: bool, **rest: Any) -> None:
         if refusal := result[name].get("refused"):
             say(f"{title} would be refused: {refusal}.")
     say(BASIS)
-    say("Rounds depend on the data, and so do a coreset's distinct rows: see --help to set them.")
+    say("Rounds depend on the data, and so may the rows trained on: see --help to set them.")

@@ -95,7 +95,7 @@ def show_page(page: Page) -> None:
     show_sections(page.sections)
 
 
-def show_ledger(summary: Summary) -> None:
+def show_ledger(summary: Summary, option: str = "--json") -> None:
     """Lists each fact once, under all the roles that learned it. The gravest are given in full."""
     groups: dict[str, list[Disclosure]] = {}
     for entry in summary["disclosures"]:
@@ -107,7 +107,7 @@ def show_ledger(summary: Summary) -> None:
             show_wrapped(entry["learns"], "  - ")
             if entry["stake"] == "records":
                 _show_consequences(entry["worst"], entry["remedy"])
-    say("--json gives every entry's worst case and remedy, under `disclosures`.")
+    say(f"{option} gives every entry's worst case and remedy, under `disclosures`.")
     for party, columns in summary.get("left_out", {}).items():
         if columns:
             least = summary["settings"]["min_support"]

@@ -41,6 +41,14 @@ def with_defaults(settings: Settings) -> Settings:
     return structs.replace(settings, **{name: defaults[name] for name in wanted})
 
 
+def _require_noise(protocol: str) -> None:
+    require(
+        bool(METHODS[protocol].private),
+        f"the protocol {protocol} opens values without noise",
+        "use ⟨protocol=gram⟩ with ⟨epsilon⟩",
+    )
+
+
 def check(settings: Settings, benchmark: bool = False) -> None:
     family, name = settings.family, settings.protocol
     sampler, method = SAMPLERS[settings.sampler], METHODS[name]
@@ -53,19 +61,21 @@ def check(settings: Settings, benchmark: bool = False) -> None:
         others = " or ".join(own.name for own in METHODS.own() if own.supports(family))
         remedy = f"use {others or 'the protocol of its package'} for {family.name}"
         raise SettingsError(f"the {name} protocol fits only {method.fits}", remedy)
+    if settings.private:
+        _require_noise(name)
     method.check(settings)
     require(
         bool(method.draws_by(sampler)),
         f"the protocol {name} cannot draw by the sampler {sampler.name}",
         "that sampler follows the labels, so it needs ⟨protocol=sealed⟩, which hides the sample"
         if sampler.shows_labels
-        else "leave out ⟨sampler⟩, and give ⟨coreset⟩ as a size",
+        else "use another ⟨protocol⟩, or let it draw: its default sampler, and ⟨coreset⟩ as a size",
     )
     rows, least = settings.coreset, sampler.fewest_draws
     require_range("coreset", isinstance(rows, str) or rows >= least, f"of {least} or more, or none")
     require(
         not settings.margin_step or "margin_step" in method.options,
-        f"the protocol {name} shows the key holder no margins to round",
+        f"the protocol {name} opens no margins to round",
         "leave out ⟨margin_step⟩",
     )
     require(
@@ -75,11 +85,6 @@ def check(settings: Settings, benchmark: bool = False) -> None:
         "use ⟨sampler=uniform⟩",
     )
     require(
-        bool(method.private or not settings.private),
-        f"the protocol {name} opens values without noise",
-        "use ⟨protocol=gram⟩ with ⟨epsilon⟩",
-    )
-    require(
         benchmark or not sampler.needs_classes,
         f"the sampler {sampler.name} needs the labels at every party, so it is benchmark-only",
         "use sqrt-leverage",
@@ -87,6 +92,8 @@ def check(settings: Settings, benchmark: bool = False) -> None:
 
 
 def settings_from(options: Mapping[str, Any], benchmark: bool = False) -> Settings:
+    if options.get("epsilon") and (protocol := options.get("protocol")):
+        _require_noise(str(protocol))  # Before the user is asked for a delta and a schema.
     check(settings := with_defaults(Settings.parse(options)), benchmark)
     return settings
 

@@ -124,6 +124,7 @@ class Member:
             result["notes"] += filter(None, [context.checkpoint.note, _PARTS])
         else:
             result = self._reported(summary.of_training(job, counts))
+            result["notes"] += filter(None, [context.checkpoint.note])
         if own:
             draft.replace(saved)
             result, model = summary.with_parties(result, {self.name: own}), self._stored_part()
@@ -162,6 +163,8 @@ class Member:
             order = own.rows.argsort()
             save_predictions(out, part, table.ids[own.rows[order]], own.scores[order])
             result["notes"].append(f"Wrote {own.scored:,} predictions to {out}.")
+        else:
+            result["notes"].append(f"{own.scored:,} rows were scored.")
         try:
             self._keep(record.OF_PREDICTION, own.run, result, model)
         except DataError as error:  # Scoring needs no folder that it can write to.

@@ -26,6 +26,7 @@ def of_federation(federation: Federation, predict: bool = False) -> Summary:
         about = summary.of_job(job := federation.job, workflow_for(job).prediction_view(job))
     else:
         about = summary.before_training(job := federation.job, job.settings.coreset != "none", True)
+        about["notes"] += workflow_for(job).notes(job)
     return {
         "task": "predict" if predict else "train",
         **record.stamp(job, federation.certified),

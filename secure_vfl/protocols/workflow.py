@@ -101,3 +101,5 @@ class Workflow(NamedTuple):
     """For so many rows and draws, how many rows the fit has, and how many a pilot."""
     align: Callable[[Mapping[str, Text]], dict[str, RoleFunction]] | None = None
     """Alignment alone, for a benchmark. The listener ends with a workload's `blinded_ids`."""
+    notes: Callable[[Job], list[str]] = lambda job: []
+    """For whoever approves the training."""

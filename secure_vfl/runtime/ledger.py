@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypedDict
 
+from secure_vfl.crypto.scheme import Scheme
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who, schemes_for
 from secure_vfl.settings import AnyJob
 
@@ -34,6 +35,12 @@ UNENCRYPTED = Leak(
 )
 
 
+def _schemes_used(job: AnyJob, declarations: Sequence[Declaration]) -> dict[str, Scheme]:
+    """Parties that compute on shares make no secure sums, and so score rows with no scheme."""
+    unused = job.roster.program.paired and not any(own.linear for own in declarations)
+    return {} if unused else schemes_for(job, declarations)
+
+
 def _disclosure(leak: Leak, who: list[str]) -> Disclosure:
     return Disclosure(
         name=leak.name,
@@ -62,7 +69,7 @@ def disclosures(job: AnyJob, declarations: Sequence[Declaration]) -> list[Disclo
         who = [name for name in roster.roles if Who.of(name, roster) & leak.who]
         found += [_disclosure(leak, who)] if who and leak.when.holds(job) else []
     found += [*_pooled(job, found)]
-    protected = [bool(scheme.assumption) for scheme in schemes_for(job, declarations).values()]
+    protected = [bool(scheme.assumption) for scheme in _schemes_used(job, declarations).values()]
     if not all(protected):
         scope = "PART OF THE JOB IS NOT" if any(protected) else "NOTHING IS"
         exposed = f"{scope} ENCRYPTED: also {UNENCRYPTED.what}"
@@ -77,7 +84,7 @@ def ledger(job: AnyJob, disclosed: Sequence[Disclosure]) -> dict[str, list[str]]
 def assumptions(job: AnyJob, declarations: Sequence[Declaration]) -> list[str]:
     """What must hold for the ledger to be complete."""
     lines = [*job.roster.program.assumptions]
-    for name, scheme in schemes_for(job, declarations).items():
+    for name, scheme in _schemes_used(job, declarations).items():
         bits = scheme.security_bits
         level = f"at about {bits} bits of security" if bits else "but this key is TOO SHORT for it"
         rests = (

@@ -51,12 +51,12 @@ def from_gradients(seen: Recording, unrotated: bool = False) -> Iterator[Finding
     value = _explained(truth[-own:, :-own], guess[-own:, :-own])
     yield Finding(me, "the Gram matrix between the sides, from gradients", "explained", value, 0)
     fitted = x[:, -own:] @ np.linalg.lstsq(truth[-own:, -own:], guess[-own:, :-own])[0]
-    target = "the partners' column that gains most, from that and its own columns"
+    target = "a partner's most exposed column, from gradients"
     yield Finding(me, target, "explained", _explained(x[:, :-own], fitted, axis=0), 0)
     if not unrotated:
         value = max(0, 1 - abs(_strongest(guess) / max(_strongest(truth), 1e-9) - 1))
-        target = "how strongly the sides are correlated at most, from gradients"
-        yield Finding(me, target, "canonical_correlation", value, 0)
+        target = "the strongest correlation between the sides, from gradients"
+        yield Finding(me, target, "closeness", value, 0)
 
 
 def labels_from_coefficients(seen: Recording) -> Iterator[Finding]:

@@ -69,7 +69,10 @@ def rows_drawn(seen: Recording) -> Iterator[Finding]:
         )
         named |= _matches(_noise(streamed), _noise(came))
         drawn = set((seen.views[picker].held["draw"][0][1] // packing.together).tolist())
-        chance, target = len(drawn) / len(sent), "which groups of rows another party drew"
+        chance, target = (
+            len(drawn) / len(sent),
+            "which ciphertexts hold rows that another party drew",
+        )
         precision = len(named & drawn) / len(named) if named else chance
         return Finding(owner, target, "precision", precision, chance)
 
@@ -97,11 +100,13 @@ def streams_read(seen: Recording) -> Iterator[Finding]:
         # Next to last is the class or else the offset, which falls as the label rises.
         guess = fields[:, -2].astype(np.float64) * (1 if seen.job.settings.family.binary else -1)
         value = auc(seen.positive[: len(guess)], guess)
-    yield Finding(reader, "labels, from the label party's stream", "auc", value, CHANCE)
+    yield Finding(reader, "labels, from the label party's encrypted rows", "auc", value, CHANCE)
     fields, share = _read_stream(seen, plan, label_party, reader), 0.0
     if fields is not None:
         share = float((fields == _own_fields(seen, reader)[: len(fields)]).all(axis=1).mean())
-    yield Finding(label_party, "a partner's columns, from its stream", "share_exact", share, 0)
+    yield Finding(
+        label_party, "a partner's columns, from its encrypted rows", "share_exact", share, 0
+    )
 
 
 def _pair(seen: Recording) -> list[tuple[str, str]]:
@@ -121,7 +126,7 @@ def transfers_read(seen: Recording) -> Iterator[Finding]:
             read = np.frombuffer(message, np.uint8).reshape(-1, width)[:MOST_READ]
             if width >= 4:  # Fewer bytes would match by chance.
                 found, count = found + int((truth == read).all(axis=1).sum()), count + len(truth)
-        target = "the other's shares, through the pads of the transfers"
+        target = "the other's shares, from oblivious transfers"
         return Finding(chooser, target, "share_unmasked", found / max(count, 1), 0)
 
     return worst(of(*pair) for pair in _pair(seen))
@@ -138,7 +143,7 @@ def labels_from_entries(seen: Recording) -> Iterator[Finding]:
             first = sum(runs[0].stop for runs in plan.picks[:place])
         guess = 1.0 * entries[first : first + len(rows)]
         value = auc(seen.positive[rows[: len(guess)]], guess)
-        yield Finding(b, "labels, from its entries in the sigmoid's tables", "auc", value, CHANCE)
+        yield Finding(b, "labels, from its shares of the first predictions", "auc", value, CHANCE)
 
 
 def _recovered(share: Rows, products: Integers, truth: Floats) -> float:

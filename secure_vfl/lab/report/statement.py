@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from secure_vfl.lab.audit.measures import MEASURES
 from secure_vfl.lab.report.templates import filled
 from secure_vfl.names import fold
+from secure_vfl.protocols.sealed.leaks import SHARES_OF_OTHERS
 from secure_vfl.runtime.ledger import Disclosure
 from secure_vfl.runtime.views import Stake
 from secure_vfl.stores.record import Summary
@@ -36,6 +38,7 @@ TERMS = {
     "loss": "How badly a trial model fits, summed over the rows.",
     "--epsilon": "The option for differential privacy, which adds noise and costs accuracy.",
     "partner": "A party other than the label party.",
+    "first partner": "The partner that holds the sample in shares with the label party.",
     "share": "One of two random numbers that add up to a value. Alone it says nothing.",
     "basis": "The directions in which a model is written. A random one mixes all the columns.",
     "pilot": "A first, rough model, which helps to choose the rest of the coreset.",
@@ -121,14 +124,26 @@ def _at_stake(about: Summary, reader: str) -> str:
     )
 
 
+def _collusion(about: Summary) -> Iterator[str]:
+    for pair in (x["who"] for x in about["disclosures"] if x["name"] == SHARES_OF_OTHERS):
+        others = listed([name for name in about["parties"] if name not in pair])
+        (first,) = set(pair) - {about["label_party"]}
+        yield (
+            f"All this holds only if {about['label_party']} and {first}, the first partner, do not "
+            f"collude. Together they could read most of the data of {others}."
+        )
+
+
 def _summary(about: Summary, task: str) -> Section:
+    measured = "the tables below measure" if "findings" in about else "`secure-vfl audit` measures"
     lines = [
         f"{listed(about['parties'])} {task} {about['settings']['model']} model. "
         f"{about['label_party']} holds the outcome to be predicted, and alone gets the scores.",
         "The ledger below lists every known leak of this job, with its worst case and its remedy. "
-        "A worst case may need data of a certain kind; `secure-vfl audit` measures it on a trial "
-        "table.",
+        f"A worst case may need data of a certain kind; {measured} it on a trial table.",
         *_gravest(about),
+        *_collusion(about),
+        *(() if "findings" in about else about["notes"]),
     ]
     if about.get("role") in about["parties"]:
         lines.append(_at_stake(about, about["role"]))
@@ -137,7 +152,7 @@ def _summary(about: Summary, task: str) -> Section:
 
 def _ledger(about: Summary, learn: str) -> Iterator[Section]:
     text = "".join(x["learns"] + x["worst"] + x["remedy"] for x in about["disclosures"])
-    text += " ".join(about["ledger"]).replace("-", " ")
+    text += " ".join([*about["ledger"], *_collusion(about)]).replace("-", " ")
     yield Section("Terms", rows=[pair for pair in TERMS.items() if pair[0] in text])
     for key, stake in STAKES.items():
         entries = [
@@ -200,7 +215,9 @@ def findings(about: Summary) -> Iterator[Section]:
             if x["scenario"] == scenario
         ]
         yield Section(f"Inference: {scenario}", header=header, rows=rows, figures=2)
-    yield Section("How to read this", [f"{BASELINE} {about['caveat']}"])
+    used = dict.fromkeys(finding["metric"] for finding in about["findings"])
+    lines = [f"{BASELINE} {about['caveat']}", *(f"{x}: {MEASURES[x]}." for x in used)]
+    yield Section("How to read this", lines)
 
 
 def of_audit(about: Summary) -> Page:

@@ -36,7 +36,8 @@ RESUMING = Declaration(
     ),
     when=When("roles on their own machines", lambda job: job.networked),
 )
-AFRESH = "Started afresh: another party has other data, or no checkpoint of this fit."
+AFRESH = "Started afresh: some party has other data, or no checkpoint of this fit."
+RESUMED = "Resumed, with the same draw."
 
 
 async def own_secrets(me: Party, table: Table) -> SealedState:
@@ -48,8 +49,10 @@ async def own_secrets(me: Party, table: Table) -> SealedState:
         checkpoint.open(hashlib.sha256(inputs).digest())
         saved = checkpoint.state.sealed
         fits = await from_everyone(me.context, SavedFit(saved.fit if saved else ""))
-        if saved and len({own.name for own in fits}) > 1:
+        if len({own.name for own in fits}) > 1:
             checkpoint.state, checkpoint.note = State(inputs=checkpoint.state.inputs), AFRESH
+        elif saved and not me.has_label:  # Only the label party keeps the rounds.
+            checkpoint.note = RESUMED
         if checkpoint.note:
             me.context.meter.note(f"checkpoint: {checkpoint.note}")
     checkpoint.state.sealed = checkpoint.state.sealed or SealedState(

@@ -6,11 +6,11 @@ from secure_vfl.protocols.results import OWN_COEFFICIENTS
 from secure_vfl.protocols.sealed.gather import AllRows, MaskedPicks
 from secure_vfl.protocols.sealed.pair import SeedReply, SeedRequest, Transfers
 from secure_vfl.protocols.sealed.products import EncryptedShare, MaskedProduct
-from secure_vfl.protocols.sealed.ranges import SPREAD, Ranges
+from secure_vfl.protocols.sealed.ranges import SPREAD, Ranges, partner_picks
 from secure_vfl.protocols.sealed.roles import Shares
 from secure_vfl.protocols.sealed.rounds import NextRound
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
-from secure_vfl.settings import Job
+from secure_vfl.settings import Job, Settings
 
 GATHER = Declaration(
     {Who.PARTY: (AllRows, MaskedPicks)},
@@ -59,19 +59,25 @@ TRAINING = Declaration(
         Who.LABEL_PARTY,
         Stake.TOTALS,
         "each round's loss, and its gradient in a random basis that it does not know",
-        worst="How much the partners' columns improve the model, and the next entry.",
+        worst="How much the partners' columns improve the model, and how closely they follow its "
+        "own.",
         metrics=("explained",),
+        assumes=(
+            "Oblivious transfer rests on Diffie–Hellman on Curve25519 and on AES, at about 128 "
+            "bits.",
+        ),
     ),
     Leak(
         "rotated-gram",
         Who.LABEL_PARTY,
         Stake.TOTALS,
-        "from those gradients' lengths and angles, the Gram matrix up to a rotation of each side",
+        "from those gradients' lengths and angles, the Gram matrix up to a rotation of each side: "
+        "how the two sides' columns are correlated as wholes, but not column by column",
         worst="How strongly the two sides' columns are correlated, and how the partners' part of "
         "the score follows its own columns. If the partners have one column in all, that is its "
         "correlation with each of the label party's.",
         remedy="No option removes it. Fewer rounds, through a looser --tol, show less of it.",
-        metrics=("canonical_correlation",),
+        metrics=("closeness",),
         assumes=(
             "The rotation hides the rest of the Gram matrix. That was checked for ridge on all "
             "rows, and is not proved in general.",
@@ -82,14 +88,16 @@ TRAINING = Declaration(
 )
 
 
+SHARES_OF_OTHERS = "shares-of-others"
 FURTHER_PARTIES = Declaration(
     {},
     Leak(
-        "shares-of-others",
+        SHARES_OF_OTHERS,
         Who.PAIR,
         Stake.SIZES,
         "one random share each of some of the other partners' rows, which says nothing alone",
-        worst="Nothing, unless these two put their shares together.",
+        worst="Nothing alone. If these two collude, they can read most of the other partners' "
+        "tables.",
         remedy="List first a partner that the others trust not to collude with the label party.",
         assumes=(
             "The label party and the first partner do not collude: together they can read the "
@@ -102,17 +110,36 @@ FURTHER_PARTIES = Declaration(
 )
 
 
-def thin_draws(job: Job, ranges: Ranges) -> list[str]:
-    """Warnings for the label party. A level has a leverage of one, and so one column's picks.
+def _thin_draw(settings: Settings) -> tuple[int, str]:
+    """The picks that a partner needs for each column, and what to say if it has fewer.
 
-    Under `uniform` it can count only on the floor's share of those.
+    A level has a leverage of one, and so one column's picks. Under `uniform` it can count only on
+    the floor's share of those.
     """
-    needed = job.settings.min_support * (SPREAD if SAMPLERS[job.settings.sampler].oblivious else 1)
+    oblivious = SAMPLERS[settings.sampler].oblivious
+    harm = "its coefficient for a rare level can show it one person's label; raise ⟨coreset⟩"
+    harm += ", or use ⟨sampler=guided⟩" * oblivious
+    return settings.min_support * (SPREAD if oblivious else 1), spell(harm)
+
+
+def thin_draws(job: Job, ranges: Ranges) -> list[str]:
+    """Warnings for the label party."""
+    needed, harm = _thin_draw(job.settings)
     partners = zip(job.roster.order[:-1], ranges.counts, ranges.sizes.widths, strict=False)
-    remedy = spell("raise ⟨coreset⟩, and use ⟨sampler=guided⟩")
     return [
-        f"{name} draws only {count:,} rows for its {width:,} columns, so its coefficient for a "
-        f"rare level can show it one person's label; {remedy}"
+        f"{name} draws only {count:,} rows for its {width:,} columns, so {harm}"
         for name, count, width in partners
         if ranges.drawn and count < needed * width
+    ]
+
+
+def draw_notes(job: Job) -> list[str]:
+    """The same before a run, when no width is known. The default size grows with the widths."""
+    (needed, harm), size = _thin_draw(job.settings), job.settings.coreset
+    if isinstance(size, str) or not needed:
+        return []
+    count = partner_picks(size, len(job.roster.parties) - 1)
+    return [
+        f"A partner draws {count:,} rows. If it has more than {count // needed:,} column(s), with "
+        f"one for each level, {harm}."
     ]

@@ -39,13 +39,8 @@ def _check(settings: Settings) -> None:
         "use ⟨penalty=l2⟩, or ⟨protocol=shuffled⟩",
     )
     require(
-        not settings.private,
-        "sealed opens values without noise",
-        "use ⟨protocol=gram⟩ with ⟨epsilon⟩",
-    )
-    require(
         settings.sum_scheme == settings.scheme,
-        "sealed makes no secure sums under a scheme",
+        "sealed makes no secure sums, so it has no use for a second scheme",
         "leave out ⟨sum_scheme⟩",
     )
     enough = isinstance(settings.coreset, str) or settings.coreset >= FEWEST_DRAWS

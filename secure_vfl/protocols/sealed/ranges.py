@@ -49,6 +49,10 @@ def whole_bits(bound: float) -> int:
     return math.ceil(math.log2(SLACK * bound))
 
 
+def partner_picks(size: int, partners: int) -> int:
+    return max(1, round((1 - LABEL_SHARE) * size / partners))
+
+
 @dataclass(frozen=True)
 class Ranges:
     sizes: Sizes
@@ -79,7 +83,7 @@ class Ranges:
     def counts(self) -> list[int]:
         """Each party's picks, in the order of the columns."""
         m, partners = self.sizes.sampled, len(self.sizes.widths) - 1
-        each = max(1, round((1 - LABEL_SHARE) * m / partners))
+        each = partner_picks(m, partners)
         return [*[each] * partners, m - each * partners]
 
     @cached_property

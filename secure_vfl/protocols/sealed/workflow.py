@@ -167,4 +167,5 @@ WORKFLOW = Workflow(
     prediction_view,
     cost,
     align=partial(keys.after_keys, _blinded_ids, False),
+    notes=leaks.draw_notes,
 )

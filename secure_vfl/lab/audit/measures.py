@@ -1,0 +1,41 @@
+"""What each metric of a finding means, for the audit's page and for the docs."""
+
+MEASURES = {
+    "auc": "how well the labels are ranked, where 0.5 is chance. For ridge, the positive class is "
+    "the top tenth of the labels",
+    "precision": "the share of the named rows that are rightly named, as of the rare class or as "
+    "drawn. The baseline is 1 if every ciphertext holds a drawn row, as on a small table",
+    "label_rank": "for ridge, the rank correlation between a guess and each label's distance from "
+    "the mean",
+    "labels_up_to_sign": "the share of the labels whose distance from the mean is read to within "
+    "0.01 standard deviations. It works under the samplers that use leverage",
+    "correlation": "between a guess and the partner's column that is exposed most",
+    "gram_recovered": "the share of the squared correlations between columns that the server can "
+    "explain",
+    "explained": "the share of the target's sum of squares that the label party explains from its "
+    "gradients. Even with no rotation, a column is explained only as far as it follows the label "
+    "party's",
+    "closeness": "1 less the relative error of an estimate, so 1 is exact. It is not the size of "
+    "what is estimated",
+    "records_recovered": "the number of records decoded from the Gram matrix",
+    "records_by_differencing": "the number of records decoded from the difference of two columns",
+    "rows_identified": "the number of sampled rows named from the Gram matrix",
+    "records_from_retraining": "the share of tries in which the added record is decoded, up to its "
+    "sign and to within 0.05 standard deviations",
+    "records_from_scores": "the share of records decoded from scores, right in every column that "
+    "the model uses. A fifth of the records count as known, and the attack is scored on up to "
+    "2,000 others",
+    "records_from_margins": "the share of records decoded from margins, counted as for scores",
+    "records_guessed": "the share of records that are right, if a score that leaves a choice is "
+    "given its likeliest record. Rounding lowers it less than it does decoding",
+    "records_from_the_pilot": "the share of records decoded from what --sampler two-stage shows "
+    "the label party",
+    "records_from_the_model": "the share of records decoded from the coefficients. The attacker is "
+    "granted the columns' levels and their shares, but no record. Only if all the partners' "
+    "columns have at most 20 values",
+    "share_linked": "the share of rows followed from one round to the next",
+    "share_exact": "the share of sampled rows for which one party's exact sampling score is read "
+    "or, under sealed, the share of a partner's rows that are read",
+    "share_unmasked": "the share of masked values that a role finds in all that it decrypts or is "
+    "sent. It is 0 unless a mask is missing",
+}
