@@ -137,6 +137,20 @@ def test_a_sweep_prices_the_steps(bench):
     assert "score step 2, margin step 0.5" in Path("out/report.html").read_text()
 
 
+@pytest.mark.parametrize(
+    ("sweep", "names"),
+    [
+        ("reverse = [false, true]", ["label at the first party", "label at the last party"]),
+        ("score_step = [0, 2]", ["exact scores", "score step 2"]),
+    ],
+)
+def test_a_row_without_the_swept_setting_has_a_name(bench, sweep, names):
+    bench(SUITE.replace("[60, 120]", "200") + f"baselines = []\nrepeats = 1\n{sweep}")
+    page = Path("out/report.html").read_text()
+    plot = base64.b64decode(re.findall(r'base64,([^"]+)', page)[-1]).decode()
+    assert all(name in page and name in plot for name in names)
+
+
 def test_a_setting_is_marked_only_if_none_beats_it():
     def setting(size, auc, linked):
         leaks = dict.fromkeys(results.LEAKS, 0) | {"rows_linked": linked}

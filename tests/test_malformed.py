@@ -80,6 +80,8 @@ def test_operands_that_do_not_fit_are_refused():
         key.scale_rows(np.ones(3, np.int64), encrypted)
     with pytest.raises(CapacityError, match="62 bits"):
         key.tdot(ONES << 61, encrypted)
+    with pytest.raises(CapacityError, match="8 bits"):
+        key.wide_tdot(ONES << 7, encrypted, 8)
     with pytest.raises(CapacityError, match="this key holds 511"):
         key_set("phe").server.encrypt(ONES, 512)
 

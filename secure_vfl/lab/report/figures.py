@@ -14,7 +14,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from secure_vfl.lab.bench.results import LEAKS, Group, unbeaten
 from secure_vfl.lab.bench.training_cell import ALL_ROWS, MINI_BATCH, PHASES
-from secure_vfl.lab.report.wording import MEASURES, label, varying
+from secure_vfl.lab.report.wording import MEASURES, label, row_label, varying
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Markers differ too.
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#777777", "#F0E442"
@@ -118,7 +118,7 @@ def curves(
 
 def costs(groups: Sequence[Group], title: str) -> bytes:
     """Traffic by phase, and time on two networks."""
-    names = [label(own, varying(groups) or ["method"]) for own in groups]
+    names = [row_label(own, varying(groups) or ["method"]) for own in groups]
     places = np.arange(len(groups))
     figure = Figure((10, 1.6 + 0.3 * len(groups)), layout="constrained")
     figure.suptitle(title, x=0.01, ha="left", fontweight="bold")

@@ -11,7 +11,7 @@ from secure_vfl.lab.bench.results import LEAKS, Group, grouped, unbeaten
 from secure_vfl.lab.bench.training_cell import ALL_ROWS
 from secure_vfl.lab.report import figures
 from secure_vfl.lab.report.templates import filled
-from secure_vfl.lab.report.wording import MEASURES, answer, label, varying
+from secure_vfl.lab.report.wording import MEASURES, answer, label, row_label, varying
 
 MOST_BARS = 24
 _COLUMNS = {
@@ -102,7 +102,7 @@ def _section(groups: list[Group]) -> Section:
     groups = sorted(groups, key=lambda own: methods.index(own["method"]))
     title = ": ".join(filter(None, [first["experiment"], first["data"]]))
     plots, names = [], varying(groups) or ["method" if first["method"] else "scheme"]
-    labels = [label(own, names) for own in groups]
+    labels = [row_label(own, names) for own in groups]
     if layout == "training":
         plots = [*_training_plots(groups, first["data"])]
         layout = "measured" if first["basis"] == "measured" else layout

@@ -100,6 +100,16 @@ _SETTINGS = {
     "epochs": "{} epochs",
     "rounds": "{} rounds",
 }
+_ABSENT = {
+    "sum_scheme": "sums by the same scheme",
+    "coreset": "no coreset",
+    "reverse": "label at the first party",
+    "rows": "all rows",
+    "epsilon": "no noise",
+    "score_step": "exact scores",
+    "margin_step": "exact margins",
+    "pf": "no pruning",
+}
 
 
 def varying(groups: Sequence[Group]) -> list[str]:
@@ -120,6 +130,11 @@ def label(own: Group, names: Sequence[str]) -> str:
         if own[name] not in (None, silent.get(name)) and (own[name] or name != "rows")
     ]
     return ", ".join(_SETTINGS[name].format(own[name]) for name in shown)
+
+
+def row_label(own: Group, names: Sequence[str]) -> str:
+    """A row that has none of the settings is named by what it lacks."""
+    return label(own, names) or ", ".join(_ABSENT[name] for name in names if name in _ABSENT)
 
 
 def _loss(own: Group) -> float:
