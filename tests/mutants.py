@@ -77,7 +77,7 @@ FIRST = {  # Only to save time: a survivor faces all the tests. The first folder
     "coresets": ["python"],
     "models": ["plugins"],
     "registry.py": ["plugins"],
-    "jobs": ["privacy", "steps", "estimators", "programs", "python", "cli"],
+    "jobs": ["privacy", "steps", "estimators", "programs", "python", "cli", "sealed"],
     "": ["support", "steps", "disclosures", "privacy", "python", "cli"],
 }
 SLOW, SECONDS = "_processes or a_fault_is_named or real_key_sizes", 90

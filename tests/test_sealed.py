@@ -286,6 +286,12 @@ def test_plan_forecasts_the_bytes_of_a_run(cli):
     assert plan["coreset"]["bytes"]["total"] == pytest.approx(total, rel=0.01)
 
 
+def test_plan_says_which_job_would_be_refused(cli):
+    shape = ["--rows", 2_000_000, "--columns", 30, "--parties", 2]
+    plan = cli.json("plan", *shape, "--protocol=sealed", "--scheme=insecure-plain")
+    assert "cells to seal" in plan["all_rows"]["refused"] and "refused" not in plan["coreset"]
+
+
 def test_a_suite_may_put_the_label_at_either_end(cli, tmp_path):
     sweep = 'data = "shuttle"\nrows = 2000\nparties = 2\nprotocol = "sealed"\ncoreset = 200\n'
     (tmp_path / "s.toml").write_text(f"repeats = 1\n[[sweep]]\n{sweep}reverse = [false, true]\n")
