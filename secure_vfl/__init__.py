@@ -8,7 +8,11 @@ from secure_vfl.errors import CapacityError, DataError, ProtocolError, SecureVfl
 
 if TYPE_CHECKING:
     from secure_vfl.api.coreset import build_coreset
-    from secure_vfl.api.estimators import VerticalLogisticRegression, VerticalRidge
+    from secure_vfl.api.estimators import (
+        VerticalLogisticRegression,
+        VerticalPoissonRegressor,
+        VerticalRidge,
+    )
     from secure_vfl.api.horizontal import train_horizontal
     from secure_vfl.api.lab import audit, bench, plan
     from secure_vfl.api.model import load_model, train
@@ -16,12 +20,12 @@ if TYPE_CHECKING:
 
 __all__ = ["CapacityError", "DataError", "ProtocolError", "SecureVflError", "SettingsError"]
 __all__ += ["VerticalLogisticRegression", "VerticalRidge", "build_coreset", "train_horizontal"]
-__all__ += ["audit", "bench", "load_model", "plan", "train"]
+__all__ += ["VerticalPoissonRegressor", "audit", "bench", "load_model", "plan", "train"]
 __all__ += ["class_centres", "distance_contrast", "double_prune"]
 
 # Imported on first use: scikit-learn takes a second to load, and workers never need it.
 _HOMES = {
-    "api.estimators": ("VerticalLogisticRegression", "VerticalRidge"),
+    "api.estimators": ("VerticalLogisticRegression", "VerticalPoissonRegressor", "VerticalRidge"),
     "api.coreset": ("build_coreset",),
     "api.lab": ("audit", "bench", "plan"),
     "api.model": ("load_model", "train"),

@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 PENALTIES, ALIGNMENTS = ("l1", "l2"), ("local", "private")
 KEY_BITS, SHORTEST_KEY = (2048, 3072, 4096), 512
+MOST_STRENGTHS, MOST_CLASSES, MOST_BINS, LARGEST_STRENGTH = 12, 50, 100, 1e100
 
 Schema: TypeAlias = dict[str, dict[str, list[float | str]]]
 """For each party and column, a range of two numbers or a list of categories."""
@@ -122,6 +123,39 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
     # they are set. So a stored checkpoint still matches its job.
     score_step: float | UnsetType = UNSET
     margin_step: float | UnsetType = UNSET
+    lambdas: tuple[float, ...] | UnsetType = UNSET
+    """Those to compare. `strength` is then the middle one or, in a model, the one chosen."""
+    refine: int | UnsetType = UNSET
+    bins: int | UnsetType = UNSET
+    class_weight: Literal["balanced"] | UnsetType = UNSET
+    # These two follow from the label party's file. They are here so that all agree to them.
+    weighted: bool | UnsetType = UNSET
+    classes: int | UnsetType = UNSET
+    """How many there are, if more than two."""
+
+    @classmethod
+    def parse(cls, options: Mapping[str, Any]) -> Self:
+        """`lambda` may be a list."""
+        if isinstance(given := options.get("lambda"), list | tuple | np.ndarray):
+            listed = sorted({*convert(np.ravel(given).tolist(), list[float])})
+            require(bool(listed), "⟨lambda⟩ is an empty list", "give a number, or several")
+            options = {**options, "lambda": listed[len(listed) // 2], "lambdas": listed}
+        return super().parse(options)
+
+    @property
+    def strengths(self) -> list[float]:
+        """Each λ that is fitted, the largest first."""
+        return sorted({*(self.lambdas or [self.strength])}, reverse=True)
+
+    @property
+    def targets(self) -> int:
+        """How many sets of coefficients a model has."""
+        return self.classes or 1
+
+    @property
+    def weighs(self) -> bool:
+        """Whether the label party gives its rows weights."""
+        return bool(self.weighted or self.class_weight)
 
     @property
     def family(self) -> Family:
@@ -157,7 +191,9 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
             f"the scheme {self.scheme} only makes sums, and training needs the linear tier",
             f"use ⟨sum_scheme={self.scheme}⟩, beside a linear ⟨scheme⟩ such as paillier",
         )
-        require_range("lambda", 0 <= self.strength <= 1e100, "from 0 to 1e100")
+        for strength in (self.strength, *self.strengths):
+            require_range("lambda", 0 <= strength <= LARGEST_STRENGTH, "from 0 to 1e100")
+        self._check_fits()
         require_range("min_support", self.min_support >= 0, "of 0 or more")
         require_range("tol", 0 <= self.tol < math.inf, "above 0")
         require_range("max_rounds", self.max_rounds >= 1, "of 1 or more")
@@ -166,7 +202,29 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
         if self.private or self.delta is not None or self.schema is not None:
             self._check_privacy()
 
+    def _check_fits(self) -> None:
+        if len(self.strengths) == 1:
+            force_setattr(self, "strength", self.strengths[0])
+            force_setattr(self, "lambdas", UNSET)
+        for option, plain in [("refine", 0), ("bins", 0), ("weighted", False), ("classes", 2)]:
+            if getattr(self, option) == plain:
+                force_setattr(self, option, UNSET)
+        few = len(self.strengths) <= MOST_STRENGTHS
+        require(few, f"⟨lambda⟩ lists over {MOST_STRENGTHS} values", "give fewer")
+        require_range("refine", (self.refine or 0) >= 0, "of 1 or more")
+        for option, most in [("bins", MOST_BINS), ("classes", MOST_CLASSES)]:
+            count = getattr(self, option)
+            require_range(option, count is UNSET or 2 <= count <= most, f"from 2 to {most}")
+
     def _check_privacy(self) -> None:
+        unfit = [
+            (self.lambdas, "a list for ⟨lambda⟩", "give one value"),
+            (self.classes, "several classes", "fit one against the rest with ⟨positive⟩"),
+            (self.weighs, "weights", "leave them out"),
+            (self.bins, "⟨bins⟩, whose edges come from the data", "leave it out"),
+        ]
+        for asked, what, remedy in unfit:
+            require(not asked, f"differential privacy here does not cover {what}", remedy)
         require(
             self.epsilon is not None and self.delta is not None,
             "differential privacy needs both ⟨epsilon⟩ and ⟨delta⟩",

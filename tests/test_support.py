@@ -10,7 +10,7 @@ from federations import synthetic, train
 
 from secure_vfl.stores.checkpoint import MAIN_FIT, Checkpoint, State
 from secure_vfl.tables.columns import Column
-from secure_vfl.tables.encoding import Category
+from secure_vfl.tables.encoders import Category
 from secure_vfl.tables.flags import to_leave_out
 
 SPELLINGS = {

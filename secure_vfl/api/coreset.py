@@ -46,7 +46,11 @@ def build_coreset(
     with prepared(X, y, options) as (job, tables, *_):
         hidden = job.roster.program.paired
         require(not hidden, "a sealed coreset is shown to nobody", "leave out ⟨protocol⟩")
+        require(not job.settings.classes, "y has several classes", "give one against the rest")
         at_server = partial(samplers.server, rows=len(tables[job.roster.label_party]))
-        at_parties = {x: partial(samplers.party, data=LocalData(own)) for x, own in tables.items()}
+        at_parties = {
+            name: partial(samplers.party, data=LocalData(own, name, job.settings))
+            for name, own in tables.items()
+        }
         roles = after_keys(at_server, samplers.key_holder, at_parties)
         return cast(Coreset, run_roles(job, workflow.training_view(job), roles).result[1])

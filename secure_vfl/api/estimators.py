@@ -1,7 +1,8 @@
 """scikit-learn estimators that run the whole protocol, with every role in this process."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,11 +12,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from secure_vfl.api.groups import AS_IT_COMES, Parties, cells_of
-from secure_vfl.api.matrix import AS_FLOATS, prepared
+from secure_vfl.api.matrix import AS_FLOATS, offsets_of, prepared
 from secure_vfl.api.records import warn_of
 from secure_vfl.arrays import Floats
+from secure_vfl.coresets.draw import Coreset
 from secure_vfl.jobs import one_process, summary
-from secure_vfl.models.families.logistic import sigmoid
+from secure_vfl.models.families.logistic import LOGISTIC, sigmoid
 from secure_vfl.settings import Schema
 from secure_vfl.tables.encoding import Encoding
 from secure_vfl.tables.frames import is_frame
@@ -34,6 +36,10 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
     drop: Any = None
     decimal_mark: str | None = None
     date_order: str | None = None
+    refine: int | None = None
+    bins: int | None = None
+    class_weight: Any = None
+    threshold: float | None = None
     _reading: Reading = AS_IT_COMES
 
     def __init__(
@@ -41,7 +47,7 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         parties: Parties = 2,
         *,
         label_party: str | None = None,
-        alpha: float = 1.0,
+        alpha: float | Sequence[float] = 1.0,
         penalty: str | None = None,
         coreset: int | str | tuple[ArrayLike, ArrayLike] | None = "auto",
         sampler: str | Callable[..., ArrayLike] | None = None,
@@ -63,6 +69,10 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         drop: Sequence[str] | None = None,
         decimal_mark: str | None = None,
         date_order: str | None = None,
+        refine: int | None = None,
+        bins: int | None = None,
+        class_weight: str | Mapping[Any, float] | None = None,
+        threshold: float | None = None,
     ) -> None:
         self.parties, self.label_party = parties, label_party
         self.alpha, self.penalty = alpha, penalty
@@ -74,41 +84,57 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         self.epsilon, self.delta, self.schema = epsilon, delta, schema
         self.categorical, self.drop = categorical, drop
         self.decimal_mark, self.date_order = decimal_mark, date_order
+        self.refine, self.bins = refine, bins
+        self.class_weight, self.threshold = class_weight, threshold
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    def _fit(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, float, NDArray[Any]]:
+    def _fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        weights: ArrayLike | None,
+        exposure: ArrayLike | None = None,
+    ) -> tuple[Floats, Floats, NDArray[Any]]:
+        """The coefficients and the intercept have a row for each fit."""
         options = self.get_params(deep=False) | {"model": self._model, "test_fraction": 0}
-        with prepared(X, y, options, self) as (job, tables, groups, reading, classes, given):
+        with prepared(X, y, options, self, weights, exposure) as own:
             validate_data(self, X, y, skip_check_array=True)
-            run = one_process.train(job, tables, "row")
-            result = summary.of_trained(job, run.result, run.meter, predicts=True)
-        result = summary.with_parties(result, run.parties)
-        self._groups, self._parts = groups, {name: own.part for name, own in run.parties.items()}
-        self._reading, self.coreset_ = reading, given or run.result.coreset
+            run, settings = one_process.train(own.job, own.tables, "row"), own.job.settings
+            result = summary.of_trained(own.job, run.result, run.meter, predicts=True)
+            result = summary.with_parties(result, run.parties, run.result.counts)
+        self._groups, self._parts = own.groups, {name: x.part for name, x in run.parties.items()}
+        # With a list of λ, a draw's positions are among rows that only the parties know.
+        drawn = None if settings.lambdas else run.result.coreset
+        drawn = drawn and Coreset(own.kept[drawn.rows], drawn.weights)
+        self._reading, self.coreset_ = own.reading, own.given or drawn
         self.n_iter_, self.converged_ = result["rounds"], result["converged"]
+        self.alpha_, self.gap_ = result.get("lambda", self.alpha), result.get("gap")
         self.cost_, self.ledger_ = run.meter.cost(), result["ledger"]
         self.disclosures_, self.left_out_ = result["disclosures"], result["left_out"]
         warn_of(result, depth=4)
-        values = self._in_order(result["coefficients"])
-        self.coef_names_ = np.array([name for name, _ in values], object)
-        return np.array([value for _, value in values]), result["intercept"], classes
+        fits, names = [*result.get("by_class", {"": result}).values()], self._names()
+        self.coef_names_ = np.array([name for _, name in names], object)
+        values = [
+            [x["coefficients"].get(party, {}).get(name, 0.0) for party, name in names] for x in fits
+        ]
+        return np.array(values), np.array([fit["intercept"] for fit in fits]), own.classes
 
-    def _in_order(self, coefficients: dict[str, dict[str, float]]) -> list[tuple[str, float]]:
-        """Column by column of X. A category has one for each level, and an unused column a zero."""
-        found = {}
+    def _names(self) -> list[tuple[str, str]]:
+        """With its party, by column of X. A category has one for each level, and any column one."""
+        found: dict[str, dict[tuple[str, str], None]] = {}
         for party, part in self._parts.items():
-            for own in part.encoding.encoders:
+            for own in (encoder for fit in part.fits for encoder in fit.encoding.encoders):
                 names = [*(x.name for x in own.features), *Encoding(encoders=[own]).merged]
-                found[own.column] = [(name, coefficients[party][name]) for name in names]
-        return [pair for name in self._groups.names for pair in found.get(name, [(name, 0.0)])]
+                found.setdefault(own.column, {}).update(dict.fromkeys((party, x) for x in names))
+        return [pair for name in self._groups.names for pair in found.get(name, [("", name)])]
 
-    def _scores(self, X: Any) -> Floats:
+    def _scores(self, X: Any, exposure: ArrayLike | None = None) -> Floats:
         check_is_fitted(self, "coef_")
-        kinds = {x: kind for own in self._parts.values() for x, kind in own.encoding.kinds.items()}
+        kinds = {x: kind for own in self._parts.values() for x, kind in own.kinds.items()}
         codes, groups = [name for name, kind in kinds.items() if kind == "category"], self._groups
         # An estimator from a release that read no frames took even dates as scikit-learn's numbers.
         if is_frame(X) and len(X) and "_reading" in vars(self):
@@ -116,44 +142,44 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
             x = cells_of(X, groups.names, codes) or check_array(X, estimator=self, **AS_FLOATS)
         else:
             x = validate_data(self, X, reset=False, **AS_FLOATS)
-        tables = groups.tables(x, None, structs.replace(self._reading, strict=False), kinds)
-        strange = [own.encoding.warnings(tables[name]) for name, own in self._parts.items()]
+        tables = groups.tables(x, structs.replace(self._reading, strict=False), kinds)
+        holder = tables[name := groups.roster.label_party]
+        tables[name] = replace(holder, offsets=offsets_of(exposure, len(holder)))
+        strange = [own.widest.warnings(tables[name]) for name, own in self._parts.items()]
         warn_of({"warnings": [warning for own in strange for warning in own]}, depth=4)
         return one_process.scores(one_process.predict(self._parts, tables))
 
 
 class VerticalLogisticRegression(ClassifierMixin, _Vertical):  # type: ignore[misc]
-    """Binary logistic regression on columns that several parties hold.
+    """Logistic regression on columns that several parties hold, one class against the rest.
 
     `parties` maps each party to its columns; the first holds the label unless `label_party`
-    says otherwise. `alpha` is λ, beside a sum of losses. The other parameters are those of
-    `secure-vfl train`, but `sampler` may also be a function from a party's matrix to a score for
-    each row, and `coreset` a pair of rows and weights. A data frame's text and dates are read as a
-    file's are, and `coef_names_` then names `coef_`. After `fit`, see also `cost_`, `coreset_` and
-    `left_out_`, and `ledger_` and `disclosures_`, which cover `predict` too.
+    says otherwise. `alpha` is λ, beside a sum of losses, or a list to choose it from. The other
+    parameters are those of `secure-vfl train`, but `sampler` may also be a function from a party's
+    matrix to a score for each row, and `coreset` a pair of rows and weights. A data frame's text
+    and dates are read as a file's are, and `coef_names_` then names `coef_`. After `fit`, see also
+    `alpha_`, `gap_`, `cost_`, `coreset_` and `left_out_`, and `ledger_` and `disclosures_`, which
+    cover `predict` too.
     """
 
     _model = "logistic"
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
-
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        coefficients, intercept, self.classes_ = self._fit(X, y)
-        self.coef_, self.intercept_ = coefficients[None], np.array([intercept])
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        self.coef_, self.intercept_, self.classes_ = self._fit(X, y, sample_weight)
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
         return self._scores(X)
 
     def predict_proba(self, X: ArrayLike) -> Floats:
-        return sigmoid(np.outer(self._scores(X), [-1, 1]))
+        scores = self._scores(X)
+        return (
+            LOGISTIC.predictions(scores) if scores.ndim == 2 else sigmoid(np.outer(scores, [-1, 1]))
+        )
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        positive = self._scores(X) > 0
-        predicted: NDArray[Any] = self.classes_[positive.astype(int)]
+        scores, part = self._scores(X), self._parts[self._groups.roster.label_party]
+        predicted: NDArray[Any] = self.classes_[part.predicted_classes(scores)]
         return predicted
 
 
@@ -165,9 +191,40 @@ class VerticalRidge(RegressorMixin, _Vertical):  # type: ignore[misc]
 
     _model = "ridge"
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        self.coef_, self.intercept_, _ = self._fit(X, y)
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        coefficients, intercept, _ = self._fit(X, y, sample_weight)
+        self.coef_, self.intercept_ = coefficients[0], float(intercept[0])
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
         return self._scores(X)
+
+
+class VerticalPoissonRegressor(RegressorMixin, _Vertical):  # type: ignore[misc]
+    """Poisson regression on columns that several parties hold, under the sealed protocol.
+
+    Its parameters and attributes are those of `VerticalLogisticRegression`. `alpha` is λ, which is
+    that of scikit-learn's `PoissonRegressor` times n/2. A count is out of its row's `exposure`.
+    """
+
+    _model = "poisson"
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = True
+        return tags
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+    ) -> Self:
+        coefficients, intercept, _ = self._fit(X, y, sample_weight, exposure)
+        self.coef_, self.intercept_ = coefficients[0], float(intercept[0])
+        return self
+
+    def predict(self, X: ArrayLike, exposure: ArrayLike | None = None) -> Floats:
+        """The expected count: without `exposure`, for one unit of it."""
+        return np.exp(self._scores(X, exposure))

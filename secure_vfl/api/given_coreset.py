@@ -24,11 +24,6 @@ def checked_coreset(given: Any, count: int) -> Coreset:
     require(bool(fit.all()), "a weight in ⟨coreset⟩ is negative or not finite", _PAIR)
     kept = np.flatnonzero(summed := np.bincount(rows.astype(np.int64), weights, count))
     require(len(kept) >= 2, "⟨coreset⟩ has fewer than two rows", _PAIR)
-    require(
-        len(kept) < count or bool((summed == 1).all()),
-        "⟨coreset⟩ weighs every row, and a job on all rows takes no weights",
-        "leave a row out, or use ⟨coreset=none⟩",
-    )
     return Coreset(kept, summed[kept].astype(float))
 
 
@@ -39,5 +34,8 @@ def scaled(options: dict[str, Any], count: int) -> tuple[Coreset, dict[str, Any]
     require("epsilon" not in options, cause, "give a size, with ⟨sampler=uniform⟩")
     rows, weights = options["coreset"]
     factor = 2.0 ** math.trunc(math.log2(count / weights.sum()))
-    strength = factor * Settings.parse(options | {"coreset": "none"}).strength
+    settings = Settings.parse(options | {"coreset": "none"})
+    plain = not (settings.lambdas or settings.class_weight)
+    require(plain, "a given ⟨coreset⟩ is for one fit, with its own weights", "give a size instead")
+    strength = factor * settings.strength
     return Coreset(rows, factor * weights), options | {"coreset": len(rows), "lambda": strength}

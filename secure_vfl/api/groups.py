@@ -13,7 +13,7 @@ from secure_vfl.arrays import Floats
 from secure_vfl.errors import DataError, require
 from secure_vfl.models.families import Family
 from secure_vfl.names import fold
-from secure_vfl.settings import Roster, Settings
+from secure_vfl.settings import MOST_CLASSES, Roster, Settings
 from secure_vfl.tables import schema
 from secure_vfl.tables.columns import Column, ColumnReader, Kind
 from secure_vfl.tables.frames import is_frame, sheet_of
@@ -89,7 +89,6 @@ class Groups:
     def tables(
         self,
         x: Floats | Sheet,
-        labels: Labels | None = None,
         reading: Reading = AS_IT_COMES,
         kinds: Mapping[str, Kind] | None = None,
     ) -> dict[str, Table]:
@@ -103,8 +102,7 @@ class Groups:
             columns = _read(
                 x, [name for name in wanted if name not in reading.drop], reading, kinds
             )
-            has_label = party == self.roster.label_party
-            tables[party] = Table(party, ids, columns, labels if has_label else None)
+            tables[party] = Table(party, ids, columns)
         return tables
 
 
@@ -127,19 +125,19 @@ def column_names(names: Iterable[object] | None, count: int) -> list[str]:
 
 
 def labels_of(y: NDArray[Any], family: Family, name: str = "y") -> tuple[Labels, NDArray[Any]]:
-    """The labels and, for a binary family, the two classes in `y`'s own type."""
+    """The labels and, for a binary family, the classes in `y`'s own type."""
     if not family.binary:
         values = family.read(y.astype(float))
         if not np.isfinite(values).all():
             raise DataError(f"y holds a number that {family.name} cannot fit", "correct it")
-        return Labels(name, values), y[:0]
+        return Labels(name, values, counts=family.counts), y[:0]
     check_classification_targets(y)
     classes, codes = np.unique(y, return_inverse=True)
-    if len(classes) != 2:
-        raise DataError(
-            f"Only binary classification is supported. y has {len(classes)} class(es)",
-            "recode it to two",
-        )
+    if len(classes) < 2:
+        raise DataError("y has 1 class", "a classifier needs two")
+    if len(classes) > MOST_CLASSES:
+        cause = f"y has {len(classes):,} different values, and looks like an ID or a measurement"
+        raise DataError(cause, f"use a regressor, or give up to {MOST_CLASSES} classes")
     return Labels(name, codes.astype(float), tuple(map(str, classes))), classes
 
 

@@ -24,7 +24,8 @@ def path_of(folder: Folder) -> Path | None:
 
 def take_reading(options: dict[str, Any], names: Sequence[str] = (), **named: str) -> Reading:
     """A column may stand for a list of them, and go by its position among `names`."""
-    keys = "categorical", "drop", "decimal_mark", "date_order", *["positive"] * ("label" in named)
+    keys: tuple[str, ...] = "categorical", "drop", "decimal_mark", "date_order"
+    keys += ("positive", "weight", "exposure", "threshold") * ("label" in named)
     own = {key: options.pop(key, None) for key in keys} | named
     for key in (key for key in ("categorical", "drop") if own[key] is not None):
         columns = [own[key]] if isinstance(own[key], str | Integral) else own[key]

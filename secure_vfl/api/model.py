@@ -14,6 +14,7 @@ from secure_vfl.api.records import Records, warn_of
 from secure_vfl.errors import require_choice
 from secure_vfl.jobs import trial
 from secure_vfl.jobs.party_files import PartyData
+from secure_vfl.lab.report.model_page import model_page
 from secure_vfl.stores.model_part import ModelPart, in_own_units, load_parts
 from secure_vfl.stores.record import Summary
 from secure_vfl.tables.frames import column_at
@@ -29,12 +30,26 @@ def _typed(classes: tuple[str, ...]) -> dict[str, Any]:
 
 
 class Model(Records):
-    """A record for each coefficient: its `party`, `column` and `value`, in the files' units."""
+    """A record for each coefficient: its `party`, `column` and `value`, in the files' units.
+
+    Of several classes, a record also has its `class`, and `intercept` maps each to its own.
+    """
 
     def __init__(self, parts: dict[str, ModelPart], summary: Summary) -> None:
-        values, self.intercept = in_own_units(parts)
+        part = next(own for own in parts.values() if own.target)
+        names = (
+            [*_typed(part.target.classes).values()] if part.target and part.further_classes else []
+        )
+        fits = [in_own_units(parts, place) for place in range(len(part.fits))]
+        self.intercept: Any = {x: fits[k][1] for k, x in enumerate(names)} or fits[0][1]
         rows = (
-            {"party": party, "column": column, "value": value}
+            {
+                **({"class": names[k]} if names else {}),
+                "party": party,
+                "column": column,
+                "value": value,
+            }
+            for k, (values, _) in enumerate(fits)
             for party, own in values.items()
             for column, value in own.items()
         )
@@ -49,11 +64,12 @@ class Model(Records):
         decimal_mark: str = "",
         date_order: str = "",
         score_step: float | None = None,
+        threshold: float | None = None,
     ) -> Records:
         """Scores the rows that every party has, by the encrypted protocol.
 
         `parties` maps each name to a path or a data frame. A record has the ID, the `prediction`
-        and, for two classes, the `probability`.
+        and, for two classes, the `probability`. Of several, each has its `probability_NAME`.
         """
         given = {"id": id, "decimal_mark": decimal_mark, "date_order": date_order}
         reading = {name: value for name, value in given.items() if value}
@@ -61,9 +77,10 @@ class Model(Records):
         for name, data in named_parties(parties).items():
             require_choice("party", name, self._parts)
             own = self._parts[name]
-            codes = [column for column, kind in own.encoding.kinds.items() if kind == "category"]
+            codes = [column for column, kind in own.kinds.items() if kind == "category"]
             files |= party_data({name: data}, id or own.id_column, codes, training=False)
-        result, part, ids, scores = trial.predict(self._parts, files, reading, score_step, None)
+        parts = {name: own.with_threshold(threshold) for name, own in self._parts.items()}
+        result, part, ids, scores = trial.predict(parts, files, reading, score_step, None)
         warn_of(result)
         columns = {
             x: own.tolist() for x, own in ({part.id_column: ids} | part.predictions(scores)).items()
@@ -102,7 +119,9 @@ def train(
     reading, folder = take_reading(options, id=id, label=label), path_of(out)
     files = party_data(parties, id, reading.categorical)
     with settings_of(options | {"model": model}) as settings:
-        result, parts = trial.train(files, reading, settings, operators or {}, folder, None)
+        result, parts = trial.train(
+            files, reading, settings, operators or {}, folder, None, model_page
+        )
     warn_of(result)
     return Model(parts, result)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
-from secure_vfl.jobs.summary import STOPPED
+from secure_vfl.jobs.advice import STOPPED
 from secure_vfl.stores.record import Summary
 
 

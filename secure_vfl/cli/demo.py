@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from secure_vfl.arrays import Floats
-from secure_vfl.cli.summaries import figure, show_cost, show_ledger
+from secure_vfl.cli.summaries import show_cost, show_ledger
 from secure_vfl.cli.terminal import heading, progress, say, show_table
 from secure_vfl.crypto.bigint.backend import describe_backend
 from secure_vfl.jobs import one_process, summary
@@ -16,6 +16,7 @@ from secure_vfl.lab.bench.problem import Problem
 from secure_vfl.lab.bench.sources import Source
 from secure_vfl.lab.datasets import BUNDLED
 from secure_vfl.lab.planning.forecast import costs_of
+from secure_vfl.lab.report.quality import figure
 from secure_vfl.protocols.sizes import FitWorkload
 from secure_vfl.runtime.context import Observers
 from secure_vfl.stores.record import Summary

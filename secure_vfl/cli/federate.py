@@ -25,6 +25,9 @@ from secure_vfl.stores.folders import Federation
 @click.option("--label-party", required=True, metavar="NAME", help="The party with the label.")
 @address
 @options.settings_options
+@options.model_options
+@click.option("--weighted", is_flag=True, help="The label party has a column of weights.")
+@click.option("--classes", type=int, metavar="K", help="How many the label has. [2]")
 @click.option(
     "--out",
     type=options.PATH,

@@ -6,13 +6,14 @@ from typing import Any
 import click
 
 from secure_vfl.cli import options
-from secure_vfl.cli.summaries import figure, show_summary
+from secure_vfl.cli.summaries import show_summary
 from secure_vfl.cli.terminal import heading, progress, show_table
 from secure_vfl.errors import require
 from secure_vfl.horizontal import runner
 from secure_vfl.horizontal.examples import ROW, examples_in
 from secure_vfl.horizontal.pruning import CENTRES, PRUNERS
 from secure_vfl.horizontal.settings import HorizontalSettings
+from secure_vfl.lab.report.quality import figure
 from secure_vfl.runtime.context import Observers
 from secure_vfl.stores.record import Summary
 from secure_vfl.tables.partition import numbered

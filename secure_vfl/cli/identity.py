@@ -21,6 +21,7 @@ from secure_vfl.stores import folders
 @click.option("--id", metavar="COLUMN", help="Goes with --data.")
 @click.option("--label", metavar="COLUMN", help="At the party that holds it.")
 @options.positive
+@options.label_options
 @options.column_options
 def command(folder: Path, name: str | None, operator: str, data: Path | None, **rest: Any) -> None:
     """Make one role's folder, with a private key that never leaves it."""

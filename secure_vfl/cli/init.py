@@ -26,7 +26,9 @@ address = click.option(
 @address
 @options.party_files()
 @options.reading_options
+@options.label_options
 @options.settings_options
+@options.model_options
 @options.operators
 def command(
     folder: Path, address: str, files: dict[str, Path], operators: dict[str, str], **rest: Any
@@ -38,8 +40,9 @@ def command(
     reading, settings = options.reading_and_settings(rest | {"align": "private"})
     folders.parse_address(address)
     check_writable(folder)
-    roster = read_for_training(files, reading, settings, operators)[0].roster
-    readings, _ = readings_for(files, reading, settings)
+    job, _ = read_for_training(files, reading, settings, operators)
+    settings, roster = job.settings, job.roster
+    readings = readings_for(files, reading, settings)[0]
     contents, certificates = dict[Path, bytes](), {}
     for name in roster.roles:
         data = str(files[name].resolve()) if name in files else ""

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -76,6 +77,22 @@ def _coreset_size(_: click.Context, __: click.Parameter, text: str | None) -> in
     return int(text)
 
 
+def _strengths(
+    _: click.Context, __: click.Parameter, text: str | None
+) -> float | list[float] | None:
+    if text is None:
+        return None
+    # 0,5 is how much of the world writes a half.
+    unclear = f"--lambda {text} could be one number or two"
+    remedy = "write a decimal with a point and no grouping, and a list as 1.0,10"
+    require(not re.fullmatch(r"0,\d+|\d+,0\d+", text.strip()), unclear, remedy)
+    try:
+        listed = [float(own) for own in text.split(",")]
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a number, or a list such as 0.1,1,10") from None
+    return listed if len(listed) > 1 else listed[0]
+
+
 def party_files(required: bool = True) -> Callable[[F], F]:
     return click.option(
         "--party",
@@ -117,6 +134,17 @@ column_options = together(
     conventions,
 )
 positive = click.option("--positive", metavar="VALUE", help="The positive class. [the later]")
+threshold = click.option(
+    "--threshold",
+    type=float,
+    metavar="P",
+    help="Predict the positive class above this probability. [0.5, or as in training]",
+)
+label_options = together(
+    threshold,
+    click.option("--weight", metavar="COLUMN", help="Each row's weight, beside the label."),
+    click.option("--exposure", metavar="COLUMN", help="What each count is out of, such as years."),
+)
 test_fraction = click.option("--test-fraction", type=float, help="The share held out. [0.2]")
 reading_options = together(
     click.option("--id", required=True, metavar="COLUMN", help="The column that names a row."),
@@ -164,7 +192,13 @@ def score_step(default: str = "0: exact; 0.0625 if sealed") -> Callable[[F], F]:
 
 settings_options = together(
     click.option("--model", required=True, type=NameIn(FAMILIES)),
-    click.option("--lambda", "lambda", type=float, help="The penalty, beside a sum of losses. [1]"),
+    click.option(
+        "--lambda",
+        "lambda",
+        metavar="X[,X...]",
+        callback=_strengths,
+        help="The penalty, beside a sum of losses. Of a list, the best is kept. [1]",
+    ),
     click.option(
         "--penalty", type=click.Choice(PENALTIES), help="[l1; l2 for ridge, or if sealed]"
     ),
@@ -187,6 +221,21 @@ settings_options = together(
         metavar="FILE",
         callback=_schema,
         help="Public ranges, for --epsilon.",
+    ),
+)
+
+
+refine = click.option(
+    "--refine",
+    type=int,
+    metavar="K",
+    help="Go on for up to K passes over all rows. 1 only checks. For sealed and shuffled.",
+)
+model_options = together(
+    refine,
+    click.option("--bins", type=int, metavar="K", help="Cut numeric columns at K quantiles."),
+    click.option(
+        "--class-weight", type=click.Choice(["balanced"]), help="Give both classes equal weight."
     ),
 )
 

@@ -50,6 +50,7 @@ def _show(coreset: dict[str, Any], everything: dict[str, Any], question: Questio
 @click.option("--parties", type=int, help="[3]")
 @click.option("--model", type=NameIn(FAMILIES), default="logistic", help="[logistic]")
 @options.protocol_options
+@options.refine
 @options.score_step()
 @options.align
 @click.option("--test-fraction", type=float, default=0.0, help="Held out beside --rows. [0]")
@@ -73,5 +74,8 @@ def command(as_json: bool, **rest: Any) -> None:
     for name, title in [("coreset", "The coreset"), ("all_rows", "All rows")]:
         if refusal := result[name].get("refused"):
             say(f"{title} would be refused: {refusal}.")
+    if (one := result.get("pass")) and (passes := rest["refine"]):
+        priced = f"{in_bytes(one['bytes'])} and {in_time(one['seconds'])}"
+        say(f"The coreset's figures include {passes} pass(es). One more would add {priced}.")
     say(BASIS)
     say("Rounds depend on the data, and so may the rows trained on: see --help to set them.")

@@ -19,6 +19,7 @@ from secure_vfl.stores.predictions import save_predictions
 @options.party_files()
 @click.option("--out", required=True, type=options.PATH, metavar="FILE", help="A CSV to write.")
 @click.option("--id", metavar="COLUMN", help="The ID column. [as in training]")
+@options.threshold
 @options.conventions
 @options.score_step("as in training")
 @options.as_json
@@ -27,12 +28,14 @@ def command(
     files: dict[str, Path],
     out: Path,
     score_step: float | None,
+    threshold: float | None,
     as_json: bool,
     **rest: Any,
 ) -> None:
     """Score new rows with the model in DIR. Only the label party learns the scores."""
     check_output_file(out, inputs=files.values())
     parts, reading = load_parts(folder, next(iter(files))), options.given(rest)
+    parts = {name: part.with_threshold(threshold) for name, part in parts.items()}
     with progress() as report:
         result, part, ids, scores = trial.predict(parts, files, reading, score_step, report)
     save_predictions(out, part, ids, scores)

@@ -13,6 +13,7 @@ from secure_vfl.files import check_output_file, write_files
 from secure_vfl.jobs import preview
 from secure_vfl.jobs.member import PREDICTIONS, Member, open_role
 from secure_vfl.lab.report import statement
+from secure_vfl.lab.report.model_page import model_page
 from secure_vfl.runtime.networked import Timeouts
 
 SILENCE, ARRIVAL = 60.0, 900.0
@@ -58,6 +59,7 @@ def _check(member: Member, predict: bool, out: Path | None, as_json: bool) -> No
 @click.option(
     "--check", is_flag=True, help="Run nothing: show what the job discloses, as a page to sign."
 )
+@options.threshold
 @options.dask
 @options.as_json
 def command(
@@ -69,6 +71,7 @@ def command(
     wait: float | None,
     listen: str | None,
     check: bool,
+    threshold: float | None,
     as_json: bool,
 ) -> None:
     """Run the role whose folder is DIR. After a break, run it again to resume."""
@@ -80,6 +83,8 @@ def command(
     require(
         predict or check or not out, "--out is for predictions", "add --predict, or leave it out"
     )
+    remedy = "add --predict or, for training, set `threshold` in role.toml"
+    require(predict or threshold is None, "--threshold here is for predictions", remedy)
     timeouts = Timeouts(timeout or SILENCE, wait or timeout or ARRIVAL)
     member = Member(folder, listen or folder.federation.address, timeouts, lambda _: None, data)
     if check:
@@ -94,5 +99,5 @@ def command(
         return
     with progress() as report:
         member = replace(member, report=report)
-        result = member.predict(out) if predict else member.train()
+        result = member.predict(out, threshold) if predict else member.train(model_page)
     show_summary(result, as_json)

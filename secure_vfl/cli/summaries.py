@@ -4,72 +4,31 @@ from collections.abc import Iterable
 
 from secure_vfl.cli import terminal
 from secure_vfl.cli.terminal import heading, say, show_table, show_wrapped
+from secure_vfl.lab.report import quality
+from secure_vfl.lab.report.quality import Grid
 from secure_vfl.lab.report.statement import Page, Section, named
-from secure_vfl.models.metrics import Metrics
 from secure_vfl.runtime.ledger import Disclosure
 from secure_vfl.stores.record import Summary
-from secure_vfl.units import in_bytes, in_time
 
 SHOWN_COEFFICIENTS = 40
 
 
-def figure(value: float | None) -> str:
-    if value is None:
-        return "undefined"
-    return f"{value:.4f}" if 1e-3 < abs(value) < 1e5 else f"{value:.4g}"
-
-
-def describe_metrics(metrics: Metrics) -> str:
-    return ", ".join(f"{name} {figure(value)}" for name, value in metrics.items())
-
-
-def _show_training(summary: Summary) -> None:
-    settings = summary["settings"]
-    heading(f"{settings['model'].capitalize()} regression by {', '.join(summary['parties'])}")
-    sampled = summary["coreset_rows"] < summary["rows"]
-    rows = f"{summary['coreset_rows']:,} ({settings['sampler']}) of" if sampled else "all"
-    ending = "converged" if summary["converged"] else "NOT converged"
-    lines = [
-        ("rows", f"{rows} {summary['rows']:,} training rows, {summary['features']} features"),
-        ("penalty", f"{settings['penalty']}, lambda {settings['lambda']:g}"),
-        ("protocol", f"{settings['protocol']}, {summary['rounds']} round(s), {ending}"),
-        ("scheme", f"{settings['scheme']}, {settings['key_bits']} bits"),
-    ]
-    if settings["sum_scheme"] != settings["scheme"]:
-        lines.append(("sums", settings["sum_scheme"]))
-    if pilot := summary.get("pilot"):
-        lines.append(("pilot", f"{pilot['rows']:,} rows, {pilot['rounds']} round(s)"))
-    if privacy := summary.get("privacy"):
-        lines.append(("privacy", ", ".join(f"{name} {x:.4g}" for name, x in privacy.items())))
-    if summary.get("classes"):
-        lines.append(("positive", summary["classes"][1]))
-    if summary.get("test"):
-        lines.append(
-            ("test", f"{summary['test_rows']:,} rows: {describe_metrics(summary['test'])}")
-        )
-    show_table(["", ""], lines, left=2)
+def _show_grids(grids: Iterable[Grid]) -> None:
+    for grid in grids:
+        heading(grid.title)
+        show_table(grid.header, grid.rows, left=grid.left)
 
 
 def _show_coefficients(summary: Summary) -> None:
-    rows = [
-        (party, column, f"{value:.6g}")
-        for party, own in summary["coefficients"].items()
-        for column, value in own.items()
-    ]
-    heading("Coefficients, in the files' own units")
-    shown = [*rows[:SHOWN_COEFFICIENTS], ("", "(intercept)", f"{summary['intercept']:.6g}")]
-    show_table(["party", "column", "value"], shown, left=2)
-    if len(rows) > SHOWN_COEFFICIENTS:
-        say(f"--json lists the other {len(rows) - SHOWN_COEFFICIENTS:,}.")
+    for grid in quality.coefficients(summary):
+        *rows, intercept = grid.rows
+        _show_grids([grid._replace(rows=[*rows[:SHOWN_COEFFICIENTS], intercept])])
+        if len(rows) > SHOWN_COEFFICIENTS:
+            say(f"--json lists the other {len(rows) - SHOWN_COEFFICIENTS:,}.")
 
 
 def show_cost(summary: Summary) -> None:
-    units = [summary[unit] for unit in ("bytes", "ciphertexts", "seconds")]
-    rows = [(phase, *(u["by_phase"][phase] for u in units)) for phase in units[0]["by_phase"]]
-    rows.append(("total", *(unit["total"] for unit in units)))
-    heading("Cost, measured")
-    cells = [(name, in_bytes(size), f"{count:,}", in_time(s)) for name, size, count, s in rows]
-    show_table(["phase", "traffic", "ciphertexts", "time"], cells)
+    _show_grids(quality.cost(summary))
 
 
 def _show_consequences(worst: str, remedy: str) -> None:
@@ -121,16 +80,12 @@ def show_summary(summary: Summary, as_json: bool) -> None:
     if as_json:
         terminal.show_json(summary)
         return
-    if "coreset_rows" in summary:
-        _show_training(summary)
-    elif summary.get("test"):
-        say(f"On the test rows: {describe_metrics(summary['test'])}")
-    if "coefficients" in summary:
-        _show_coefficients(summary)
+    _show_grids([quality.training(summary)] if "converged" in summary else [])
+    _show_grids(quality.choice(summary) + quality.comparison(summary))
+    _show_coefficients(summary)
     if summary["notes"]:
         heading("Notes")
         for note in summary["notes"]:
             say(note)
-    if "bytes" in summary:
-        show_cost(summary)
+    show_cost(summary)
     show_ledger(summary)

@@ -9,12 +9,15 @@ from secure_vfl.cli import options
 from secure_vfl.cli.summaries import show_summary
 from secure_vfl.cli.terminal import progress
 from secure_vfl.jobs import trial
+from secure_vfl.lab.report.model_page import model_page
 
 
 @click.command("train")
 @options.party_files()
 @options.reading_options
+@options.label_options
 @options.settings_options
+@options.model_options
 @options.operators
 @options.align
 @options.dask
@@ -22,7 +25,7 @@ from secure_vfl.jobs import trial
     "--out",
     type=options.PATH,
     metavar="DIR",
-    help="Save each party's model part here, and a record of the run.",
+    help="Save each party's model part here, with a page, the test scores and a record.",
 )
 @options.as_json
 def command(
@@ -31,5 +34,5 @@ def command(
     """Train on the parties' files, with every role in this process."""
     reading, settings = options.reading_and_settings(rest)
     with progress() as report:
-        result, _ = trial.train(files, reading, settings, operators, out, report)
+        result, _ = trial.train(files, reading, settings, operators, out, report, model_page)
     show_summary(result, as_json)

@@ -78,6 +78,15 @@ def check(settings: Settings, benchmark: bool = False) -> None:
         f"the protocol {name} opens no margins to round",
         "leave out ⟨margin_step⟩",
     )
+    refining = " or ".join(f"⟨protocol={x.name}⟩" for x in METHODS.own() if "refine" in x.options)
+    require(
+        not settings.refine or "refine" in method.options,
+        f"the protocol {name} makes no passes over all rows",
+        f"leave out ⟨refine⟩, or use {refining}",
+    )
+    for option in ("class_weight", "classes"):
+        unfit = getattr(settings, option) and not family.binary
+        require(not unfit, f"{family.name} has no classes", f"leave out ⟨{option}⟩")
     require(
         sampler.oblivious or not settings.private,
         f"the sampler {sampler.name} picks rows by their data, so the sample itself would "
@@ -89,6 +98,19 @@ def check(settings: Settings, benchmark: bool = False) -> None:
         f"the sampler {sampler.name} needs the labels at every party, so it is benchmark-only",
         "use sqrt-leverage",
     )
+
+
+def require_one_plain_fit(settings: Settings, tool: str) -> None:
+    """For the tools that hold a run against one unweighted fit of the pooled data."""
+    unfit = [
+        (settings.lambdas, "a list for ⟨lambda⟩", "give one value"),
+        (settings.classes, "several classes", "fit one against the rest with ⟨positive⟩"),
+        (settings.weighs, "weights", "leave them out"),
+        (settings.bins, "⟨bins⟩", "leave it out"),
+        (settings.family.counts, "a model of counts", "use another ⟨model⟩"),
+    ]
+    for asked, what, remedy in unfit:
+        require(not asked, f"{tool} does not cover {what}", remedy)
 
 
 def settings_from(options: Mapping[str, Any], benchmark: bool = False) -> Settings:

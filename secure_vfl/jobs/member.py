@@ -9,7 +9,7 @@ from msgspec import structs
 
 from secure_vfl.errors import DataError, SettingsError, as_key, require, spelled
 from secure_vfl.files import check_output_file, check_writable, json_bytes, write_private
-from secure_vfl.jobs import summary
+from secure_vfl.jobs import outputs, summary
 from secure_vfl.jobs.catalogue import check, with_defaults, workflow_for
 from secure_vfl.jobs.party_files import read_for_scoring, read_own
 from secure_vfl.programs import PROGRAMS
@@ -75,12 +75,10 @@ class Member:
     def own_part(self) -> ModelPart:
         part = load_part(self.folder.path, self.name, "train first")
         then, now = part.job.roster, self.job.roster
-        if (then.order, then.label_party, then.program) != (
-            now.order,
-            now.label_party,
-            now.program,
-        ):
+        if len({(own.order, own.label_party, own.program) for own in (then, now)}) > 1:
             raise DataError(f"{self.folder.path}: its model has other parties", "train again first")
+        if part.job.settings.classes != self.job.settings.classes:
+            raise DataError(f"{self.folder.path}: its model has other classes", "train again first")
         return part
 
     def own_table(self, part: ModelPart | None = None) -> Table:
@@ -101,11 +99,11 @@ class Member:
             record.record_file(path / file, stamped, run, {"role": self.name, **known}, model)
         )
 
-    def train(self) -> Summary:
+    def train(self, page: outputs.ModelPage) -> Summary:
         check_writable(self.folder.path)
         job, workflow, inputs = self.job, workflow_for(self.job), {}
         saved, model = self.folder.path / f"{self.name}{SUFFIX}", {}
-        draft = Path(f"{saved}.new")
+        draft, family = Path(f"{saved}.new"), job.settings.family
         if self.name in job.roster.parties:
             inputs[self.name] = PartyInput(self.own_table(), self.own_file()[1].id)
 
@@ -115,7 +113,7 @@ class Member:
             write_private({draft: json_bytes(ended.party.part)} if ended.party else {})
             return ended
 
-        (run, counts, trained, own), context = self._run(
+        (run, counts, trained, own, verdict), context = self._run(
             "train", workflow.training_view(job, True, True), role
         )
         context.checkpoint.discard()
@@ -124,15 +122,20 @@ class Member:
             result["notes"] += filter(None, [context.checkpoint.note, _PARTS])
         else:
             result = self._reported(summary.of_training(job, counts))
+            result = summary.with_verdict(result, job.settings, verdict) if verdict else result
             result["notes"] += filter(None, [context.checkpoint.note])
         if own:
             draft.replace(saved)
-            result, model = summary.with_parties(result, {self.name: own}), self._stored_part()
+            result = summary.with_parties(result, {self.name: own}, counts)
+            model = self._stored_part()
             result["notes"].append(f"This party's part is {saved}, beside {record.OF_TRAINING}.")
+            result["notes"].append(outputs.note(own))
             result["notes"].append("The intercept is its share; the parties' shares add up.")
-            if not (job.settings.family.binary or own.part.target):
+            if not (family.binary or family.counts or own.part.target):
                 result["notes"].append("Its figures are in standard deviations of the label.")
-        elif trained:
+            shown = page(result | counts._asdict(), own.assessment)
+            outputs.save(self.folder.path, {}, shown, own, inputs[self.name].table.ids)
+        elif trained and not job.settings.classes:
             q, name = trained.fit.coefficients, "standardised_coefficients"
             places, model = enumerate(job.roster.order), {name: q.astype("<f8").tobytes()}
             result[name] = {party: q[trained.sizes.own(k)].tolist() for k, party in places}
@@ -143,13 +146,16 @@ class Member:
         path = self.folder.path / f"{self.name}{SUFFIX}"
         return {path.name: path.read_bytes()}
 
-    def predict(self, out: Path | None) -> Summary:
+    def predict(self, out: Path | None, threshold: float | None = None) -> Summary:
         job, workflow, inputs, model = self.job, workflow_for(self.job), {}, {}
         view, labelled = workflow.prediction_view(job), self.name == job.roster.label_party
         require(labelled or not out, "only the label party gets the scores", "leave out ⟨out⟩")
+        require(
+            labelled or threshold is None, "only the label party decides", "leave out ⟨threshold⟩"
+        )
         out = out or self.folder.path / PREDICTIONS
         if self.name in job.roster.parties:
-            part, model = self.own_part(), self._stored_part()
+            part, model = self.own_part().with_threshold(threshold), self._stored_part()
             if labelled:
                 check_output_file(out, inputs=[self.own_file()[0]])
             inputs[self.name] = part, (table := self.own_table(part))

@@ -2,17 +2,18 @@
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
 
-from msgspec import structs
+from msgspec import UNSET, structs
 
 from secure_vfl.arrays import Rows
 from secure_vfl.errors import DataError, require, require_choice
-from secure_vfl.jobs.catalogue import job_for
+from secure_vfl.jobs.catalogue import check, job_for
 from secure_vfl.names import fold
 from secure_vfl.settings import Job, Settings
 from secure_vfl.stores.model_part import ModelPart
 from secure_vfl.tables.ids import join
+from secure_vfl.tables.labels import Labels
 from secure_vfl.tables.readers import read_sheet
 from secure_vfl.tables.schema import under_schema
 from secure_vfl.tables.sheets import Sheet, suggestion
@@ -20,6 +21,9 @@ from secure_vfl.tables.table import Reading, Table, prediction_table, training_t
 
 PartyData: TypeAlias = Path | Sheet
 """A file, or the cells of a data frame."""
+_WITHOUT_THE_LABEL: dict[str, Any] = {"label": ""} | dict.fromkeys(
+    ("weight", "exposure", "threshold"), UNSET
+)
 
 
 def _sheet(data: PartyData, anchor: str, needed: Collection[str] | None = None) -> Sheet:
@@ -56,13 +60,50 @@ def readings_for(
     readings = {
         name: structs.replace(
             own,
-            label=own.label * (name in holders),
+            **({} if name in holders or not holders else _WITHOUT_THE_LABEL),
             drop=tuple(filter(sheets[name].has, own.drop)),
             categorical=tuple(filter(sheets[name].has, own.categorical)),
         )
         for name, own in wanted.items()
     }
     return readings, sheets
+
+
+def _check_reading(reading: Reading, settings: Settings) -> None:
+    family = settings.family
+    for option in ("positive", "threshold"):
+        unwanted = getattr(reading, option) and not family.binary
+        require(not unwanted, f"{family.name} has no positive class", f"leave out ⟨{option}⟩")
+    require(
+        family.counts or not reading.exposure,
+        f"⟨exposure⟩ is for counts, which {family.name} does not model",
+        "use ⟨model=poisson⟩, or leave it out",
+    )
+
+
+def as_labelled(settings: Settings, labels: Labels) -> Settings:
+    """With the two settings that follow from the label party's file."""
+    found = structs.replace(
+        settings, weighted=labels.weights is not None, classes=len(labels.classes) or 2
+    )
+    if found != settings:
+        check(found, benchmark=True)
+    return found
+
+
+def _check_agreed(settings: Settings, labels: Labels, path: Path) -> None:
+    weighted, again = labels.weights is not None, "or federate again"
+    if weighted != bool(settings.weighted):
+        agreed = f"the federation agreed on {'no ' * weighted}weights, and role.toml disagrees"
+        remedy = (
+            f"remove `weight` there, {again} with" if weighted else f"set `weight`, {again} without"
+        )
+        raise DataError(agreed, f"{remedy} --weighted")
+    if (count := len(labels.classes) or 2) != (agreed_count := settings.classes or 2):
+        raise DataError(
+            f"{path}: the label has {count} classes, and the federation agreed on {agreed_count}",
+            f"check the label and `positive` in role.toml, {again} with --classes {count}",
+        )
 
 
 def read_for_training(
@@ -74,11 +115,11 @@ def read_for_training(
     """Joins the tables here, unless the job is to align them privately."""
     roster = job_for(settings, files, "", operators={**operators}).roster
     require(bool(fold(reading.label)), "the label has no name", "name it with ⟨label⟩")
-    unwanted = reading.positive and not settings.family.binary
-    require(not unwanted, f"{settings.model} has no positive class", "leave out ⟨positive⟩")
+    _check_reading(reading, settings)
     readings, sheets = readings_for(files, reading, settings)
     tables = {n: training_table(sheets.pop(n), own, settings.model) for n, own in readings.items()}
     label_party = next(name for name, own in readings.items() if own.label)
+    settings = as_labelled(settings, cast(Labels, tables[label_party].labels))
     job = Job(settings=settings, roster=structs.replace(roster, label_party=label_party))
     return job, tables if settings.align == "private" else joined(tables, common_rows(tables))
 
@@ -91,11 +132,16 @@ def read_own(path: Path, reading: Reading, job: Job, party: str) -> Table:
         "set `label` there at that party, and nowhere else",
     )
     readings, sheets = readings_for({party: path}, reading, job.settings)
-    return training_table(sheets[party], readings[party], job.settings.model)
+    _check_reading(structs.replace(reading, positive=""), job.settings)
+    table = training_table(sheets[party], readings[party], job.settings.model)
+    if table.labels:
+        _check_agreed(job.settings, table.labels, path)
+    return table
 
 
 def read_for_scoring(data: PartyData, reading: Reading, part: ModelPart) -> Table:
-    return prediction_table(_sheet(data, reading.id), reading, part.encoding.kinds)
+    exposure = part.target.exposure if part.target else ""
+    return prediction_table(_sheet(data, reading.id), reading, part.kinds, exposure or "")
 
 
 def read_for_prediction(

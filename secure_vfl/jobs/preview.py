@@ -40,6 +40,7 @@ def of_federation(federation: Federation, predict: bool = False) -> Summary:
 def _columns(reading: Reading, table: Table, kinds: Mapping[str, str]) -> list[dict[str, str]]:
     uses = [(reading.id, "the ID, which is sent only in a form that others cannot read")]
     uses += [(table.labels.name, "the label")] if table.labels else []
+    uses += [(name, f"each row's {option}") for option, name in reading.factors.items()]
     uses += [(x, _USES[kinds[x]] if x in kinds else "not used: constant") for x in table.columns]
     uses += [(name, "not used: dropped") for name in reading.drop]
     return [{"name": name, "use": use} for name, use in uses]
@@ -54,7 +55,7 @@ def of_member(member: Member, predict: bool) -> Summary:
     try:
         reading, part = member.own_file()[1], member.own_part() if predict else None
         table = member.own_table(part)
-        encoding = (part or LocalData(table, name, federation.settings.schema)).encoding
+        encoding = (part or LocalData(table, name, federation.settings)).encoding
     except DataError as error:  # Whoever signs may have no access to the data.
         result["warnings"].append(f"the columns of {name} are not listed: {error}")
         return result

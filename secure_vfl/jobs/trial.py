@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 from secure_vfl.arrays import Floats
-from secure_vfl.files import check_writable, write_private
-from secure_vfl.jobs import one_process, summary
+from secure_vfl.files import check_writable
+from secure_vfl.jobs import one_process, outputs, summary
 from secure_vfl.jobs.catalogue import workflow_for
 from secure_vfl.jobs.party_files import (
     PartyData,
@@ -33,6 +33,7 @@ def train(
     operators: Mapping[str, str],
     out: Path | None,
     progress: Progress,
+    page: outputs.ModelPage,
 ) -> tuple[Summary, dict[str, ModelPart]]:
     if out:
         check_writable(out)
@@ -40,15 +41,17 @@ def train(
     run = one_process.train(job, tables, reading.id, Observers(progress))
     result = summary.of_trained(job, run.result, run.meter)
     result["notes"].append(summary.one_process_note(job))
+    own = run.parties[label_party := job.roster.label_party]
     if out:
         saved = f"The model is in {out}, one part for each party, beside {record.OF_TRAINING}."
-        result["notes"].append(saved)
-    result = summary.with_parties(result, run.parties)
-    parts = {name: own.part for name, own in run.parties.items()}
+        result["notes"] += [saved, outputs.note(own)]
+    result = summary.with_parties(result, run.parties, run.result.counts)
+    parts = {name: party.part for name, party in run.parties.items()}
     if out:
-        saving, name = part_files(out, parts.values()), parts[job.roster.label_party].run
-        model, path = {own.name: data for own, data in saving.items()}, out / record.OF_TRAINING
-        write_private(saving | record.record_file(path, record.stamp(job), name, result, model))
+        saving, name = part_files(out, parts.values()), own.part.run
+        model, path = {x.name: data for x, data in saving.items()}, out / record.OF_TRAINING
+        saving |= record.record_file(path, record.stamp(job), name, result, model)
+        outputs.save(out, saving, page(result, own.assessment), own, tables[label_party].ids)
     return result, parts
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from secure_vfl.arrays import Floats, blocks
 from secure_vfl.models.families import Family
-from secure_vfl.models.newton import newton
+from secure_vfl.models.newton import Examples, newton
 from secure_vfl.models.objective import Penalty
 
 ADAM_RATES = np.geomspace(1e-3, 3, 8)
@@ -32,7 +32,7 @@ class Pooled:
         return float(self.objectives(q[:, None], penalty)[0])
 
     def optimum(self, penalty: Penalty) -> Floats:
-        return newton(self.x, self.y, self.family, penalty)
+        return newton(lambda: [Examples(self.x, self.y)], self.family, penalty)
 
     def by_mini_batches(
         self, penalty: Penalty, batch: int, steps: int, surrogate: bool, rng: np.random.Generator

@@ -4,8 +4,10 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from secure_vfl.crypto.registry import PLAIN
+from secure_vfl.errors import require
 from secure_vfl.files import check_writable, json_bytes, write_private
 from secure_vfl.jobs import summary
+from secure_vfl.jobs.catalogue import require_one_plain_fit
 from secure_vfl.jobs.party_files import PartyData, read_for_training
 from secure_vfl.lab.audit import scenarios
 from secure_vfl.lab.audit.recording import record
@@ -39,12 +41,13 @@ def run_audit(
     if out:
         check_writable(out)
     job, tables = read_for_training(files, reading, settings, operators)
+    require(not settings.refine, "the audit does not measure passes", "leave out ⟨refine⟩")
+    require_one_plain_fit(job.settings, "the audit")
     seen = record(job, tables, report, readable=True)
     report("audit: running the attacks")
     findings = [*scenarios.findings(seen, lambda x: report(f"comparison without a cipher: {x}"))]
-    result = summary.with_parties(
-        summary.of_trained(job, seen.run.result, seen.run.meter), seen.run.parties
-    )
+    result = summary.of_trained(job, seen.run.result, seen.run.meter)
+    result = summary.with_parties(result, seen.run.parties, seen.run.result.counts)
     del result["coefficients"], result["intercept"]
     result["notes"] += [NO_CIPHER] if PLAIN in (settings.scheme, settings.sum_scheme) else []
     if method_for(settings).name in METHODS.plug_ins:

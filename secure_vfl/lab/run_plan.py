@@ -39,6 +39,13 @@ def _forecast(job: Job, workload: Workload, network: LinkSpeed) -> dict[str, Any
     } | ({"refused": costs.refusal} if costs.refusal else {})
 
 
+def _one_pass(job: Job, workload: Workload, network: LinkSpeed) -> dict[str, float]:
+    """What one more would add. The first may cost more, if it has to send the rows."""
+    more = workload._replace(final=workload.final._replace(passes=workload.final.passes + 1))
+    first, second = (_forecast(job, own, network) for own in (workload, more))
+    return {unit: second[unit]["total"] - first[unit]["total"] for unit in ("bytes", "seconds")}
+
+
 class Question(Record, frozen=True, kw_only=True):
     """What a forecast needs beside the settings."""
 
@@ -71,11 +78,16 @@ def run_plan(asked: Question, settings: Settings, report: Callable[[str], None])
     rows, columns, names = asked.rows, asked.columns, [*map(party_name, range(asked.parties))]
     most, usual = settings.draws(rows, columns) or rows, method_for(settings).rounds
     require((asked.coreset_rows or 0) <= most, "⟨coreset_rows⟩ exceeds the coreset", "lower it")
+    several = settings.lambdas or settings.classes
+    require(not several, "a plan is for one fit", "give ⟨lambda⟩ one value, and multiply")
     rounds = asked.rounds or usual(columns) if usual else 1
     result: Summary = {"version": VERSION, "basis": BASIS}
+    network = LinkSpeed(asked.mbps, asked.latency_ms)
     for name, size in [("coreset", settings.coreset), ("all_rows", "none")]:
         report(f"measuring unit costs for {name.replace('_', ' ')}")
         job = job_for(settings, names, names[0]).changed(coreset=size)
         workload = forecast.expected_workload(job, rows, columns, rounds, asked.coreset_rows)
-        result[name] = _forecast(job, workload, LinkSpeed(asked.mbps, asked.latency_ms))
+        result[name] = _forecast(job, workload, network)
+        if workload.final.passes:
+            result["pass"] = _one_pass(job, workload, network)
     return result

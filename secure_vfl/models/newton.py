@@ -1,5 +1,8 @@
 """Fits columns that are all in one place."""
 
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
 import numpy as np
 
 from secure_vfl.arrays import Floats, blocks
@@ -15,22 +18,48 @@ def weighted_gram(x: Floats, weights: Floats) -> Floats:
     return sum((part.T @ part for part in parts), np.zeros((x.shape[1], x.shape[1])))
 
 
-def newton(x: Floats, y: Floats, family: Family, penalty: Penalty, tol: float = 1e-10) -> Floats:
-    """By proximal Newton steps with backtracking."""
+class Examples(NamedTuple):
+    x: Floats
+    """The intercept comes last."""
+    y: Floats
+    weights: Floats | float = 1.0
+    offsets: Floats | float = 0.0
 
-    def objective(q: Floats) -> float:
-        return float(family.loss(y, x @ q).sum()) + penalty(q)
 
-    q: Floats = np.zeros(x.shape[1])
-    value = objective(q)
+def _expansion(
+    parts: Iterable[Examples], family: Family, q: Floats
+) -> tuple[float, Floats, Floats]:
+    """The loss, its gradient and its Hessian."""
+    loss, gradient, hessian = 0.0, np.zeros(len(q)), np.zeros((len(q), len(q)))
+    with np.errstate(over="ignore", invalid="ignore"):  # A step that long is then refused.
+        for x, y, weights, offsets in parts:
+            margins = x @ q + offsets
+            loss += float(np.sum(weights * family.loss(y, margins)))
+            gradient += x.T @ (weights * family.slope(y, margins))
+            hessian += weighted_gram(x, weights * family.curvature(y, margins))
+    return loss, gradient, hessian
+
+
+def _log_rate(parts: Iterable[Examples]) -> float:
+    sums = [(np.sum(w * y), np.sum(w * np.exp(offsets + 0 * y))) for _, y, w, offsets in parts]
+    return float(np.log(np.divide(*np.sum(sums, axis=0))))
+
+
+def newton(
+    parts: Callable[[], Iterable[Examples]], family: Family, penalty: Penalty, tol: float = 1e-10
+) -> Floats:
+    """By proximal Newton steps with backtracking. Each call of `parts` is a pass over the rows."""
+    q: Floats = np.zeros(len(penalty.l1))
+    q[-1] = _log_rate(parts()) if family.counts else 0
+    loss, gradient, hessian = _expansion(parts(), family, q)
     for _ in range(MOST_STEPS):
-        margins = x @ q
-        hessian = weighted_gram(x, family.curvature(y, margins))
-        step = minimise_quadratic(hessian, x.T @ family.slope(y, margins), q, penalty) - q
-        for reach in 0.5 ** np.arange(30):
-            if (lower := objective(q + reach * step)) < value:
-                break
-        if lower > value * (1 - tol):
+        value, step = loss + penalty(q), minimise_quadratic(hessian, gradient, q, penalty) - q
+        if penalty(q) - penalty(q + step) - step @ (gradient + hessian @ step / 2) <= tol * value:
             break
-        q, value = q + reach * step, lower
+        for trial in q + np.outer(0.5 ** np.arange(30), step):
+            if (there := _expansion(parts(), family, trial))[0] + penalty(trial) < value:
+                break
+        else:
+            break
+        q, (loss, gradient, hessian) = trial, there
     return q

@@ -5,6 +5,8 @@ The caller evaluates the smooth loss at `point`, reports it with `tell`, and rep
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +18,24 @@ COEFFICIENT_CAP = 2.0**16
 """The public bound on ‖q‖₁, from which slot widths follow."""
 CAUTION = 10  # The model's predicted decrease can understate what is left by about this much.
 ABOVE_NOISE = 30  # Two losses say something of a step's curvature only this far above their noise.
+
+
+class Verdict(NamedTuple):
+    """How a fit went."""
+
+    rounds: int
+    converged: bool
+    passes: int = 0
+    """Further rounds, over all rows."""
+    gap: float | None = None
+    """The estimated excess over the optimum on all rows, as a share of that optimum."""
+
+    @classmethod
+    def together(cls, fits: Sequence["Verdict"]) -> "Verdict":
+        """For a model of several classes: their rounds in all, and the worst of their gaps."""
+        rounds, converged, passes, gaps = zip(*fits, strict=True)
+        gap = max((own for own in gaps if own is not None), default=None)
+        return cls(sum(rounds), all(converged), sum(passes), gap)
 
 
 def _bfgs_update(hessian: Floats, step: Floats, change: Floats) -> Floats:
@@ -71,9 +91,17 @@ class ScaledBfgs(Optimiser):
         """`noise` is how far a reported loss may be off, as a share of the objective."""
         super().__init__(hessian, penalty, tolerance)
         self._noise = noise
+        self.bulk = np.ones(len(gradient))
+        """For each column, the share of its spread that is not due to a few extreme values."""
         self._loss, self._gradient, self._reach = loss, gradient, 1.0
         self._negligible = 1e-5 * loss  # Separable classes drive the objective to zero.
-        self._plan(gradient)
+        self._left = self._plan(gradient)
+
+    @property
+    def gap(self) -> float:
+        """½·gᵀH⁻¹g at the best point, as a share of what it would leave of the objective."""
+        objective = max(self._loss + self._penalty(self.best), self._negligible)
+        return max(self._left, 0) / max(objective - self._left, objective / 100)
 
     def tell(self, loss: float, gradient: Floats) -> None:
         step, change = self.point - self.best, gradient - self._gradient
@@ -93,8 +121,42 @@ class ScaledBfgs(Optimiser):
             self.best, self._loss, self._gradient, self._reach = self.point, loss, gradient, 1.0
         else:
             self._reach /= 2
-        left, self._inherited = CAUTION * self._plan(self._gradient, self._reach), False
-        self.converged = abs(decrease) + left < self._tolerance * objective
+        self._left, self._inherited = self._plan(self._gradient, self._reach), False
+        left = abs(decrease) + CAUTION * self._left + self._hidden()
+        self.converged = left < self._tolerance * objective
+
+    def _hidden(self) -> float:
+        """What is left along columns with extreme values, if those rows no longer bend the loss."""
+        if not (own := self.bulk < 1).any():
+            return 0
+        flattest = self._hessian[-1, -1] * self.bulk[own] ** 2  # The last column is all ones.
+        penalty = Penalty(self._penalty.l1[own], self._penalty.l2[own])
+        start, slope = self.best[own], self._gradient[own]
+        curved, pull = flattest + 2 * penalty.l2, flattest * start - slope
+        goal = np.sign(pull) * np.maximum(np.abs(pull) - penalty.l1, 0) / curved
+        step = goal - start
+        return penalty(start) - penalty(goal) - float(step @ (slope + flattest * step / 2))
+
+
+class RefiningBfgs(ScaledBfgs):
+    """Goes on over all rows from a coreset's model, with the curvature that was learned there.
+
+    It keeps only a point that a pass has shown to be better.
+    """
+
+    def __init__(
+        self, start: Floats, hessian: Floats, penalty: Penalty, tolerance: float, noise: float = 0
+    ) -> None:
+        super().__init__(0, 0 * start, hessian, penalty, tolerance, noise)
+        self.point = self.best = start
+        self._checked = False
+
+    def tell(self, loss: float, gradient: Floats) -> None:
+        if self._checked:
+            super().tell(loss, gradient)
+            return
+        self._loss, self._gradient, self._checked = loss, gradient, True
+        self._negligible, self._left = 1e-5 * abs(loss) + 1e-12, self._plan(gradient)
 
 
 class QuadraticBfgs(Optimiser):

@@ -77,6 +77,10 @@ SAMPLERS = Registry(
 METHODS = Registry("protocol", "secure_vfl.trainers", partial(_ours, "trainers", Method), _adopt)
 
 
+def drawn_by_the_data(settings: Settings) -> bool:
+    return settings.coreset != "none" and not SAMPLERS[settings.sampler].oblivious
+
+
 def method_for(settings: Settings) -> Method:
     method = METHODS[settings.protocol]
     return method.private if settings.private and method.private else method

@@ -1,15 +1,21 @@
 """What a party makes of a finished job, under either program."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import UNSET, structs
+
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.errors import DataError
 from secure_vfl.net.messages import Message
+from secure_vfl.protocols.assessment import assess
+from secure_vfl.protocols.roles import BaseRole
 from secure_vfl.protocols.scores import decoding_warnings
+from secure_vfl.protocols.split import Partition
 from secure_vfl.protocols.workflow import PartyInput, PartyResult, Predictions
-from secure_vfl.runtime.context import Context
 from secure_vfl.runtime.views import Leak, Stake, Who
 from secure_vfl.settings import Job
-from secure_vfl.stores.model_part import ModelPart
-from secure_vfl.tables.encoding import Encoding
+from secure_vfl.stores.model_part import Linear, ModelPart
 from secure_vfl.tables.local_data import LocalData
 from secure_vfl.tables.table import Table
 
@@ -34,53 +40,64 @@ def check_one_model(names: list[str]) -> None:
         raise DataError("the model's parts come from different runs", "use the parts of one run")
 
 
+class Aligned(NamedTuple):
+    """A party's common rows, and how they are split."""
+
+    table: Table
+    places: Rows
+    """In the table that it was given."""
+    partition: Partition
+
+    @property
+    def validation(self) -> Table:
+        return self.table.take(self.partition.validation)
+
+    @property
+    def test(self) -> Table:
+        return self.table.take(self.partition.test)
+
+
 def model_part(
-    context: Context,
-    run: str,
-    own: PartyInput,
-    data: LocalData,
-    encoding: Encoding,
-    coefficients: list[float],
-    intercept: float,
+    me: BaseRole, own: PartyInput, data: LocalData, fits: Sequence[Linear], choice: int
 ) -> ModelPart:
+    """Of the fits for every class and λ, it keeps those with the chosen λ."""
+    strengths = me.settings.strengths
+    first, *further = fits[choice :: len(strengths)]
     return ModelPart(
-        run=run,
-        party=context.name,
-        job=context.job,
+        run=me.run,
+        party=me.name,
+        job=me.job.changed(strength=strengths[choice]),
         id_column=own.id_column,
-        encoding=encoding,
-        coefficients=coefficients,
-        intercept=intercept,
+        **structs.asdict(first),
         target=data.target,
+        further_classes=further or UNSET,
     )
 
 
 def of_training(
-    part: ModelPart,
-    data: LocalData,
-    table: Table,
-    test: Table,
-    margins: Floats | None,
-    warnings: list[str],
+    part: ModelPart, data: LocalData, rows: Aligned, margins: Floats | None, warnings: list[str]
 ) -> PartyResult:
-    """`table` has all its aligned rows, and `margins` are the test rows' joint ones."""
-    full = data.encoding
+    """`margins` are the test rows' joint ones."""
+    full, table = data.encoding, rows.table
     constant = [name for name in table.columns if name not in full.kinds]
     notes = [*table.notes, *full.notes(table)]
     notes += [f"left out constant columns: {', '.join(constant)}"] if constant else []
-    warnings = warnings + decoding_warnings(part.job, part.party, part.encoding, data.table)
+    warnings = warnings + decoding_warnings(part.job, part.party, part.widest, data.table)
     warnings += full.warnings(table)
-    quality = {}
-    if margins is not None and len(margins) and part.target and test.labels:
-        quality = part.job.settings.family.measure(test.labels.values, part.target.scores(margins))
-    return PartyResult(part, constant, full.left_out(part.encoding), notes, warnings, quality)
+    left_out = [*dict.fromkeys(x for fit in part.fits for x in full.left_out(fit.encoding))]
+    result = PartyResult(part, constant, left_out, notes, warnings, {})
+    if margins is None or not len(margins):
+        return result
+    places, settings = rows.places[rows.partition.test], part.job.settings
+    found = assess(data, settings, rows.validation, rows.test, places, margins)
+    return result._replace(test=found.metrics[0], assessment=found)
 
 
 def of_prediction(
     job: Job, run: str, part: ModelPart, table: Table, rows: Rows, margins: Floats | None
 ) -> Predictions:
     scores = part.target.scores(margins) if part.target and margins is not None else None
-    warnings = decoding_warnings(job, part.party, part.encoding, table)
-    warnings += part.encoding.warnings(table)
-    notes = [*table.notes, *part.encoding.notes(table)]
+    warnings = decoding_warnings(job, part.party, part.widest, table)
+    warnings += part.widest.warnings(table)
+    notes = [*table.notes, *part.widest.notes(table)]
     return Predictions(run, len(rows), rows, scores, notes, warnings)

@@ -28,6 +28,8 @@ class Sizes(Message, frozen=True):
     """Those that training runs on."""
     widths: tuple[Width, ...]
     """Each party's features. The label party's come last, and end with the intercept."""
+    spread: Annotated[int, Meta(ge=0)] = 0
+    """Zero unless the label party weighs its rows. Under sealed, a bound on those weights."""
 
     @property
     def columns(self) -> int:
@@ -42,7 +44,7 @@ class Sizes(Message, frozen=True):
 
     @property
     def weight_bits(self) -> int:
-        return WEIGHT_BITS if self.sampled < self.rows else 0
+        return WEIGHT_BITS if self.sampled < self.rows or self.spread else 0
 
     @property
     def peak(self) -> float:
@@ -72,6 +74,14 @@ class Sizes(Message, frozen=True):
 class FitWorkload(NamedTuple):
     sizes: Sizes
     rounds: int
+    passes: int = 0
+    refined_widths: tuple[int, ...] = ()
+    """If more columns have support on all rows than in the sample."""
+
+    @property
+    def refined(self) -> Sizes:
+        sizes = self.sizes
+        return Sizes(sizes.rows, sizes.rows, self.refined_widths or sizes.widths, sizes.spread)
 
 
 class Workload(NamedTuple):
@@ -83,3 +93,14 @@ class Workload(NamedTuple):
     final: FitWorkload
     test_rows: int
     blinded_ids: list[int]
+    every: tuple[FitWorkload, ...] = ()
+    """Of several fits: class by class, and for each the largest λ first."""
+    validation_rows: int = 0
+
+    @property
+    def fits(self) -> tuple[FitWorkload, ...]:
+        return self.every or (self.final,)
+
+    @property
+    def common_rows(self) -> int:
+        return self.offered.rows + self.validation_rows + self.test_rows

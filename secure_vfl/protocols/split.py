@@ -1,6 +1,6 @@
 """The test rows, which all parties hold out alike, and the sizes that they tell each other."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Meta
@@ -11,7 +11,9 @@ from secure_vfl.errors import DataError, ProtocolError
 from secure_vfl.net.messages import Message
 from secure_vfl.protocols.sizes import MAX_FEATURES, RowCount, Width
 from secure_vfl.runtime.views import Leak, Stake, Who
+from secure_vfl.settings import Settings
 
+VALIDATION_FRACTION = 0.2  # Of the rows that are no test rows.
 StreamKey = Annotated[bytes, Meta(min_length=KEY_BYTES, max_length=KEY_BYTES)]
 
 
@@ -60,8 +62,32 @@ def held_out(rows: int, fraction: float) -> int:
     return count
 
 
+def apart(rows: int, settings: Settings) -> tuple[int, int]:
+    """Of all the common rows, how many choose λ, and how many are test rows."""
+    test = held_out(rows, settings.test_fraction)
+    return max(1, held_out(rows - test, VALIDATION_FRACTION)) if settings.lambdas else 0, test
+
+
 def split_rows(rows: int, fraction: float, key: bytes) -> tuple[Rows, Rows]:
     """The training rows and the test rows."""
     count = held_out(rows, fraction)
     test, train = np.split(Stream(key).permutation(rows) if count else np.arange(rows), [count])
     return np.sort(train), np.sort(test)
+
+
+class Partition(NamedTuple):
+    train: Rows
+    validation: Rows
+    test: Rows
+
+    @classmethod
+    def of(cls, rows: int, settings: Settings, key: bytes) -> "Partition":
+        """The test rows are the same whether or not λ is a list."""
+        (train, test), (count, _) = (
+            split_rows(rows, settings.test_fraction, key),
+            apart(rows, settings),
+        )
+        if not count:
+            return cls(train, train[:0], test)
+        chosen = Stream(key, nonce=1).permutation(len(train))[:count]
+        return cls(np.delete(train, chosen), np.sort(train[chosen]), test)

@@ -6,18 +6,19 @@ from typing import NamedTuple, TypeAlias
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.models.metrics import Metrics
-from secure_vfl.models.optimisers import Optimiser
+from secure_vfl.models.optimisers import Optimiser, ScaledBfgs, Verdict
+from secure_vfl.protocols.assessment import Assessment
 from secure_vfl.protocols.sizes import Sizes, Workload
 from secure_vfl.runtime.context import RoleFunction
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration
-from secure_vfl.settings import Job, Schema, Settings
+from secure_vfl.settings import Job, Settings
 from secure_vfl.stores.model_part import ModelPart
 from secure_vfl.tables.local_data import LocalData
 from secure_vfl.tables.sheets import Text
 from secure_vfl.tables.table import Table
 
-Prepare: TypeAlias = Callable[[Table, str, Schema | None], LocalData]
+Prepare: TypeAlias = Callable[[Table, str, Settings], LocalData]
 
 
 class PartyInput(NamedTuple):
@@ -42,6 +43,18 @@ class Fit(NamedTuple):
     """From which another fit may go on."""
     noise: float = 0
     """Its standard deviation, under differential privacy."""
+    passes: int = 0
+    gap: float | None = None
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict(self.rounds, bool(self.converged), self.passes, self.gap)
+
+    def refined(self, optimiser: ScaledBfgs, passes: int, most: int) -> "Fit":
+        """A single pass only checks, so it has no say in whether the fit converged."""
+        converged = self.converged if most == 1 else optimiser.converged
+        q, gap = optimiser.best, optimiser.gap
+        return self._replace(coefficients=q, converged=converged, passes=passes, gap=gap)
 
 
 class Trained(NamedTuple):
@@ -51,6 +64,17 @@ class Trained(NamedTuple):
     coreset: Coreset | None
     """None if it is hidden."""
     fit: Fit
+    """With `coreset`, the returned model's or, of several classes, its first class's."""
+    every: Sequence[Fit] = ()
+    """As `Workload.every` has them."""
+    choice: int = 0
+    """The returned model's place among the values of λ."""
+
+    def returned(self, settings: Settings) -> Sequence[Fit]:
+        return self.every[self.choice :: len(settings.strengths)] or [self.fit]
+
+    def verdict(self, settings: Settings) -> Verdict:
+        return Verdict.together([fit.verdict for fit in self.returned(settings)])
 
     @property
     def sizes(self) -> Sizes:
@@ -68,6 +92,10 @@ class PartyResult(NamedTuple):
     notes: list[str]
     warnings: list[str]
     test: Metrics
+    assessment: Assessment | None = None
+    """At the label party, if there are test rows."""
+    validation: Sequence[Metrics] = ()
+    """There too, for each λ of a list."""
 
 
 class Result(NamedTuple):
@@ -75,6 +103,8 @@ class Result(NamedTuple):
     counts: Counts
     trained: Trained | None = None
     party: PartyResult | None = None
+    verdict: Verdict | None = None
+    """At a label party that does not steer."""
 
 
 class Predictions(NamedTuple):

@@ -20,6 +20,7 @@ LABEL_PARTY_HOSTS = When("the label party runs the server", _label_party_hosts)
 PARTNER_HOSTS = When("a partner runs the server", lambda job: not _label_party_hosts(job))
 CLASSES = When("a label of two classes", lambda job: job.settings.family.binary)
 NUMBERS = When("a numeric label", lambda job: not job.settings.family.binary)
+REFINED = When("--refine", lambda job: job.settings.refine)
 
 INDEPENDENT_SERVER = "Have an independent organisation run the server."
 THIRD_PARTY = "No option removes it. It takes a third party with columns of its own."

@@ -63,6 +63,8 @@ class Costs:
         self.phase, self._times = "setup", 1
         self.kept_bytes = 0
         """Of ciphertexts that roles hold on to, beyond their buffers."""
+        self.has_gram = False
+        """Whether an earlier fit to the same rows has opened their Gram matrix."""
         self.refusal = ""
         """Why the job would not run, if it can be priced all the same."""
 

@@ -1,21 +1,64 @@
 """One party's part of a trained model, and its file."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec import UNSET, UnsetType, structs
 from numpy.typing import NDArray
 
-from secure_vfl.arrays import Floats
+from secure_vfl.arrays import Floats, Rows
 from secure_vfl.errors import DataError
 from secure_vfl.files import json_bytes, read_record
+from secure_vfl.models.metrics import EVEN_ODDS
 from secure_vfl.settings import Job, Record
+from secure_vfl.tables.columns import Kind
 from secure_vfl.tables.encoding import Encoding
-from secure_vfl.tables.labels import Target
+from secure_vfl.tables.labels import Target, check_threshold
 from secure_vfl.tables.table import Table
 
 VERSION, SUFFIX = 1, ".model.json"
+
+
+class Linear(Record, frozen=True, kw_only=True):
+    """A party's part of one fit."""
+
+    encoding: Encoding
+    """The columns that had support."""
+    coefficients: list[float]
+    """One for each standardised feature."""
+    intercept: float = 0.0
+
+    @classmethod
+    def of(cls, encoding: Encoding, q: Floats) -> "Linear":
+        """The label party's `q` ends with the intercept."""
+        count = len(encoding.features)
+        own, rest = q[:count].tolist(), float(q[count:].sum())
+        return cls(encoding=encoding, coefficients=own, intercept=rest)
+
+    def __post_init__(self) -> None:
+        if len(self.coefficients) != len(self.encoding.features):
+            raise DataError("the coefficients do not match the columns")
+
+    def margins(self, table: Table) -> Floats:
+        """This party's share of each row's margin."""
+        offsets = 0 if table.offsets is None else table.offsets
+        return self.encoding.margins(table, self.coefficients) + self.intercept + offsets
+
+    def in_own_units(self) -> tuple[dict[str, float], float]:
+        """Coefficients for the columns as the file has them, and this part of the intercept."""
+        pairs = list(zip(self.encoding.features, self.coefficients, strict=True))
+        shift = sum(q * feature.mean / feature.scale for feature, q in pairs)
+        values = {feature.name: q / feature.scale for feature, q in pairs}
+        merged = {level: values.get(common, 0.0) for level, common in self.encoding.merged.items()}
+        return values | merged, self.intercept - shift
+
+
+def margins_of(fits: Sequence[Linear], table: Table) -> Floats:
+    """With several fits, a column for each."""
+    each = [fit.margins(table) for fit in fits]
+    return np.column_stack(each) if len(each) > 1 else each[0]
 
 
 class ModelPart(Record, frozen=True, kw_only=True):
@@ -27,34 +70,59 @@ class ModelPart(Record, frozen=True, kw_only=True):
     id_column: str
     encoding: Encoding
     coefficients: list[float]
-    """One for each standardised feature."""
     intercept: float = 0.0
+    """These three are a `Linear`: the only fit, or that of the first of several classes."""
     target: Target | None = None
+    further_classes: list[Linear] | UnsetType = UNSET
 
     def __post_init__(self) -> None:
-        if len(self.coefficients) != len(self.encoding.features):
-            raise DataError("the coefficients do not match the columns")
         if (self.target is None) == (self.party == self.job.roster.label_party):
             raise DataError("only the label party's part describes the label, and it must")
+        named = len(self.target.classes) if self.target else self.job.settings.targets
+        if {len(self.fits), named if named > 2 else 1} != {self.job.settings.targets}:
+            raise DataError("the coefficients do not match the classes")
+
+    @property
+    def fits(self) -> list[Linear]:
+        first = {name: getattr(self, name) for name in Linear.__struct_fields__}
+        return [Linear(**first), *(self.further_classes or ())]
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        """Of the columns that any class's fit uses."""
+        return {x: kind for fit in self.fits for x, kind in fit.encoding.kinds.items()}
+
+    @property
+    def widest(self) -> Encoding:
+        """The encoding that uses the most columns, which stands for all in notes and warnings."""
+        return max((fit.encoding for fit in self.fits), key=lambda own: len(own.encoders))
 
     def margins(self, table: Table) -> Floats:
-        """This party's share of each row's margin."""
-        return self.encoding.margins(table, self.coefficients) + self.intercept
+        return margins_of(self.fits, table)
+
+    def with_threshold(self, threshold: float | None) -> "ModelPart":
+        if threshold is None or not self.target:
+            return self
+        check_threshold(threshold, len(self.target.classes))
+        return structs.replace(self, target=structs.replace(self.target, threshold=threshold))
+
+    def predicted_classes(self, scores: Floats) -> Rows:
+        """Their places among the label's."""
+        threshold = (self.target and self.target.threshold) or EVEN_ODDS
+        if scores.ndim == 2:
+            return np.asarray(scores.argmax(axis=1))
+        family = self.job.settings.family
+        over = scores > 0 if threshold == EVEN_ODDS else family.predict(scores) > threshold
+        return over.astype(np.int64)
 
     def predictions(self, scores: Floats) -> dict[str, NDArray[Any]]:
         """At the label party, the columns that it reports."""
-        predicted = self.job.settings.family.predict(scores)
-        if not (self.target and self.target.classes):
+        predicted = self.job.settings.family.predictions(scores)
+        if not (classes := self.target and self.target.classes):
             return {"prediction": predicted}
-        return {"probability": predicted, "prediction": np.take(self.target.classes, scores > 0)}
-
-    def in_own_units(self) -> tuple[dict[str, float], float]:
-        """Coefficients for the columns as the file has them, and this part of the intercept."""
-        pairs = list(zip(self.encoding.features, self.coefficients, strict=True))
-        shift = sum(q * feature.mean / feature.scale for feature, q in pairs)
-        values = {feature.name: q / feature.scale for feature, q in pairs}
-        merged = {level: values.get(common, 0.0) for level, common in self.encoding.merged.items()}
-        return values | merged, self.intercept - shift
+        names = [f"probability_{name}" for name in classes] if scores.ndim == 2 else ["probability"]
+        columns = dict(zip(names, np.atleast_2d(predicted.T), strict=True))
+        return columns | {"prediction": np.take(classes, self.predicted_classes(scores))}
 
 
 def part_files(folder: Path, parts: Iterable[ModelPart]) -> dict[Path, bytes]:
@@ -83,13 +151,18 @@ def load_parts(folder: Path, party: str = "") -> dict[str, ModelPart]:
     return parts
 
 
-def in_own_units(parts: Mapping[str, ModelPart]) -> tuple[dict[str, dict[str, float]], float]:
-    """Each party's coefficients, and the intercept. Only the label party has the label's unit."""
+def in_own_units(
+    parts: Mapping[str, ModelPart], place: int = 0
+) -> tuple[dict[str, dict[str, float]], float]:
+    """Each party's coefficients and the intercept, of the only fit or of that class's.
+
+    Only the label party has the label's unit.
+    """
     target = next((part.target for part in parts.values() if part.target), None)
     intercept, factor = target.margin_units if target else (0.0, 1.0)
     values = {}
     for name, part in parts.items():
-        own, shift = part.in_own_units()
+        own, shift = part.fits[place].in_own_units()
         values[name] = {column: factor * value for column, value in own.items()}
         intercept += factor * shift
     return values, intercept

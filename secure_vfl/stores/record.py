@@ -19,7 +19,7 @@ OF_TRAINING, OF_PREDICTION = "record.json", "prediction-record.json"
 _FROM_THE_SUMMARY = (
     *("role", "settings", "parties", "label_party", "rows", "test_rows", "coreset_rows"),
     *("features", "rounds", "converged", "privacy", "test", "warnings", "disclosures"),
-    "assumptions",
+    *("assumptions", "baseline", "difference", "threshold", "passes", "gap", "validation"),
 )
 
 

@@ -4,52 +4,86 @@ import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from msgspec import UNSET, UnsetType
 
 from secure_vfl.arrays import Floats, Rows
-from secure_vfl.errors import DataError
+from secure_vfl.errors import DataError, require, require_range
 from secure_vfl.models.families import CLASS_TARGET
-from secure_vfl.settings import Record
+from secure_vfl.settings import MOST_CLASSES, Record
 from secure_vfl.tables.columns import Column, level_key
 from secure_vfl.tables.numbers import parse_number
 from secure_vfl.tables.sheets import Sheet, as_text
+
+MOST_NUMERIC_CLASSES, FEWEST_IN_A_CLASS = 20, 5
 
 
 @dataclass(frozen=True)
 class Labels:
     name: str
     values: Floats = field(repr=False)
-    """Numbers as the family reads them or, of two classes, 1 for the positive one and 0."""
+    """Numbers as the family reads them, or each row's place among the classes."""
     classes: tuple[str, ...] = field(default=(), repr=False)
-    """For a binary family, the negative class and the positive one."""
+    """Of two, the negative one and the positive one."""
+    weights: Floats | None = field(default=None, repr=False)
+    counts: bool = False
+    exposure: str = ""
+    """The name of its column."""
+    threshold: float | None = None
 
     def take(self, rows: Rows) -> "Labels":
-        return replace(self, values=self.values[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, values=self.values[rows], weights=weights)
+
+    def against_the_rest(self, place: int) -> "Labels":
+        name = self.classes[place]
+        return replace(self, values=1.0 * (self.values == place), classes=(f"not {name}", name))
 
 
-def two_classes(sheet: Sheet, name: str, column: Column, positive: str) -> Labels:
-    """The positive class is the larger or later one, unless it is named."""
-    values, first_rows, counts = np.unique(column.values, return_index=True, return_counts=True)
+def _check_several(sheet: Sheet, name: str, column: Column, values: Floats, counts: Rows) -> None:
+    most = MOST_CLASSES if column.levels else MOST_NUMERIC_CLASSES
+    if len(values) > most or column.kind == "date" or (values % 1).any() or counts.max() == 1:
+        raise sheet.error(
+            f"the label {name!r} has {len(values):,} different values, and looks like an ID or a "
+            "measurement",
+            f"use ⟨model=ridge⟩ for a quantity, or give up to {MOST_CLASSES} classes as text, or "
+            f"{MOST_NUMERIC_CLASSES} as whole numbers",
+        )
+
+
+def read_classes(sheet: Sheet, name: str, column: Column, positive: str) -> Labels:
+    """Of two, the larger or later class is positive. A named one is set against the rest."""
+    values, first_rows, codes, counts = np.unique(column.values, True, True, True)
     if len(values) < 2:
         raise sheet.error(f"the label {name!r} has one class", "a classifier needs two")
-    if len(values) > 2:
-        raise sheet.error(
-            f"the label {name!r} has {len(values):,} classes, the rarest first at "
-            f"{sheet.place(first_rows[counts.argmin()])}",
-            "recode it to two, or use ⟨model=ridge⟩ for a quantity",
-        )
+    if several := len(values) > 2:
+        _check_several(sheet, name, column, values, counts)
     classes = [column.levels[int(v)] for v in values] if column.levels else [*as_text(values)]
-    if positive:
-        number = parse_number(positive)
-        named = [
-            level_key(positive) == level_key(text)
-            or bool(number and not column.levels and value in number.readings.values())
-            for text, value in zip(classes, values, strict=True)
-        ]
-        if not any(named):
-            raise sheet.error(f"⟨positive⟩ is no class of the label {name!r}", "check its spelling")
-        if named[0]:
-            values, classes = values[::-1], classes[::-1]
-    return Labels(name, (column.values == values[1]).astype(float), tuple(classes))
+    labels = Labels(name, codes.astype(float), tuple(classes))
+    if not positive:
+        if several and counts.min() < FEWEST_IN_A_CLASS:
+            raise sheet.error(
+                f"the label {name!r} has {len(values):,} classes, and the rarest, first at "
+                f"{sheet.place(first_rows[counts.argmin()])}, is in only {counts.min()} row(s)",
+                "correct it if it is mistyped, name one class with ⟨positive⟩, or use "
+                "⟨model=ridge⟩ for a quantity",
+            )
+        return labels
+    number = parse_number(positive)
+    named = [
+        level_key(positive) == level_key(text)
+        or bool(number and not column.levels and value in number.readings.values())
+        for text, value in zip(classes, values, strict=True)
+    ]
+    if not any(named):
+        raise sheet.error(f"⟨positive⟩ is no class of the label {name!r}", "check its spelling")
+    labels = labels.against_the_rest(place := named.index(True))
+    return labels if several else replace(labels, classes=(classes[1 - place], classes[place]))
+
+
+def check_threshold(threshold: float | UnsetType | None, classes: int = 2) -> None:
+    if isinstance(threshold, int | float):
+        require_range("threshold", 0 < threshold < 1, "above 0 and below 1")
+        require(classes == 2, "⟨threshold⟩ is for a label of two classes", "leave it out")
 
 
 class Target(Record, frozen=True, kw_only=True):
@@ -60,22 +94,38 @@ class Target(Record, frozen=True, kw_only=True):
     mean: float
     scale: float
     clipped: bool = False
+    exposure: str | UnsetType = UNSET
+    threshold: float | UnsetType = UNSET
 
     @classmethod
     def fit(cls, labels: Labels) -> "Target":
         if labels.classes:
             mean, scale = 0.5, 0.5 / CLASS_TARGET
+        elif labels.counts:
+            mean, scale = 0.0, 1.0
         else:
             mean, scale = float(labels.values.mean()), float(labels.values.std()) or 1.0
-        return cls(name=labels.name, classes=labels.classes, mean=mean, scale=scale)
+        return cls(
+            name=labels.name,
+            classes=labels.classes,
+            mean=mean,
+            scale=scale,
+            exposure=labels.exposure or UNSET,
+            threshold=labels.threshold or UNSET,
+        )
 
     def __post_init__(self) -> None:
-        if len(self.classes) not in (0, 2) or not 0 < self.scale < math.inf:
+        if len(self.classes) == 1 or not 0 < self.scale < math.inf:
             raise DataError("the label's description is not valid")
+        check_threshold(self.threshold, len(self.classes))
 
     def encode(self, labels: Labels) -> Floats:
         target = (labels.values - self.mean) / self.scale
         return target.clip(-1, 1) if self.clipped else target
+
+    def for_the_loss(self, labels: Labels) -> Floats:
+        """As a family's functions take them."""
+        return labels.values if self.classes else self.encode(labels)
 
     @property
     def margin_units(self) -> tuple[float, float]:

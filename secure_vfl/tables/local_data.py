@@ -1,6 +1,7 @@
 """What a party derives from its training rows before anything is sent."""
 
 from collections.abc import Callable, Hashable, Iterator
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar, cast
@@ -8,11 +9,13 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from secure_vfl.arrays import Floats, Rows, views
-from secure_vfl.coresets.scores import OwnColumns, Score, score_rows
+from secure_vfl.coresets.scores import LARGEST_SCORE, OwnColumns, Score, score_rows
 from secure_vfl.errors import DataError
-from secure_vfl.settings import Schema
+from secure_vfl.models.newton import Examples
+from secure_vfl.models.row_weights import balancing_factors
+from secure_vfl.settings import Settings
 from secure_vfl.tables.encoding import Encoding
-from secure_vfl.tables.labels import Target
+from secure_vfl.tables.labels import Labels, Target
 from secure_vfl.tables.on_disk import DiskColumns
 from secure_vfl.tables.schema import public_encoding
 from secure_vfl.tables.table import Table
@@ -34,11 +37,17 @@ def _scored_block(encoding: Encoding, target: Target | None, table: Table) -> Fl
     return _block(encoding, target, table)[:, : -1 if target and target.classes else None]
 
 
+def _in_memory(table: Table) -> Table:
+    on_disk = table.columns
+    return (
+        replace(table, columns=on_disk.in_memory()) if isinstance(on_disk, DiskColumns) else table
+    )
+
+
 def _read_and_apply(
     function: Callable[[Floats], Floats], encoding: Encoding, target: Target | None, table: Table
 ) -> Floats:
-    columns = cast(DiskColumns, table.columns).in_memory()
-    return function(_scored_block(encoding, target, replace(table, columns=columns)))
+    return function(_scored_block(encoding, target, _in_memory(table)))
 
 
 class LocalData:
@@ -46,21 +55,75 @@ class LocalData:
         self,
         table: Table,
         party: str = "",
-        schema: Schema | None = None,
+        settings: Settings | None = None,
         benchmark_classes: Floats | None = None,
     ) -> None:
+        schema, self._bins = (settings.schema, settings.bins or 0) if settings else (None, 0)
+        self._balanced = bool(settings and settings.class_weight)
         self.table, self.public, self._classes = table, schema is not None, benchmark_classes
         self.target = Target.fit(table.labels) if table.labels else None
-        self._known: dict[Hashable, Any] = {}
+        self._known: dict[tuple[Hashable, ...], Any] = {}
         if schema is not None:
             self.encoding, self.target = public_encoding(schema, party, table)
         self.check_classes(
             slice(None), "the training rows hold", "lower ⟨test_fraction⟩, or check the IDs"
         )
+        if table.labels and table.labels.counts and not table.labels.values.any():
+            cause = f"every training row has a count of 0 in {table.labels.name!r}"
+            raise DataError(f"{table.source}: {cause}", "check the label and the IDs")
 
     @cached_property
     def encoding(self) -> Encoding:
-        return Encoding.fit(self.table)
+        return Encoding.fit(self.table, self._bins)
+
+    def supported(self, least: int) -> Encoding:
+        """The features that have support on all its training rows."""
+        return self.once(LocalData._supported, least)
+
+    def _supported(self, least: int) -> Encoding:
+        return self.encoding.supported(self.table, least)
+
+    def of_target(self, place: int) -> "LocalData":
+        """Of several classes, that one against the rest. Any other data is the same for all."""
+        labels = self.table.labels
+        if not labels or len(labels.classes) <= 2:
+            return self
+        own, labels = copy(self), labels.against_the_rest(place)
+        own.table, own.target = replace(self.table, labels=labels), Target.fit(labels)
+        own.encoding = self.encoding
+        own._known = {x: y for x, y in self._known.items() if x[0] is LocalData._supported}
+        return own
+
+    def weights(self, labels: Labels | None = None) -> Floats | None:
+        """In the objective, of its own rows or of others with these labels. None for all ones."""
+        labels = labels or self.table.labels
+        if not (labels and self._balanced and (own := self.table.labels)):
+            return labels.weights if labels else None
+        factors = balancing_factors(own.values, own.weights)[labels.values.astype(np.int64)]
+        return factors if labels.weights is None else factors * labels.weights
+
+    def relative_weights(self) -> Floats | float:
+        """With a mean of one."""
+        return 1.0 if (weights := self.weights()) is None else weights / weights.mean()
+
+    def examples(self) -> Iterator[Examples]:
+        """The label party's own columns, a block of rows at a time."""
+        weights, target = self.weights(), cast(Target, self.target)
+        for rows in self._blocks():
+            part = _in_memory(self.table.take(rows))
+            yield Examples(
+                _block(self.encoding, target, part)[:, :-1],
+                target.for_the_loss(cast(Labels, part.labels)),
+                1.0 if weights is None else weights[rows],
+                0.0 if part.offsets is None else part.offsets,
+            )
+
+    def _blocks(self) -> list[Rows]:
+        """On disk, each is one stretch of the file."""
+        columns, order = self.table.columns, np.arange(len(self.table))
+        if isinstance(columns, DiskColumns):
+            order = np.argsort(columns.lines, kind="stable")
+        return views(order, BLOCK_CELLS // (len(self.encoding.features) + 3))
 
     @property
     def strata(self) -> Floats | None:
@@ -73,12 +136,12 @@ class LocalData:
         labels = self.table.labels
         if self.public or not (labels and labels.classes):
             return None
-        positives = int(np.count_nonzero(values := labels.values[rows]))
-        return min(positives, len(values) - positives)
+        return int(np.bincount(labels.values[rows].astype(int), None, len(labels.classes)).min())
 
     def check_classes(self, rows: Rows | slice, subject: str, remedy: str) -> None:
         if self.table.labels and self.rarer_class(rows) == 0:
-            cause = f"{subject} only one class of the label {self.table.labels.name!r}"
+            lack = "only one class" if len(self.table.labels.classes) == 2 else "not every class"
+            cause = f"{subject} {lack} of the label {self.table.labels.name!r}"
             raise DataError(f"{self.table.source}: {cause}", remedy)
 
     def block(self, encoding: Encoding, table: Table) -> Floats:
@@ -92,30 +155,34 @@ class LocalData:
         return cast(T, self._known[key])
 
     def scores(self, score: Score, strength: float) -> Floats:
-        return self.once(LocalData._score, score, strength)
+        scores = self.once(LocalData._score, score, strength)
+        if self.weights() is None:
+            return scores
+        # Partners do not know the weights, so its mean score stands in for theirs.
+        weighted = self.relative_weights() * (scores + scores.mean())
+        return np.asarray(np.clip(weighted, 1 / len(scores), LARGEST_SCORE))
 
     def _score(self, score: Score, strength: float) -> Floats:
         table, encoding, target = self.table, self.encoding, self.target
         features = len(encoding.features)
         width = features + (0 if not target else 1 if target.classes else 2)
         strengths = np.where(np.arange(width) < features, strength, 0.0)
-        block_rows = BLOCK_CELLS // (width + 1)
         if not isinstance(table.columns, DiskColumns):
-            x = views(_scored_block(encoding, target, table), block_rows)
+            x = views(_scored_block(encoding, target, table), BLOCK_CELLS // (width + 1))
 
             def from_memory(function: Callable[[Floats], Floats]) -> Iterator[Floats]:
                 return each(function, [(block,) for block in x], holds_gil=False)
 
             return score_rows(score, OwnColumns(from_memory, strengths, self._classes))
 
-        order = np.argsort(table.columns.lines, kind="stable")  # So each block is one stretch.
+        stretches = self._blocks()
 
         def from_disk(function: Callable[[Floats], Floats]) -> Iterator[Floats]:
-            parts = (table.take(rows) for rows in views(order, block_rows))
+            parts = (table.take(rows) for rows in stretches)
             tasks = ((function, encoding, target, part) for part in parts)
             return each(_read_and_apply, tasks, holds_gil=False)
 
         in_file_order = score_rows(score, OwnColumns(from_disk, strengths))
         scores = np.empty_like(in_file_order)
-        scores[order] = in_file_order
+        scores[np.concatenate(stretches)] = in_file_order
         return scores

@@ -14,7 +14,8 @@ from secure_vfl.models.families import CLASS_TARGET
 from secure_vfl.names import fold
 from secure_vfl.settings import Record, Schema, Settings
 from secure_vfl.tables.columns import LARGEST_NUMBER, MAX_LEVELS, level_key
-from secure_vfl.tables.encoding import Category, Encoding, Quantity
+from secure_vfl.tables.encoders import Category, Quantity
+from secure_vfl.tables.encoding import Encoding
 from secure_vfl.tables.labels import Target
 from secure_vfl.tables.table import Reading, Table
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+from msgspec import UNSET, UnsetType
 
-from secure_vfl.arrays import Rows
+from secure_vfl.arrays import Floats, Rows
 from secure_vfl.errors import require, require_choice
 from secure_vfl.models.families import FAMILIES, Family
 from secure_vfl.names import fold
@@ -15,7 +16,7 @@ from secure_vfl.settings import Record
 from secure_vfl.tables.columns import MAX_LEVELS, Column, ColumnReader, Kind
 from secure_vfl.tables.dates import ORDERS
 from secure_vfl.tables.ids import first_repeat
-from secure_vfl.tables.labels import Labels, two_classes
+from secure_vfl.tables.labels import Labels, check_threshold, read_classes
 from secure_vfl.tables.numbers import MISSING
 from secure_vfl.tables.on_disk import DiskColumns, take
 from secure_vfl.tables.sheets import TEXT, Sheet, Text, as_text, suggestion
@@ -35,14 +36,28 @@ class Reading(Record, frozen=True, kw_only=True):
     date_order: str = ""
     strict: bool = False
     """Whether `decimal_mark` holds even for a column whose cells suggest the other."""
+    weight: str | UnsetType = UNSET
+    exposure: str | UnsetType = UNSET
+    threshold: float | UnsetType = UNSET
+
+    @property
+    def factors(self) -> dict[str, str]:
+        """By option, the columns beside the label that are no features."""
+        given = {"weight": self.weight, "exposure": self.exposure}
+        return {option: name for option, name in given.items() if name}
 
     @property
     def in_memory(self) -> tuple[str, ...]:
-        return self.label, *self.categorical
+        return self.label, *self.factors.values(), *self.categorical
 
     def __post_init__(self) -> None:
         require(bool(fold(self.id)), "the ID column has no name", "name it with ⟨id⟩")
         require(fold(self.id) != fold(self.label), "⟨id⟩ and ⟨label⟩ name one column", "name two")
+        for option, name in self.factors.items():
+            apart = fold(name) not in (fold(self.id), fold(self.label))
+            require(apart, f"⟨{option}⟩ names the ID or the label", "name another column")
+            require(bool(self.label), f"only the label party gives ⟨{option}⟩", "leave it out")
+        check_threshold(self.threshold, 2 * bool(self.label))
         require_choice("decimal mark", self.decimal_mark or ".", (".", ","))
         require_choice("date order", self.date_order or ORDERS[0], ORDERS)
 
@@ -55,6 +70,8 @@ class Table:
     columns: Mapping[str, Column]
     labels: Labels | None = None
     notes: tuple[str, ...] = ()
+    offsets: Floats | None = field(default=None, repr=False)
+    """The logarithm of each row's exposure."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -63,7 +80,9 @@ class Table:
         if len(rows) == len(self) and (rows == np.arange(len(rows))).all():
             return self
         labels = self.labels.take(rows) if self.labels else None
-        return replace(self, ids=self.ids[rows], columns=take(self.columns, rows), labels=labels)
+        offsets = None if self.offsets is None else self.offsets[rows]
+        columns = take(self.columns, rows)
+        return replace(self, ids=self.ids[rows], columns=columns, labels=labels, offsets=offsets)
 
     def anonymous(self) -> "Table":
         return replace(self, ids=np.empty(len(self), "V0"))
@@ -71,14 +90,16 @@ class Table:
     def digest(self) -> bytes:
         """Changes whenever a value that training reads does."""
         digest = hashlib.sha256(self.labels.values.tobytes() if self.labels else b"")
+        for factors in (self.labels.weights if self.labels else None, self.offsets):
+            digest.update(b"" if factors is None else factors.tobytes())
         for name, column in self.columns.items():
             digest.update(repr((name, column.levels)).encode() + column.values.tobytes())
         return digest.digest()
 
-    def matched(self, rows: Rows) -> "Table":
-        """The rows that every party has, with a note on the rest."""
+    def matched(self, rows: Rows, others: str = "whose ID another party lacks") -> "Table":
+        """Just these rows, with a note on the others."""
         lost = len(self) - len(rows)
-        note = f"left out {lost:,} of {len(self):,} rows whose ID another party lacks"
+        note = f"left out {lost:,} of {len(self):,} rows {others}"
         return replace(self.take(rows), notes=(*self.notes, note) if lost else self.notes)
 
 
@@ -132,7 +153,7 @@ def _features(sheet: Sheet, taken: set[int | None]) -> tuple[dict[str, int], lis
 def _labels(reader: ColumnReader, index: int, family: Family, positive: str) -> Labels:
     sheet, name, column = reader.sheet, reader.sheet.names[index], reader.read(index)
     if family.binary:
-        return two_classes(sheet, name, column, positive)
+        return read_classes(sheet, name, column, positive)
     if column.kind != "number":
         raise sheet.error(f"the label {name!r} is not numeric", "use ⟨model=logistic⟩ for classes")
     if (unfit := ~np.isfinite(values := family.read(column.values))).any():
@@ -140,7 +161,42 @@ def _labels(reader: ColumnReader, index: int, family: Family, positive: str) -> 
             f"{sheet.place(int(unfit.argmax()))}: the label is no number that {family.name} fits"
         )
         raise sheet.error(cause, "correct or empty it")
-    return Labels(name, values)
+    return Labels(name, values, counts=family.counts)
+
+
+def _factor_place(sheet: Sheet, option: str, name: str) -> int:
+    if (index := sheet.find(name)) is None:
+        cause = f"it has the label, but no {option} column {name!r}{suggestion(name, sheet.names)}"
+        raise sheet.error(cause, f"add it there, or check ⟨{option}⟩")
+    return index
+
+
+def _factors(reader: ColumnReader, index: int, option: str) -> Floats:
+    """A weight may be zero, which is as if the row were not there."""
+    sheet, values, weights = reader.sheet, reader.read(index, "number").values, option == "weight"
+    if (unfit := ~(values >= 0 if weights else values > 0)).any():
+        raise sheet.error(
+            f"{sheet.place(int(unfit.argmax()))}, column {sheet.names[index]!r}: this {option} is "
+            f"empty or {'negative' if weights else 'not above 0'}",
+            "correct it, or remove the row",
+        )
+    if not values.any():
+        raise sheet.error(
+            f"every {option} in {sheet.names[index]!r} is zero", "name another column"
+        )
+    return values
+
+
+def with_factors(table: Table, reading: Reading, factors: Mapping[str, Floats]) -> Table:
+    """Adds what the label party gives beside its labels."""
+    if not table.labels:
+        return table
+    weights, exposures = factors.get("weight"), factors.get("exposure")
+    check_threshold(threshold := reading.threshold or None, len(table.labels.classes))
+    exposure = reading.exposure or ""
+    labels = replace(table.labels, weights=weights, exposure=exposure, threshold=threshold)
+    table = replace(table, labels=labels, offsets=None if exposures is None else np.log(exposures))
+    return table if weights is None else table.matched(np.flatnonzero(weights), "of weight 0")
 
 
 def without_empty_labels(sheet: Sheet, index: int) -> Sheet:
@@ -167,7 +223,8 @@ def training_table(sheet: Sheet, reading: Reading, model: str) -> Table:
     label_index = sheet.find(reading.label) if reading.label else None
     if label_index is not None:
         sheet = without_empty_labels(sheet, label_index)
-    places, notes = _features(sheet, {id_index, label_index})
+    factors = {x: _factor_place(sheet, x, name) for x, name in reading.factors.items()}
+    places, notes = _features(sheet, {id_index, label_index, *factors.values()})
     dropped, categorical = ({*map(fold, names)} for names in (reading.drop, reading.categorical))
     skipped = {id_index, *(k for name, k in places.items() if fold(name) in dropped | categorical)}
     conventions = reading.decimal_mark, reading.date_order
@@ -183,23 +240,27 @@ def training_table(sheet: Sheet, reading: Reading, model: str) -> Table:
         else _labels(reader, label_index, FAMILIES[model], reading.positive)
     )
     table = Table(sheet.source, sheet.columns[id_index], columns, labels, (*sheet.notes, *notes))
-    if len(columns) == len(places):
-        return table
-    return replace(table, columns=DiskColumns(Path(sheet.source), places, sheet.lines, columns))
+    if len(columns) < len(places):
+        on_disk = DiskColumns(Path(sheet.source), places, sheet.lines, columns)
+        table = replace(table, columns=on_disk)
+    return with_factors(table, reading, {x: _factors(reader, k, x) for x, k in factors.items()})
 
 
-def prediction_table(sheet: Sheet, reading: Reading, kinds: Mapping[str, Kind]) -> Table:
+def prediction_table(
+    sheet: Sheet, reading: Reading, kinds: Mapping[str, Kind], exposure: str = ""
+) -> Table:
     """Reads just the columns that a model needs, as the kinds that it was trained on."""
     sheet, id_index = _identified(sheet, reading.id)
     places = {fold(name): index for name, index in _features(sheet, {id_index})[0].items()}
-    for name in kinds:
+    for name in filter(None, [*kinds, exposure]):
         if fold(name) not in places:
             raise sheet.error(
                 f"the model needs a column {name!r}{suggestion(name, places)}",
                 "give each party the columns that it trained on",
             )
     numeric = {places[fold(name)] for name, kind in kinds.items() if kind != "category"}
-    skipped = frozenset(range(len(sheet.names))) - numeric
+    skipped = frozenset(range(len(sheet.names))) - numeric - {places.get(fold(exposure))}
     reader = ColumnReader(sheet, reading.decimal_mark, reading.date_order, skipped)
     columns = {name: reader.read(places[fold(name)], kind) for name, kind in kinds.items()}
-    return Table(sheet.source, sheet.columns[id_index], columns, notes=sheet.notes)
+    offsets = np.log(_factors(reader, places[fold(exposure)], "exposure")) if exposure else None
+    return Table(sheet.source, sheet.columns[id_index], columns, notes=sheet.notes, offsets=offsets)

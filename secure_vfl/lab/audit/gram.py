@@ -22,7 +22,7 @@ def servers_matrix(seen: Recording) -> Floats | None:
         return opened[-1]
     if not seen.from_gradients:
         return None
-    sizes, rounds = seen.run.result.workload.final
+    sizes, rounds, *_ = seen.run.result.workload.final
     sent = [seen.views[name].received(Coefficients) for name in seen.job.roster.order]
     points = np.hstack([[own.values for own in each[-rounds - 1 : -1]] for each in sent])
     if not points.any():

@@ -28,7 +28,7 @@ from secure_vfl.runtime.context import Observers
 from secure_vfl.runtime.one_process import Outcome
 from secure_vfl.runtime.transcript import Contribution, Decryption, Opening, Receipt
 from secure_vfl.runtime.views import Who, receivable
-from secure_vfl.settings import Job, Schema
+from secure_vfl.settings import Job, Settings
 from secure_vfl.tables.local_data import LocalData
 from secure_vfl.tables.table import Table
 
@@ -221,8 +221,8 @@ def record(
         if readable or isinstance(event, Decryption | Contribution):
             views[event.role].keep(event)
 
-    def keep(table: Table, party: str, schema: Schema | None) -> LocalData:
-        local[party] = prepare(table, party, schema)
+    def keep(table: Table, party: str, settings: Settings) -> LocalData:
+        local[party] = prepare(table, party, settings)
         return local[party]
 
     run = one_process.train(job, tables, "", Observers(progress, deliver, transcribe), prepare=keep)

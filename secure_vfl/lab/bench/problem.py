@@ -20,7 +20,7 @@ from secure_vfl.models.objective import Penalty
 from secure_vfl.names import fold
 from secure_vfl.protocols.mediated.prediction import margin_sum
 from secure_vfl.protocols.split import split_rows
-from secure_vfl.settings import Job, Schema
+from secure_vfl.settings import Job, Schema, Settings
 from secure_vfl.stores.model_part import ModelPart, in_own_units
 from secure_vfl.tables.encoding import Encoding
 from secure_vfl.tables.labels import Target
@@ -81,14 +81,14 @@ class Problem:
             for party, own in owners.items()
         }
 
-    def prepare(self, table: Table, party: str, schema: Schema | None, fresh: bool) -> LocalData:
+    def prepare(self, table: Table, party: str, settings: Settings, fresh: bool) -> LocalData:
         """Keeps a party's scores from one run to the next."""
         key = party, bool(table.labels), *table.columns
         classes = self.labels if self.family.binary else None
-        if fresh or schema is not None:
-            return LocalData(table, party, schema, classes)
+        if fresh or settings.private:
+            return LocalData(table, party, settings, classes)
         if key not in self._local:
-            self._local[key] = LocalData(table, party, schema, classes)
+            self._local[key] = LocalData(table, party, settings, classes)
         return self._local[key]
 
     def schema(self, tables: dict[str, Table]) -> Schema:

@@ -2,19 +2,20 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import msgspec
 import numpy as np
 
 from secure_vfl.errors import DataError, require
 from secure_vfl.horizontal.examples import ROW
-from secure_vfl.jobs.catalogue import settings_from
-from secure_vfl.jobs.party_files import common_rows, joined, read_for_training
+from secure_vfl.jobs.catalogue import require_one_plain_fit, settings_from
+from secure_vfl.jobs.party_files import as_labelled, common_rows, joined, read_for_training
 from secure_vfl.lab.datasets import CATALOGUE, locate, read_known
 from secure_vfl.names import fold
 from secure_vfl.settings import Record
 from secure_vfl.tables.columns import Column
+from secure_vfl.tables.labels import Labels
 from secure_vfl.tables.partition import numbered
 from secure_vfl.tables.readers import read_sheet
 from secure_vfl.tables.schema import read_schema
@@ -92,15 +93,20 @@ def _with_smote(table: Table) -> Table:
 
 
 def load(source: Source) -> Loaded:
+    for option in ("weight", "exposure", "threshold"):
+        given = getattr(source.reading, option)
+        require(not given, f"a benchmark does not cover ⟨{option}⟩", "leave it out")
     schema = read_schema(Path(source.schema)) if source.schema else {}
     listed = {(p, fold(name)): spec for p, own in schema.items() for name, spec in own.items()}
+    settings = settings_from({"model": source.model, "align": "private"})
     if source.file:
         table = training_table(source.sheet(), source.reading, source.model)
+        require_one_plain_fit(as_labelled(settings, cast(Labels, table.labels)), "a benchmark")
         table = _with_smote(table) if source.known and CATALOGUE[source.name].smote else table
         return Loaded(table, {}, {}, {name: spec for (_, name), spec in listed.items()})
     files = {name: Path(path) for name, path in source.parties.items()}
-    settings = settings_from({"model": source.model, "align": "private"})
     job, raw = read_for_training(files, source.reading, settings)
+    require_one_plain_fit(job.settings, "a benchmark")
     tables, parties = joined(raw, common_rows(raw)), job.roster.order[::-1]
     columns = {f"{p}: {name}": own for p in parties for name, own in tables[p].columns.items()}
     owners = {p: [f"{p}: {name}" for name in tables[p].columns] for p in parties}

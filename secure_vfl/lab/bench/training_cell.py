@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import UNSET, UnsetType, structs
 
 from secure_vfl.arrays import Floats
-from secure_vfl.jobs.catalogue import job_for, settings_from, workflow_for
+from secure_vfl.jobs.catalogue import job_for, require_one_plain_fit, settings_from, workflow_for
 from secure_vfl.lab.audit import scenarios
 from secure_vfl.lab.audit.findings import Finding
 from secure_vfl.lab.audit.recording import record
@@ -25,7 +25,7 @@ from secure_vfl.tables.sheets import TEXT
 PAPERS, ALL_ROWS, UNIFORM = "paper", "all-rows", "uniform"
 MINI_BATCH, UNWEIGHTED = "mini-batch", "unweighted-uniform"
 BATCHES = 32, 128, 512, 2048
-PHASES = "setup", "align", "coreset", "train"
+PHASES = "setup", "align", "coreset", "train", "refine"
 SHOWN = "penalty", "protocol", "scheme", "sum_scheme", "key_bits", "align", "epsilon", "min_support"
 STEPS = "score_step", "margin_step"
 
@@ -104,7 +104,8 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
         samplers = {PAPERS: "", MINI_BATCH: "", ALL_ROWS: "", UNWEIGHTED: UNIFORM}
         options["sampler"] = samplers.get(self.method, self.method)
         options |= {"schema": {}} if options.get("epsilon") else {}
-        return settings_from(options, benchmark=True)
+        require_one_plain_fit(settings := settings_from(options, benchmark=True), "a benchmark")
+        return settings
 
     def labels(self) -> Row:
         settings = self.settings()
@@ -117,6 +118,7 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
             "lambda": settings.strength,
             **{name: getattr(settings, name) for name in SHOWN},
             **{name: getattr(settings, name) or None for name in STEPS},
+            "refine": settings.refine or None,
             "rows": self.rows,
             "parties": self.parties,
             "reverse": self.reverse or None,
@@ -153,7 +155,7 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
         seen = record(
             running, tables, readable=self.audit and job.roster.program.paired, prepare=prepare
         )
-        (workload, sample, fit), cost = seen.run.result, seen.run.meter.cost()
+        (workload, sample, fit, *_), cost = seen.run.result, seen.run.meter.cost()
         if settings.align == "private":
             workload = workload._replace(blinded_ids=self._align(problem, job, cost))
 
@@ -170,6 +172,7 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
             "coreset_rows": workload.final.sizes.sampled,
             "rounds": workload.final.rounds,
             "converged": None if self.method == MINI_BATCH else fit.converged,
+            **({"passes": fit.passes, "gap": fit.gap} if settings.refine else {}),
             **problem.quality(q, reference, sample if weighted else None),
             **(problem.rounded_test(q, tables, job) if settings.score_step else {}),
             **(_leakage(scenarios.as_run(seen), job.roster) if self.audit else {}),

@@ -10,6 +10,7 @@ from secure_vfl.settings import AnyJob, Job
 from secure_vfl.tables.partition import even_split
 
 PROGRAM_BYTES, TABLE_BYTES = 110e6, 120e6
+USUAL_SPREAD = 16  # The largest weight or count over their mean. Traffic grows with its logarithm.
 
 
 class LinkSpeed(NamedTuple):
@@ -73,11 +74,13 @@ def expected_workload(
     widths = [*others, first + 1]  # As `split` deals them: the first party has the label.
 
     def workload(sampled: int) -> FitWorkload:
-        return FitWorkload(Sizes(rows, sampled, tuple(widths)), rounds)
+        spread = USUAL_SPREAD * (settings.weighs or settings.family.counts)
+        return FitWorkload(Sizes(rows, sampled, tuple(widths), spread), rounds)
 
     draws = settings.draws(rows, columns)
     sampled, first = workflow_for(job).expected(settings, rows, draws) if draws else (rows, 0)
     pilot = workload(min(first, distinct or rows)) if first else None
     test_rows = round(rows * settings.test_fraction / (1 - settings.test_fraction))
     final = workload(distinct if draws and distinct else sampled)
+    final = final._replace(passes=(settings.refine or 0) * bool(draws))
     return Workload(workload(rows).sizes, pilot, final, test_rows, [rows + test_rows] * parties)

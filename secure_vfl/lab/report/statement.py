@@ -22,13 +22,13 @@ TERMS = {
     "operator": "The organisation that runs a role.",
     "record": "All of one person's values, in the columns that the model uses.",
     "label": "The column that the model predicts.",
-    "class": "One of the two values of a yes-or-no label.",
+    "class": "One value of the label, such as yes or no.",
     "level": "One value of a column of categories, such as one region.",
     "coefficient": "The model's multiplier for one column. Each party gets those of its own.",
     "score": "The model's output for one person: the sum of one part from each party. In drawing "
     "a coreset, it is instead a measure of how unusual a row is.",
     "coreset": "The small sample of rows on which the model is trained.",
-    "weight": "How many rows one row of the coreset stands for. An unusual row stands for few.",
+    "weight": "How many rows one row stands for. In a coreset, an unusual row stands for few.",
     "Gram matrix": "For every two columns, the sum of their products over the rows trained on.",
     "standardised": "Shifted and scaled by its owner to a mean of 0 and a spread of 1.",
     "round": "One step of training, in which a trial model is measured and improved.",
@@ -41,6 +41,7 @@ TERMS = {
     "first partner": "The partner that holds the sample in shares with the label party.",
     "share": "One of two random numbers that add up to a value. Alone it says nothing.",
     "basis": "The directions in which a model is written. A random one mixes all the columns.",
+    "pass": "A round on all the training rows, after those on the coreset.",
     "pilot": "A first, rough model, which helps to choose the rest of the coreset.",
 }
 
@@ -170,6 +171,8 @@ def _job(about: Summary) -> Iterator[Section]:
     settings = {
         name: x for name, x in about["settings"].items() if x is not None and x is not False
     }
+    if "lambdas" in settings:
+        del settings["lambda"]  # It is yet to be chosen.
     remedies = "".join(entry["remedy"] for entry in about["disclosures"])
     for step in ["score_step", *["margin_step"] * ("--margin-step" in remedies)]:
         settings[step] = settings.get(step) or "off (exact)"

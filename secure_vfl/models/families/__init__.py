@@ -1,5 +1,6 @@
 """A family is all that differs between kinds of model. A module here that defines one is found."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -8,14 +9,14 @@ import numpy as np
 
 from secure_vfl.arrays import Floats
 from secure_vfl.errors import require
-from secure_vfl.models.metrics import Metrics
+from secure_vfl.models.metrics import Metrics, macro_average, several_classes
 from secure_vfl.models.objective import SquaredLoss
 from secure_vfl.registry import Registry, records
 
 CLASS_TARGET = 2.0
 """Of two classes, the positive one has this target and the other minus this."""
 RowWise: TypeAlias = Callable[[Floats, Floats], Floats]
-"""Of labels and margins. Labels are 0 or 1 for two classes, and otherwise standardised."""
+"""Of labels and margins. Labels are 0 or 1 for two classes. Numbers but counts are standardised."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +24,8 @@ class Family:
     name: str = ""
     binary: bool = False
     """Whether the label is one of two classes, and not a number."""
+    counts: bool = False
+    """Whether a margin is the logarithm of the label's mean, to which an exposure's is added."""
     loss: RowWise
     slope: RowWise
     curvature: RowWise
@@ -35,16 +38,36 @@ class Family:
     """From a numeric label to the scale of the scores. NaN marks a label that is out of range."""
     predict: Callable[[Floats], Floats] = np.asarray
     """From a score to the label's units, or to the positive class's probability: ½ at zero."""
-    metrics: Callable[[Floats, Floats], Metrics]
-    """Of labels and scores."""
+    metrics: Callable[..., Metrics]
+    """Of labels and scores and, if it names them, the rows' `weights` and a `threshold`."""
     penalties: tuple[str, ...] = ("l2", "l1")
     """The first is the default."""
     sampler: str = "ridge-leverage"
     protocol: str = "gram"
 
-    def measure(self, labels: Floats, scores: Floats) -> Metrics:
+    def predictions(self, scores: Floats) -> Floats:
+        """With a column of scores for each class, their probabilities are scaled to sum to one."""
+        if scores.ndim == 1:
+            return self.predict(scores)
+        each = np.maximum(self.predict(scores.ravel()).reshape(scores.shape), 1e-300)
+        return np.asarray(each / each.sum(axis=1, keepdims=True))
+
+    def measure(
+        self,
+        labels: Floats,
+        scores: Floats,
+        weights: Floats | None = None,
+        threshold: float | None = None,
+    ) -> Metrics:
         """`metrics` as plain numbers, which any file can hold."""
-        found = self.metrics(labels, scores).items()
+        if scores.ndim == 2:
+            each = [self.measure(1.0 * (labels == k), x, weights) for k, x in enumerate(scores.T)]
+            return macro_average(each) | several_classes(labels, self.predictions(scores), weights)
+        given = {"weights": weights, "threshold": threshold}
+        taken = inspect.signature(self.metrics).parameters
+        options = {name: x for name, x in given.items() if x is not None and name in taken}
+        with np.errstate(over="ignore", invalid="ignore"):
+            found = self.metrics(labels, scores, **options).items()
         return {name: None if x is None or not np.isfinite(x) else float(x) for name, x in found}
 
     def __post_init__(self) -> None:

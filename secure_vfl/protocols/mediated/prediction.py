@@ -42,14 +42,14 @@ def margin_sum(settings: Settings, rows: int) -> SecureSum:
     return SecureSum(PartialMargins, rows, MARGIN_BOUND, MARGIN_BITS, settings.score_step or 0)
 
 
-async def server(me: Server, rows: int) -> None:
-    """Relays the margins of so many rows to the label party."""
+async def server(me: Server, rows: int, fits: int = 1) -> None:
+    """Relays the margins of so many rows, under each of so many fits, to the label party."""
     if rows:
         me.meter.enter("predict", f"scoring {rows:,} rows")
     # 2. Count
     await me.key_holder.send(RowsToScore(rows))
     # 3. Sum
-    await margin_sum(me.settings, rows).relay(me)
+    await margin_sum(me.settings, rows * fits).relay(me)
 
 
 async def party(me: Party, margins: Floats) -> Floats | None:
@@ -62,17 +62,17 @@ async def party(me: Party, margins: Floats) -> Floats | None:
     return None
 
 
-async def key_holder(me: KeyHolder, most: float = MAX_ROWS) -> int:
-    """Opens at `most` so many masked margins, and gives their number."""
+async def key_holder(me: KeyHolder, most: float = MAX_ROWS, fits: int = 1) -> int:
+    """Opens the masked margins of at `most` so many rows, and gives their number."""
     # 2. Count
     rows = (await me.server.receive(RowsToScore)).count
     if rows > most:
         raise me.server.breach("more rows to score than the job has")
     # 3. Sum
-    await margin_sum(me.settings, rows).open(me)
+    await margin_sum(me.settings, rows * fits).open(me)
     return rows
 
 
-def cost(costs: Costs, rows: int) -> None:
+def cost(costs: Costs, rows: int, fits: int) -> None:
     costs.note(RowsToScore(rows))
-    margin_sum(costs.settings, rows).cost(costs, Who.LABEL_PARTY)
+    margin_sum(costs.settings, rows * fits).cost(costs, Who.LABEL_PARTY)

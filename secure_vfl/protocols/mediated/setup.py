@@ -1,6 +1,5 @@
 """Before any row is sent: the test rows, which all parties hold out alike, and the sizes."""
 
-from secure_vfl.arrays import Rows
 from secure_vfl.crypto.randomness import KEY_BYTES, key_from_seed
 from secure_vfl.protocols.mediated.roles import Client, Party, Server
 from secure_vfl.protocols.sizes import MAX_FEATURES, Sizes
@@ -8,11 +7,11 @@ from secure_vfl.protocols.split import (
     SIZES,
     OwnRows,
     OwnWidth,
+    Partition,
     Split,
     agreed_rows,
+    apart,
     check_width,
-    held_out,
-    split_rows,
 )
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Who
@@ -28,24 +27,24 @@ async def count_rows(me: Server) -> int:
     return agreed_rows([(await channel.receive(OwnRows)).count for channel in me.parties])
 
 
-async def server_split(me: Server) -> tuple[int, int]:
-    """Announces the key of the split, and gives the numbers of training and test rows."""
+async def server_split(me: Server) -> tuple[int, int, int]:
+    """Announces the split's key. It gives the numbers of training, validation and test rows."""
     # 1. Count
     rows = await count_rows(me)
-    test_rows = held_out(rows, me.settings.test_fraction)
+    held_out = apart(rows, me.settings)
     # 2. Split
     saved = me.context.checkpoint.state
     saved.split_key = saved.split_key or key_from_seed(me.settings.seed, "split")
     await me.tell_parties(Split(saved.split_key))
-    return rows - test_rows, test_rows
+    return rows - sum(held_out), *held_out
 
 
-async def party_split(me: Party, rows: int) -> tuple[Rows, Rows]:
-    """Gives its training rows and its test rows, the same at every party."""
+async def party_split(me: Party, rows: int) -> Partition:
+    """Gives the split of its rows, the same at every party."""
     # 1. Count
     await me.server.send(OwnRows(rows))
     # 2. Split
-    return split_rows(rows, me.settings.test_fraction, (await me.server.receive(Split)).key)
+    return Partition.of(rows, me.settings, (await me.server.receive(Split)).key)
 
 
 def split_cost(costs: Costs, rows: int) -> None:
@@ -59,7 +58,7 @@ async def server_sizes(me: Server, rows: int, sampled: int) -> Sizes:
     # 3. Sizes
     widths = tuple([(await channel.receive(OwnWidth)).columns for channel in me.parties])
     check_width(sum(widths))
-    await me.tell_everyone(sizes := Sizes(rows, sampled, widths))
+    await me.tell_everyone(sizes := Sizes(rows, sampled, widths, int(me.settings.weighs)))
     return sizes
 
 
@@ -67,7 +66,7 @@ async def receive_sizes(me: Client) -> Sizes:
     """Refuses sizes that no job of these parties could have."""
     sizes = await me.server.receive(Sizes)
     fitting = len(sizes.widths) == me.party_count and 0 < sizes.columns <= MAX_FEATURES + 1
-    if not (fitting and 0 < sizes.sampled <= sizes.rows):
+    if not (fitting and 0 < sizes.sampled <= sizes.rows and sizes.spread == me.settings.weighs):
         raise me.server.breach("sizes that do not fit the job")
     return sizes
 

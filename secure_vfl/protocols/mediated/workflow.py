@@ -7,14 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from secure_vfl.arrays import Rows
-from secure_vfl.errors import spell
-from secure_vfl.protocols import intersection, results, scores, workflow
+from secure_vfl.models.optimisers import Verdict
+from secure_vfl.net.messages import Message
+from secure_vfl.protocols import intersection, results, scores, several_fits, workflow
 from secure_vfl.protocols.mediated import (
     alignment,
+    fits,
     keys,
     prediction,
+    refinement,
     resume,
+    row_weights,
     samplers,
     secure_sum,
     setup,
@@ -22,15 +25,15 @@ from secure_vfl.protocols.mediated import (
 )
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.mediated.trainers import trainer_for
-from secure_vfl.protocols.results import ModelName
+from secure_vfl.protocols.results import Aligned, ModelName
+from secure_vfl.protocols.several_fits import Choice
 from secure_vfl.protocols.sizes import Workload
-from secure_vfl.protocols.split import OwnRows
+from secure_vfl.protocols.split import VALIDATION_FRACTION, OwnRows
 from secure_vfl.protocols.workflow import Counts, PartyInput, Predictions, Result
 from secure_vfl.runtime.costs import Costs
-from secure_vfl.runtime.views import Declaration, Who
+from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
 from secure_vfl.settings import Job
 from secure_vfl.stores.model_part import ModelPart
-from secure_vfl.tables.local_data import LocalData
 from secure_vfl.tables.table import Table
 
 _EVERY_JOB = (
@@ -42,67 +45,102 @@ _EVERY_JOB = (
 _SCORING = scores.DECLARATION, prediction.DECLARATION
 
 
+class Ending(Message, frozen=True):
+    verdict: Verdict
+
+
+ENDING = Declaration(
+    {Who.LABEL_PARTY: (Ending,)},
+    Leak(
+        "verdict",
+        Who.LABEL_PARTY,
+        Stake.SIZES,
+        "whether training converged and, with --refine, the estimated gap to the best model",
+        worst="Nothing about any row.",
+    ),
+)
+
+
 def training_view(job: Job, sampled: bool = True, tested: bool = True) -> list[Declaration]:
     found = [*_EVERY_JOB, resume.FINGERPRINTS, resume.STEPS, setup.DECLARATION]
     found += samplers.sampler_for(job.settings).declarations if sampled else []
-    found += [trainers.DECLARATION, *trainer_for(job.settings).declarations]
-    return [own for own in (*found, *_SCORING * tested) if own.when.holds(job)]
+    found += [trainers.DECLARATION, *trainer_for(job.settings).declarations, ENDING]
+    found += [
+        row_weights.DECLARATION,
+        *[refinement.DECLARATION] * sampled,
+        several_fits.DECLARATION,
+    ]
+    found += (*_SCORING, several_fits.SCORES) * (tested or bool(job.settings.lambdas))
+    return [own for own in found if own.when.holds(job)]
 
 
 def prediction_view(job: Job) -> list[Declaration]:
     names = Declaration({Who.SERVER: (ModelName, OwnRows)})
-    return [own for own in (*_EVERY_JOB, names, *_SCORING) if own.when.holds(job)]
+    found = *_EVERY_JOB, names, *_SCORING, several_fits.SCORES
+    return [own for own in found if own.when.holds(job)]
 
 
 async def server(me: Server) -> Result:
     """Steers training. It ends with the coreset, and the model on standardised columns."""
-    blinded_ids = await alignment.server(me) if me.settings.align == "private" else []
+    settings = me.settings
+    blinded_ids = await alignment.server(me) if settings.align == "private" else []
     me.meter.enter("setup", "preparing columns")
     if me.job.networked:
         await resume.server(me)
-    rows, test_rows = await setup.server_split(me)
-    offered, coreset, pilot = await samplers.server(me, rows)
-    me.meter.enter("train", f"on {len(coreset.rows):,} rows")
-    final, fit = await trainers.server(me, rows, coreset, piloted=bool(pilot))
-    await prediction.server(me, test_rows)
-    trained = workflow.Trained(
-        Workload(offered, pilot, final, test_rows, blinded_ids), coreset, fit
+    rows, validation_rows, test_rows = await setup.server_split(me)
+    offered, coreset, pilot, workloads, every = await fits.server(me, rows)
+    choice = Choice(0)
+    if settings.lambdas:
+        await prediction.server(me, validation_rows, len(every))
+        choice = await several_fits.receive_choice(me.parties[-1], settings)
+        for channel in me.parties[:-1]:
+            await channel.send(choice)
+    final, fit = workloads[choice.place], every[choice.place]
+    workload = Workload(
+        offered, pilot, final, test_rows, blinded_ids, (*workloads,), validation_rows
     )
+    trained = workflow.Trained(workload, coreset, fit, every, choice.place)
+    await me.parties[-1].send(Ending(trained.verdict(settings)))
+    await prediction.server(me, test_rows, settings.targets)
     return Result(me.run, trained.counts, trained)
 
 
 async def key_holder(me: KeyHolder) -> Result:
     """Decrypts what the agreed job calls for and no more. It ends with the counts."""
-    (offered, most), held_out = await samplers.key_holder(me), me.settings.test_fraction
-    sampled = (await trainers.key_holder(me, offered, most)).sampled
-    tested = await prediction.key_holder(me, most=(offered.rows * held_out + 1) / (1 - held_out))
-    return Result(me.run, Counts(offered.rows, tested, sampled))
+    (rows, sampled), settings, held_out = (
+        await fits.key_holder(me),
+        me.settings,
+        me.settings.test_fraction,
+    )
+    kept = rows
+    if settings.lambdas:
+        most = (rows * VALIDATION_FRACTION + 1) / (1 - VALIDATION_FRACTION)
+        kept += await prediction.key_holder(me, most, settings.targets * len(settings.strengths))
+    most = (kept * held_out + 1) / (1 - held_out)
+    tested = await prediction.key_holder(me, most, settings.targets)
+    return Result(me.run, Counts(rows, tested, sampled))
 
 
 async def party(me: Party, own: PartyInput) -> Result:
     """Trains on its own table. It ends with its part of the model and any test figures."""
-    table = own.table.anonymous()
-    if me.settings.align == "private":
-        table = table.matched(await alignment.party(me, own.table.ids))
+    settings, table, places = me.settings, own.table.anonymous(), np.arange(len(own.table))
+    if settings.align == "private":
+        table = table.matched(places := await alignment.party(me, own.table.ids))
     if me.job.networked:
         await resume.party(me, table)
-    train, test = (table.take(rows) for rows in await setup.party_split(me, len(table)))
-    data = await to_thread(own.prepare, train, me.name, me.settings.schema)
-    sample, pilot = await samplers.party(me, data)
-    encoding, coefficients, intercept = await trainers.party(me, data, sample, pilot)
-    part = results.model_part(me.context, me.run, own, data, encoding, coefficients, intercept)
-    margins = await prediction.party(me, await to_thread(part.margins, test))
-    warnings = _thin_class(data, sample, me.settings.min_support)
-    result = await to_thread(results.of_training, part, data, table, test, margins, warnings)
-    return Result(me.run, Counts(len(train), len(test), len(sample)), party=result)
-
-
-def _thin_class(data: LocalData, sample: Rows, least: int) -> list[str]:
-    rarer = data.rarer_class(sample)
-    if rarer is None or rarer >= least:
-        return []
-    seen = "so the server sees little more than those records themselves; raise ⟨coreset⟩"
-    return [spell(f"only {rarer} of the rows trained on are in the rarer class, {seen}")]
+    rows = Aligned(table, places, await setup.party_split(me, len(table)))
+    data = await to_thread(own.prepare, table.take(rows.partition.train), me.name, settings)
+    every, sampled, warnings = await fits.party(me, data)
+    scoring = partial(prediction.party, me)
+    choice, compared = await several_fits.choose(
+        me, scoring, [me.server], data, every, rows.validation
+    )
+    verdict = (await me.server.receive(Ending)).verdict if me.has_label else None
+    part = results.model_part(me, own, data, every, choice)
+    margins = await several_fits.scored(scoring, await to_thread(part.margins, rows.test))
+    result = await to_thread(results.of_training, part, data, rows, margins, warnings)
+    counts = Counts(len(data.table), len(rows.partition.test), sampled)
+    return Result(me.run, counts, None, result._replace(validation=compared), verdict)
 
 
 def cost(costs: Costs, workload: Workload) -> None:
@@ -111,12 +149,15 @@ def cost(costs: Costs, workload: Workload) -> None:
         costs.phase = "align"
         alignment.cost(costs, workload.blinded_ids)
     costs.phase = "setup"
-    setup.split_cost(costs, workload.offered.rows + workload.test_rows)
-    samplers.cost(costs, workload)
-    costs.phase = "train"
-    trainers.cost(costs, workload.final, piloted=bool(workload.pilot))
-    costs.phase = "predict" if workload.test_rows else "train"
-    prediction.cost(costs, workload.test_rows)
+    setup.split_cost(costs, workload.common_rows)
+    fits.cost(costs, workload)
+    if rows := workload.validation_rows:
+        costs.phase = "predict"
+        prediction.cost(costs, rows, len(workload.fits))
+        costs.note(Choice(0), costs.parties)
+    costs.note(Ending(Verdict(1, True, 0, 0.5 if costs.settings.refine else None)))
+    costs.phase = "predict" if workload.test_rows else costs.phase
+    prediction.cost(costs, workload.test_rows, costs.settings.targets)
 
 
 async def server_predicts(me: Server) -> Predictions:
@@ -125,13 +166,13 @@ async def server_predicts(me: Server) -> Predictions:
     results.check_one_model([(await channel.receive(ModelName)).run for channel in me.parties])
     if me.settings.align == "private":
         await alignment.server(me)
-    await prediction.server(me, rows := await setup.count_rows(me))
+    await prediction.server(me, rows := await setup.count_rows(me), me.settings.targets)
     return Predictions(me.run, rows)
 
 
 async def key_holder_predicts(me: KeyHolder) -> Predictions:
     """Opens the scores under the label party's mask."""
-    return Predictions(me.run, await prediction.key_holder(me))
+    return Predictions(me.run, await prediction.key_holder(me, fits=me.settings.targets))
 
 
 async def party_predicts(me: Party, own: tuple[ModelPart, Table]) -> Predictions:
@@ -142,7 +183,8 @@ async def party_predicts(me: Party, own: tuple[ModelPart, Table]) -> Predictions
     rows = await alignment.party(me, table.ids) if private else np.arange(len(table))
     table = table.matched(rows)
     await me.server.send(OwnRows(len(table)))
-    margins = await prediction.party(me, await to_thread(part.margins, table))
+    own_margins = await to_thread(part.margins, table)
+    margins = await several_fits.scored(partial(prediction.party, me), own_margins)
     return results.of_prediction(me.job, me.run, part, table, rows, margins)
 
 

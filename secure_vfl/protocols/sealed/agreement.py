@@ -1,19 +1,23 @@
 """Before any row is sent: whether to resume, the test rows, and the sizes."""
 
 import hashlib
+import math
 from asyncio import to_thread
+from typing import Annotated
 
 import msgspec
 
-from secure_vfl.arrays import Rows
 from secure_vfl.crypto.randomness import fresh_key, key_from_seed
+from secure_vfl.models.row_weights import scale_of
 from secure_vfl.net.messages import Message
 from secure_vfl.protocols import split
+from secure_vfl.protocols.sealed.prepare import row_weights
 from secure_vfl.protocols.sealed.roles import Party, from_everyone
 from secure_vfl.protocols.sizes import Sizes
-from secure_vfl.protocols.split import OwnRows, OwnWidth, Split
+from secure_vfl.protocols.split import OwnRows, OwnWidth, Partition, Split
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
 from secure_vfl.stores.checkpoint import SealedState, State
+from secure_vfl.tables.local_data import LocalData
 from secure_vfl.tables.table import Table
 
 
@@ -22,6 +26,30 @@ class SavedFit(Message, frozen=True):
     """Empty without a checkpoint of this job on this data."""
 
 
+class Weighing(Message, frozen=True):
+    """The weights' mean is at most 2^scale, and the largest at most 2^spread times that."""
+
+    scale: Annotated[int, msgspec.Meta(ge=-256, le=256)]
+    spread: Annotated[int, msgspec.Meta(ge=0, le=32)]
+
+
+WEIGHED = When(
+    "--weight, --class-weight, or a model of counts",
+    lambda job: job.settings.weighs or job.settings.family.counts,
+)
+WEIGHING = Declaration(
+    {Who.FEATURE_PARTY: (Weighing,)},
+    Leak(
+        "weight-range",
+        Who.FEATURE_PARTY,
+        Stake.TOTALS,
+        "the mean and the largest of the label party's weights, each within a factor of two. No "
+        "row's weight leaves the label party",
+        worst="With --class-weight, roughly how rare the rarer class is. With counts, roughly the "
+        "mean count and the largest.",
+    ),
+    when=WEIGHED,
+)
 DECLARATION = Declaration(
     {Who.PARTY: (OwnRows, OwnWidth), Who.FEATURE_PARTY: (Split,)}, split.SIZES
 )
@@ -40,6 +68,10 @@ AFRESH = "Started afresh: some party has other data, or no checkpoint of this fi
 RESUMED = "Resumed, with the same draw."
 
 
+def _name_of(saved: SealedState) -> str:
+    return f"{saved.fit}, after {len(saved.released)}" if saved.released else saved.fit
+
+
 async def own_secrets(me: Party, table: Table) -> SealedState:
     """Those of the broken fit, if every party has that same one. Otherwise all begin anew."""
     checkpoint = me.context.checkpoint
@@ -48,7 +80,7 @@ async def own_secrets(me: Party, table: Table) -> SealedState:
         inputs = msgspec.msgpack.encode([me.job, await to_thread(table.digest)], order="sorted")
         checkpoint.open(hashlib.sha256(inputs).digest())
         saved = checkpoint.state.sealed
-        fits = await from_everyone(me.context, SavedFit(saved.fit if saved else ""))
+        fits = await from_everyone(me.context, SavedFit(_name_of(saved) if saved else ""))
         if len({own.name for own in fits}) > 1:
             checkpoint.state, checkpoint.note = State(inputs=checkpoint.state.inputs), AFRESH
         elif saved and not me.has_label:  # Only the label party keeps the rounds.
@@ -68,8 +100,8 @@ async def count_rows(me: Party, rows: int) -> None:
     split.agreed_rows([own.count for own in await from_everyone(me.context, OwnRows(rows))])
 
 
-async def split_rows(me: Party, rows: int) -> tuple[Rows, Rows]:
-    """Its training rows and its test rows, the same at every party."""
+async def partition(me: Party, rows: int) -> Partition:
+    """It is the same at every party."""
     # 4. Split
     await count_rows(me, rows)
     if me.has_label:
@@ -79,11 +111,30 @@ async def split_rows(me: Party, rows: int) -> tuple[Rows, Rows]:
             await me.towards(name).send(Split(key))
     else:
         key = (await me.label_party.receive(Split)).key
-    return split.split_rows(rows, me.settings.test_fraction, key)
+    return Partition.of(rows, me.settings, key)
 
 
-async def sizes(me: Party, rows: int, width: int) -> Sizes:
-    """Tells its width, and gives the numbers from which all bounds follow."""
+def _range_of_weights(data: LocalData, targets: int) -> Weighing:
+    every = (row_weights(data.of_target(place)) for place in range(targets))
+    scales, largest = zip(*((scale_of(own), own.max()) for own in every), strict=True)
+    return Weighing(max(scales), max(0, math.ceil(math.log2(max(largest)) - max(scales))))
+
+
+async def _weighing(me: Party, data: LocalData) -> Weighing:
+    if not me.has_label:
+        return await me.label_party.receive(Weighing)
+    told = await to_thread(_range_of_weights, data, me.settings.targets)
+    for name in me.order[:-1]:
+        await me.towards(name).send(told)
+    return told
+
+
+async def sizes(me: Party, data: LocalData, width: int) -> tuple[Sizes, int]:
+    """Tells its width. It gives the numbers that all bounds follow from, and the weights' scale."""
     widths = tuple(own.columns for own in await from_everyone(me.context, OwnWidth(width)))
     split.check_width(sum(widths))
-    return Sizes(rows, me.settings.draws(rows, sum(widths) - 1) or rows, widths)
+    sampled = me.settings.draws(rows := len(data.table), sum(widths) - 1) or rows
+    if not WEIGHED.holds(me.job):
+        return Sizes(rows, sampled, widths), 0
+    told = await _weighing(me, data)
+    return Sizes(rows, sampled, widths, 1 << told.spread), told.scale

@@ -15,7 +15,10 @@ from secure_vfl.errors import CapacityError
 from secure_vfl.net.messages import Encrypted, Message
 from secure_vfl.protocols.intersection import BLOCK_IDS, BlindedIds, CommonIds, IdCounts, Spelling
 from secure_vfl.protocols.roles import NONCE_BYTES, Nonce
-from secure_vfl.protocols.sealed import gather, objective, sigmoid, weights
+from secure_vfl.protocols.sealed import gather, objective, passes, sigmoid, weights
+from secure_vfl.protocols.sealed.agreement import Weighing
+from secure_vfl.protocols.sealed.curves import CELL_BITS, Curve
+from secure_vfl.protocols.sealed.fits import groups_of
 from secure_vfl.protocols.sealed.keys import OwnKeys
 from secure_vfl.protocols.sealed.pair import SeedReply, SeedRequest, Transfers
 from secure_vfl.protocols.sealed.products import (
@@ -25,11 +28,12 @@ from secure_vfl.protocols.sealed.products import (
     MaskedProduct,
     layout_for,
 )
-from secure_vfl.protocols.sealed.ranges import MARGIN, ROTATION, ROW, WEIGHT, Ranges
+from secure_vfl.protocols.sealed.ranges import MARGIN, POINT, ROTATION, ROW, WEIGHT, Ranges
 from secure_vfl.protocols.sealed.roles import BLOCK_WORDS, Shares
-from secure_vfl.protocols.sealed.rounds import NextRound
+from secure_vfl.protocols.sealed.rounds import NextPass, NextRound
 from secure_vfl.protocols.sealed.shares import depth_for
-from secure_vfl.protocols.sizes import Workload
+from secure_vfl.protocols.several_fits import Choice
+from secure_vfl.protocols.sizes import FitWorkload, Workload
 from secure_vfl.protocols.split import OwnRows, OwnWidth, Split
 from secure_vfl.runtime.costs import Costs
 
@@ -87,15 +91,33 @@ def _select(costs: Costs, count: int, values: int, bits: int) -> None:
     _flights(costs, 2)
 
 
-def _sigmoid(costs: Costs, rows: int, fraction_bits: int) -> None:
+def _curve(costs: Costs, curve: Curve, rows: int, fraction_bits: int) -> None:
     _table(costs, rows * sigmoid.SCALES, sigmoid.RANGE_BITS, 2)
-    _table(costs, rows, sigmoid.CELL_BITS, sum(sigmoid.TERMS) * sigmoid.RING)
-    for bits, terms in zip(sigmoid.POWER_BITS, sigmoid.TERMS[1:], strict=True):
-        _times(costs, rows * bits, terms, sigmoid.RING)
+    _table(costs, rows, CELL_BITS, sum(curve.terms) * curve.ring)
+    for bits, terms in zip(curve.power_bits, curve.terms[1:], strict=True):
+        _times(costs, rows * bits, terms, curve.ring)
     _flights(costs, 2)
     _table(costs, rows, 2 * sigmoid.SCALES, 2)
-    _truncate(costs, 2 * rows, sigmoid.VALUE_BITS - fraction_bits, sigmoid.RING)
-    _select(costs, 3 * rows, 1, 64)
+    _truncate(costs, 2 * rows, curve.value_bits - fraction_bits, curve.ring)
+    _select(costs, (2 + len(curve.above)) * rows, 1, 64)
+
+
+def _residuals(costs: Costs, ranges: Ranges, block: slice) -> None:
+    rows, picks = span(block), max(0, min(block.stop, ranges.sizes.sampled) - block.start)
+    if not ranges.linked:
+        _truncate(costs, rows, MARGIN - ranges.residual_bits)
+    elif picks:
+        _curve(costs, ranges.curve, picks, ranges.residual_bits)
+    if ranges.linked and picks < rows:
+        _times(costs, 2 * (rows - picks), 1, MARGIN - ranges.root_bits)
+        _times(costs, 64 * (rows - picks), 1, 64)
+        _flights(costs, 2)
+
+
+def _times_own(costs: Costs, ranges: Ranges, rows: int, columns: int, spare: int = 0) -> None:
+    _times(costs, rows * weights.weight_bits(ranges), columns, 64)
+    _flights(costs, 2)
+    _truncate(costs, rows * columns, WEIGHT + spare)
 
 
 def _encrypted(costs: Costs, kind: type[Encrypted], layout: Layout, copies: int = 1) -> None:
@@ -163,19 +185,66 @@ def _times_point(costs: Costs, held: Layout) -> None:
     costs.wait(1)
 
 
+def _rotate(costs: Costs, rows: int, d: int, bits: int) -> None:
+    _encrypted(costs, EncryptedShare, layout := layout_for(costs.cipher, d, rows, bits))
+    costs.work(costs.cipher, "wide", layout, bits=objective.ROTATION_BITS, columns=d)
+    _returned(costs, MaskedProduct, layout)
+    _truncate(costs, rows * d, ROTATION)
+
+
+def _turn_back(costs: Costs, d: int, bits: int) -> None:
+    _encrypted(costs, EncryptedShare, held := layout_for(costs.cipher, d, d, bits))
+    _times_point(costs, held)
+
+
+def _own_columns(costs: Costs, ranges: Ranges, place: int) -> None:
+    """One owner's products in a pass."""
+    cipher, slots, width = costs.cipher, passes.slots_for(ranges, place), ranges.sizes.widths[place]
+    margins, totals = cipher.slots(slots.margin), cipher.slots(slots.total)
+    sums = totals * (width + (place == costs.parties - 1))
+    _encrypted(costs, EncryptedShare, point := Layout(margins * width, margins, slots.margin))
+    further, kept = 0 < place < costs.parties - 1, costs.kept_bytes
+    for rows in map(span, passes.blocks_of(ranges)):
+        groups = -(-rows // margins)
+        costs.work(cipher, "wide", point, bits=slots.cell_bits, columns=groups)
+        _returned(costs, MaskedProduct, point._replace(rows=groups))
+        _encrypted(costs, EncryptedShare, held := Layout(-(-rows // totals), totals, slots.total))
+        costs.work(cipher, "tdot", held, bits=ranges.weighted_bits + 2, columns=sums)
+        _words(costs, rows, 2 * further)
+    _returned(costs, MaskedProduct, Layout(sums, totals, slots.total))
+    _words(costs, width, 2 * further)
+    costs.kept_bytes = kept  # No block is kept.
+
+
+def _pass(costs: Costs, sampled: Ranges) -> None:
+    ranges, shapes = sampled.of_a_pass, objective.shapes_for(sampled, costs.cipher)
+    d = ranges.sizes.columns
+    costs.note(NextPass(another=True), costs.parties - 1)
+    _turn_back(costs, d, shapes.margin_slot)
+    _truncate(costs, d, ROTATION + POINT - MARGIN + ranges.weighted_bits)
+    for place in (place for place, width in enumerate(ranges.sizes.widths) if width):
+        _own_columns(costs, ranges, place)
+    for block in passes.blocks_of(ranges):
+        _residuals(costs, ranges, block)
+        if ranges.sizes.spread:
+            _times_own(costs, ranges, span(block), 1 + ranges.linked)
+        costs.wait(2)
+    _truncate(costs, d + 1, ranges.sum_bits - passes.gradient_bits(ranges))
+    _rotate(costs, 1, d, shapes.rotation_slot)
+    _words(costs, d + 1)
+    costs.wait(5)
+
+
 def _train(costs: Costs, ranges: Ranges, rounds: int) -> None:
     cipher, d, m = costs.cipher, ranges.sizes.columns, ranges.sizes.sampled
     shapes, columns = objective.shapes_for(ranges, cipher), d + 2 * ranges.linked
     for block in shapes.blocks:
         rows, picks = span(block), max(0, min(block.stop, m) - block.start)
-        _encrypted(
-            costs, EncryptedShare, layout := layout_for(cipher, d, rows, shapes.rotation_slot)
-        )
-        costs.work(cipher, "wide", layout, bits=objective.ROTATION_BITS, columns=d)
-        _returned(costs, MaskedProduct, layout)
-        _truncate(costs, rows * d, ROTATION)
+        _rotate(costs, rows, d, shapes.rotation_slot)
         if ranges.drawn:
             _weigh(costs, ranges, picks, rows, columns)
+        elif ranges.sizes.spread:
+            _times_own(costs, ranges, rows, columns, ROW - ranges.weighted_bits)
         elif spare := ROW - ranges.weighted_bits:
             _truncate(costs, rows * columns, spare)
         pieces = [layout_for(cipher, rows, span(own), shapes.sum_slot) for own in shapes.pieces]
@@ -185,14 +254,7 @@ def _train(costs: Costs, ranges: Ranges, rounds: int) -> None:
         costs.wait(2 + len(pieces))
         with costs.repeated(rounds):
             _times_point(costs, held)
-            if not ranges.linked:
-                _truncate(costs, rows, MARGIN - ranges.residual_bits)
-            elif picks:
-                _sigmoid(costs, picks, ranges.residual_bits)
-            if ranges.linked and picks < rows:
-                _times(costs, 2 * (rows - picks), 1, MARGIN - ranges.root_bits)
-                _times(costs, 64 * (rows - picks), 1, 64)
-                _flights(costs, 2)
+            _residuals(costs, ranges, block)
             for layout, height in zip(pieces, shapes.heights, strict=True):
                 costs.work(cipher, "tdot", layout, 2, bits=LIMB_BITS, columns=LIMBS * height)
     with costs.repeated(rounds):
@@ -203,17 +265,40 @@ def _train(costs: Costs, ranges: Ranges, rounds: int) -> None:
         _words(costs, d + ranges.linked)
         costs.wait(1)
     costs.note(NextRound(another=False))
-    _encrypted(costs, EncryptedShare, held := layout_for(cipher, d, d, shapes.margin_slot))
-    _times_point(costs, held)
-    for count in (d - ranges.sizes.widths[0], *ranges.sizes.widths[:-1]):
+
+
+def _sample(costs: Costs, ranges: Ranges) -> None:
+    sizes = ranges.sizes
+    costs.phase = "setup"
+    costs.compute(ridge_leverage, sizes.rows * (PREPARING * sizes.widths[-1] + sizes.columns))
+    if ranges.drawn:
+        costs.phase = "coreset"
+        _gather(costs, ranges)
+    for width in sizes.widths[1:-1]:
+        _words(costs, 0 if ranges.drawn else sizes.rows * width)
+
+
+def _fit(costs: Costs, ranges: Ranges, fit: FitWorkload) -> None:
+    widths, d = ranges.sizes.widths, ranges.sizes.columns
+    for width in widths[1:-1]:
+        _words(costs, width * width)
+    costs.phase = "train"
+    _train(costs, ranges, fit.rounds)
+    if fit.passes:
+        costs.phase = "refine"
+        with costs.repeated(fit.passes):
+            _pass(costs, ranges)
+        costs.note(NextPass(another=False), costs.parties - 1)
+    _turn_back(costs, d, objective.shapes_for(ranges, costs.cipher).margin_slot)
+    for count in (d - widths[0], *widths[:-1]):
         _words(costs, count)
     costs.wait(4)
 
 
 def cost(costs: Costs, workload: Workload) -> None:
     """It takes the first partner's columns to come first."""
-    (sizes, rounds), partners = workload.final, costs.parties - 1
-    ranges = Ranges(sizes, costs.settings.family.binary)
+    sizes, partners, settings = workload.final.sizes, costs.parties - 1, costs.settings
+    ranges = Ranges.of(sizes, settings.family)
     try:
         ranges.check_cells()
     except CapacityError as error:
@@ -225,24 +310,27 @@ def cost(costs: Costs, workload: Workload) -> None:
         costs.phase = "align"
         _align(costs, workload.blinded_ids)
     costs.phase = "setup"
-    _to_everyone(costs, OwnRows(sizes.rows + workload.test_rows))
+    _to_everyone(costs, OwnRows(workload.common_rows))
     costs.note(Split(bytes(KEY_BYTES)), partners)
     _to_everyone(costs, OwnWidth(max(sizes.widths)))
-    costs.compute(ridge_leverage, sizes.rows * (PREPARING * sizes.widths[-1] + sizes.columns))
+    costs.note(Weighing(0, 0), partners * bool(sizes.spread))
     if _ciphered(costs):
         costs.note(SeedRequest(b""), 2, base.REQUEST_BYTES)
         costs.note(SeedReply(bytes(POINT_BYTES)), 2)
         costs.compute("blind", 6 * base.GROUPS * base.GROUP_SIZE)
         costs.wait(2)
-    if ranges.drawn:
-        costs.phase = "coreset"
-        _gather(costs, ranges)
-    for width in sizes.widths[1:-1]:
-        _words(costs, width * width)
-        _words(costs, 0 if ranges.drawn else sizes.rows * width)
-    costs.phase = "train"
-    _train(costs, ranges, rounds)
-    if workload.test_rows:
+    fits, kept = iter(workload.fits), costs.kept_bytes
+    for group in groups_of(settings.strengths) * settings.targets:
+        costs.kept_bytes = kept
+        _sample(costs, ranges)
+        gathered = costs.kept_bytes
+        for _ in group:
+            costs.kept_bytes = gathered  # One fit's ciphertexts go before the next one's come.
+            _fit(costs, ranges, next(fits))
+    scored = workload.validation_rows * len(workload.fits), workload.test_rows * settings.targets
+    for count in filter(None, scored):
         costs.phase = "predict"
-        _words(costs, workload.test_rows, partners)
+        _words(costs, count, partners)
         costs.wait(1)
+    if settings.lambdas:
+        costs.note(Choice(0), partners)

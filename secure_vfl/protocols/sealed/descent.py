@@ -3,6 +3,8 @@
 import math
 from asyncio import to_thread
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -10,16 +12,26 @@ from secure_vfl.arrays import Floats, Rows
 from secure_vfl.crypto.fixed_point import dequantise, quantise
 from secure_vfl.errors import CapacityError
 from secure_vfl.models.objective import Penalty
-from secure_vfl.models.optimisers import ABOVE_NOISE, NoisyQuadraticBfgs, Optimiser, ScaledBfgs
+from secure_vfl.models.optimisers import (
+    ABOVE_NOISE,
+    NoisyQuadraticBfgs,
+    Optimiser,
+    RefiningBfgs,
+    ScaledBfgs,
+)
 from secure_vfl.protocols.sealed.prepare import Prepared
 from secure_vfl.protocols.sealed.ranges import POINT, REACH, Ranges
 from secure_vfl.protocols.workflow import Fit
 from secure_vfl.settings import Settings
 
 ROW_NOISE = 1e-3  # The sigmoid's error in one row's loss, as a share of it. They average out.
+COUNT_NOISE = 1e-4  # The exponential's, as a share of the row's weight.
 FINEST_TOLERANCE = 1e-7  # Below it, its errors in the gradient would keep a classifier going.
+FINEST_PASS = 1e-5  # A pass is too dear to spend on less.
 STEADYING = {True: 2.0**-16, False: 2.0**-24}  # By whether the rows were gathered.
 HIDDEN_GAIN, MOST_PROBES, STRETCH = 0.02, 6, 8
+
+Report = Callable[[Rows], Awaitable[tuple[float, Floats]]]
 
 
 def whole(point: Floats) -> Rows:
@@ -51,43 +63,93 @@ class Probing:
         return slope * REACH / 2 > self._allowed * loss and self._probes <= MOST_PROBES
 
 
-async def optimise(
-    settings: Settings,
-    ranges: Ranges,
-    own: Prepared,
-    report: Callable[[Rows], Awaitable[tuple[float, Floats]]],
-) -> Fit:
-    """`report` runs a round, and gives the loss and the gradient at t."""
+@dataclass
+class _Walk:
+    """Takes an optimiser's steps, and keeps what was reported at its best point."""
+
+    optimiser: Optimiser
+    report: Report
+    loss: float
+    gradient: Floats
+    blur: float
+    """A change in the loss below this is lost in noise."""
+    least: float
+    """The optimiser is told no smaller loss, as its tolerance is a share of it."""
+
+    async def step(self) -> None:
+        optimiser = self.optimiser
+        point = optimiser.point = dequantise(t := whole(optimiser.point), POINT)
+        loss, gradient = await self.report(t)
+        # Over a short step, two gradients give the loss's change better than two noisy losses do.
+        change = float((point - optimiser.best) @ (self.gradient + gradient)) / 2
+        if max(abs(change), abs(loss - self.loss)) < self.blur:
+            loss = self.loss + change
+        await to_thread(optimiser.tell, max(loss, self.least), gradient)
+        if optimiser.best is point:
+            self.loss, self.gradient = loss, gradient
+        if np.linalg.norm(optimiser.best) > 0.99 * REACH:
+            cause = "the model has grown past the range that sealed can hold"
+            remedy = "raise ⟨lambda⟩, or drop a column that gives the label away or nearly repeats"
+            raise CapacityError(cause, f"{remedy} another party's")
+
+
+def _steadying(ranges: Ranges, own: Prepared) -> Penalty:
+    """The real penalty is among the rows. This one is as small as their rounding, and keeps t from
+    following that where two parties have the same column. It is the same in every basis.
+    """
     n, d = ranges.sizes.rows, ranges.sizes.columns
-    # The real penalty is among the rows. This one is as small as their rounding, and keeps t from
-    # following that where two parties have the same column. It is the same in every basis.
-    steady = Penalty(np.zeros(d), np.full(d, own.curvature * n * STEADYING[ranges.drawn] / 2))
+    return Penalty(np.zeros(d), np.full(d, own.curvature * n * STEADYING[ranges.drawn] / 2))
+
+
+def _blur(ranges: Ranges, loss: float) -> float:
+    if not ranges.linked:
+        return math.inf  # For a quadratic, two gradients give the change exactly.
+    noise = ROW_NOISE * loss + COUNT_NOISE * ranges.sizes.rows * ranges.exponential
+    return ABOVE_NOISE * noise / math.sqrt(ranges.sizes.sampled)
+
+
+async def optimise(settings: Settings, ranges: Ranges, own: Prepared, report: Report) -> Fit:
+    """`report` runs a round, and gives the loss and the gradient at t."""
+    n, d, steady = ranges.sizes.rows, ranges.sizes.columns, _steadying(ranges, own)
     loss, gradient = await report(np.zeros(d, np.int64))
     optimiser: Optimiser
     if ranges.linked:
         hessian, tol = own.curvature * n * np.eye(d), max(settings.tol, FINEST_TOLERANCE)
         optimiser, least = ScaledBfgs(loss, gradient, hessian, steady, tol), 0.0
-        blur = ABOVE_NOISE * ROW_NOISE * loss / math.sqrt(ranges.sizes.sampled)
     else:  # No loss is opened. That of its own fit is near enough to stop by.
-        loss = float(own.offsets @ own.offsets + np.sum((own.roots * own.start) ** 2)) / 2
+        squares = (own.weights * own.offsets) @ own.offsets
+        loss = float(squares + np.sum((own.roots * own.start) ** 2)) / 2
         least = max(loss / 100, n * d * 4.0**-ranges.residual_bits / settings.tol)
-        optimiser, blur = NoisyQuadraticBfgs(n, d, steady, settings.tol), math.inf
+        optimiser = NoisyQuadraticBfgs(n, d, steady, settings.tol)
         optimiser.tell(max(loss, least), gradient)
-    rounds, best_loss, best_gradient, probing = 1, loss, gradient, Probing(steady, settings.tol)
-    while probing.goes_on(optimiser, max(best_loss, least), best_gradient):
+    walk = _Walk(optimiser, report, loss, gradient, _blur(ranges, loss), least)
+    rounds, probing = 1, Probing(steady, settings.tol)
+    while going := probing.goes_on(optimiser, max(walk.loss, least), walk.gradient):
         if rounds == settings.max_rounds:
-            return Fit(optimiser.best, rounds, False, optimiser)
-        point = optimiser.point = dequantise(t := whole(optimiser.point), POINT)
-        (loss, gradient), rounds = await report(t), rounds + 1
-        # Over a short step, two gradients give the loss's change better than two noisy losses do.
-        change = float((point - optimiser.best) @ (best_gradient + gradient)) / 2
-        if max(abs(change), abs(loss - best_loss)) < blur:
-            loss = best_loss + change
-        await to_thread(optimiser.tell, max(loss, least), gradient)
-        if optimiser.best is point:
-            best_loss, best_gradient = loss, gradient
-        if np.linalg.norm(optimiser.best) > 0.99 * REACH:
-            cause = "the model has grown past the range that sealed can hold"
-            remedy = "raise ⟨lambda⟩, or drop a column that gives the label away or nearly repeats"
-            raise CapacityError(cause, f"{remedy} another party's")
-    return Fit(optimiser.best, rounds, True, optimiser)
+            break
+        await walk.step()
+        rounds += 1
+    fit = Fit(optimiser.best, rounds, not going, optimiser)
+    if ranges.drawn or not settings.refine:
+        return fit
+    # Every round was on all rows, so the best one is the check.
+    check = RefiningBfgs(optimiser.best, optimiser.hessian, steady, settings.tol)
+    check.tell(max(walk.loss, least), walk.gradient)
+    return fit._replace(gap=check.gap)
+
+
+async def refine(
+    settings: Settings, ranges: Ranges, own: Prepared, fit: Fit, report: Report
+) -> Fit:
+    """Goes on from a coreset's fit. `report` runs a pass."""
+    start, most = dequantise(t := whole(fit.coefficients), POINT), settings.refine or 1
+    loss, gradient = await report(t)
+    hessian, tol = cast(Optimiser, fit.optimiser).hessian, max(settings.tol, FINEST_PASS)
+    optimiser, passes = RefiningBfgs(start, hessian, _steadying(ranges, own), tol), 1
+    least = ranges.sizes.rows * 2.0**-ranges.residual_bits * (not ranges.linked)
+    optimiser.tell(max(loss, least), gradient)
+    walk = _Walk(optimiser, report, loss, gradient, _blur(ranges, loss), least)
+    while passes < most and not optimiser.converged:
+        await walk.step()
+        passes += 1
+    return fit.refined(optimiser, passes, most)

@@ -34,13 +34,15 @@ class MaskedPicks(Encrypted, frozen=True):
 
 
 class Sample(NamedTuple):
-    """A share of it. The penalty's rows follow the picks."""
+    """A share of it. For a fit, the penalty's rows follow the picks."""
 
     rows: Words
     """The whitened columns, and the offset."""
     labels: Words
     levels: Words
     """Of each party's π, for each pick."""
+    weights: Words
+    """Any ω, as `weights.rounded` gives it. Without a draw, A's share is the whole."""
 
 
 class Schedule(NamedTuple):
@@ -99,16 +101,17 @@ async def deal(
     return found
 
 
-def _fields(own: Prepared, has_label: bool, rows: Rows | slice, bits: int) -> Rows:
+def fields_of(own: Prepared, has_label: bool, rows: Rows | slice, bits: int) -> Rows:
+    """Its whitened cells and, at the label party, the offset, the label and any ω."""
     cells = quantise(own.x[rows] @ own.basis, bits)
     extras = [quantise(own.offsets[rows], bits)] if has_label else []
-    extras += [own.labels[rows].astype(np.int64)] if len(own.labels) else []
+    extras += [x[rows].astype(np.int64) for x in (own.labels, own.rounded_weights) if len(x)]
     return np.column_stack([cells, *extras])
 
 
 def streamed(own: Prepared, has_label: bool, levels: Rows, rows: Rows | slice) -> Rows:
     """These rows' fields, as `field_widths` lists them."""
-    return np.column_stack([_fields(own, has_label, rows, GATHERED), levels[rows]])
+    return np.column_stack([fields_of(own, has_label, rows, GATHERED), levels[rows]])
 
 
 async def _stream(
@@ -196,29 +199,40 @@ async def sample(
     me: Party, pair: Pair | None, ranges: Ranges, own: Prepared, drawn: tuple[Rows, Rows] | None
 ) -> Sample | None:
     """A and B end with shares of the picks or, without a draw, of all rows. Others get nothing."""
-    sizes, d = ranges.sizes, ranges.sizes.columns
+    sizes, labels = ranges.sizes, len(ranges.label_bits)
     cells = [*sizes.widths[:-1], sizes.widths[-1] + 1]
     if drawn:
         fields, bits = await _picked(me, pair, ranges, own, *drawn), GATHERED
     else:
-        values, bits = await to_thread(_fields, own, me.has_label, slice(None), ROW), ROW
-        counts = [*cells[:-1], cells[-1] + ranges.linked]
+        values, bits = await to_thread(fields_of, own, me.has_label, slice(None), ROW), ROW
+        counts = [*cells[:-1], cells[-1] + labels + bool(sizes.spread)]
         dealt = await deal(me, [[(sizes.rows, x)] for x in counts], [values.view(np.uint64)])
         fields = [part for (part,) in dealt]
-    # 8. Penalty
-    penalty = own.roots[:, None] * np.column_stack([own.basis, own.start])[:, : cells[me.place]]
-    shapes = [[shape] for shape in zip(sizes.widths, cells, strict=True)]
-    penalties = await deal(me, shapes, [quantise(penalty, ROW).view(np.uint64)])
     if not pair:
         return None
-    rows, m = np.zeros((sizes.sampled + d, d + 1), np.uint64), sizes.sampled
-    for place, (part, (block,)) in enumerate(zip(fields, penalties, strict=True)):
-        columns = slice(first := sizes.own(place).start, first + cells[place])
-        rows[:m, columns] = part[:, : cells[place]] << np.uint64(ROW - bits)
-        rows[m:][sizes.own(place), columns] = block
-    labels = fields[-1][:, cells[-1]] if ranges.linked else np.empty(0, np.uint64)
-    levels = (
-        np.column_stack([part[:, -1] for part in fields]) if drawn else np.empty((0, 0), np.uint64)
-    )
-    me.holds("sample", found := Sample(rows, labels, levels))
+    rows = np.column_stack([part[:, :count] for part, count in zip(fields, cells, strict=True)])
+    rows <<= np.uint64(ROW - bits)
+    extras, none = fields[-1][:, cells[-1] :], np.empty(0, np.uint64)
+    levels = np.column_stack([part[:, -1] for part in fields]) if drawn else none.reshape(0, 0)
+    weights = extras[:, labels] if sizes.spread else none
+    return Sample(rows, extras[:, :labels] if labels else none, levels, weights)
+
+
+async def penalised(
+    me: Party, ranges: Ranges, own: Prepared, picks: Sample | None
+) -> Sample | None:
+    """The sample for one λ: each party deals its penalty's rows."""
+    sizes, d = ranges.sizes, ranges.sizes.columns
+    cells = [*sizes.widths[:-1], sizes.widths[-1] + 1]
+    # 8. Penalty
+    penalty = quantise(own.penalty_rows[:, : cells[me.place]], ROW).view(np.uint64)
+    shapes = [[shape] for shape in zip(sizes.widths, cells, strict=True)]
+    penalties = await deal(me, shapes, [penalty])
+    if not picks:
+        return None
+    rows = np.zeros((d, d + 1), np.uint64)
+    for place, (block,) in enumerate(penalties):
+        first = sizes.own(place).start
+        rows[sizes.own(place), first : first + cells[place]] = block
+    me.holds("sample", found := picks._replace(rows=np.concatenate([picks.rows, rows])))
     return found

@@ -8,7 +8,9 @@ from secure_vfl.protocols.sealed.pair import SeedReply, SeedRequest, Transfers
 from secure_vfl.protocols.sealed.products import EncryptedShare, MaskedProduct
 from secure_vfl.protocols.sealed.ranges import SPREAD, Ranges, partner_picks
 from secure_vfl.protocols.sealed.roles import Shares
-from secure_vfl.protocols.sealed.rounds import NextRound
+from secure_vfl.protocols.sealed.rounds import NextPass, NextRound
+from secure_vfl.protocols.several_fits import FEWER, SEVERAL
+from secure_vfl.runtime.cases import REFINED
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
 from secure_vfl.settings import Job, Settings
 
@@ -86,7 +88,39 @@ TRAINING = Declaration(
     OWN_COEFFICIENTS,
     linear=True,
 )
-
+PASSES = Declaration(
+    {Who.FEATURE_PARTY: (NextPass,), Who.PARTY: (EncryptedShare, MaskedProduct, Shares)},
+    Leak(
+        "passes",
+        Who.LABEL_PARTY,
+        Stake.TOTALS,
+        "each pass's loss over all training rows, and its gradient in the same unknown basis",
+        worst="What rounds on all rows would show it, and how far the coreset's model was off.",
+        remedy="Leave out --refine, or lower it.",
+    ),
+    Leak(
+        "refined-coefficients",
+        Who.FEATURE_PARTY,
+        Stake.LABELS,
+        "how many passes there are. Its final coefficients then fit all rows, not a hidden sample",
+        worst="As without a coreset: equations in all the residuals, with no sampling noise.",
+        remedy="--refine 1 only checks the coreset's model, and leaves it as it is.",
+    ),
+    when=REFINED,
+)
+ROTATIONS = Declaration(
+    {},
+    Leak(
+        "several-rotations",
+        Who.LABEL_PARTY,
+        Stake.TOTALS,
+        "like objectives in several random bases, one for each fit",
+        worst="With many rounds it can match the bases by their curvature. Each fit then gives it "
+        "one more equation in its own block of the rotation, and so more of the Gram matrix.",
+        remedy=FEWER,
+    ),
+    when=SEVERAL,
+)
 
 SHARES_OF_OTHERS = "shares-of-others"
 FURTHER_PARTIES = Declaration(

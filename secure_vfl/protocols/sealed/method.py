@@ -7,6 +7,7 @@ import numpy as np
 from secure_vfl.errors import require, require_range
 from secure_vfl.models.families import Family
 from secure_vfl.models.families.logistic import LOGISTIC
+from secure_vfl.models.families.poisson import POISSON
 from secure_vfl.programs import SEALED
 from secure_vfl.protocols.methods import Method, Sampling
 from secure_vfl.protocols.scores import COARSE_STEP
@@ -17,11 +18,12 @@ _MARGINS = np.outer([-1, 1], np.geomspace(0.01, 1e3, 20)).ravel()
 
 
 def _supports(family: Family) -> bool:
-    """The tables are the logistic loss's, and the identity link gives a squared one."""
+    """The curves give the logistic and Poisson losses, and the identity a squared one."""
     for y in (np.zeros_like(_MARGINS), np.ones_like(_MARGINS)):
         kappa = family.quadratic.curvature if family.quadratic else np.nan
         wanted = LOGISTIC.slope(y, _MARGINS) if family.binary else kappa * (_MARGINS - y)
         with np.errstate(all="ignore"):
+            wanted = POISSON.slope(y, _MARGINS) if family.counts else wanted
             if not np.allclose(family.slope(y, _MARGINS), wanted):
                 return False
     return True
@@ -29,7 +31,8 @@ def _supports(family: Family) -> bool:
 
 def _defaults(settings: Settings) -> dict[str, Any]:
     defaults = {"sampler": GUIDED.name, "penalty": "l2", "score_step": COARSE_STEP}
-    return defaults if settings.tol or settings.family.binary else defaults | {"tol": 1e-10}
+    linked = settings.family.binary or settings.family.counts
+    return defaults if settings.tol or linked else defaults | {"tol": 1e-10}
 
 
 def _check(settings: Settings) -> None:
@@ -52,11 +55,12 @@ METHOD = Method(
     name=SEALED,
     program=SEALED,
     supports=_supports,
-    fits="the logistic loss and squared losses",
+    fits="the logistic, Poisson and squared losses",
     draws_by=lambda own: own.shows_labels or own.oblivious or own.score,
     true_loss=True,
     rounds=lambda features: 15,
     tolerance=1e-3,
     defaults=_defaults,
     check=_check,
+    options=("refine",),
 )

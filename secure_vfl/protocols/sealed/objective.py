@@ -15,7 +15,7 @@ from secure_vfl.protocols.sealed.gather import Sample
 from secure_vfl.protocols.sealed.pair import Pair
 from secure_vfl.protocols.sealed.products import LIMB_BITS, LIMBS
 from secure_vfl.protocols.sealed.ranges import MARGIN, POINT, REACH, ROTATION, ROW, WEIGHT, Ranges
-from secure_vfl.protocols.sealed.sigmoid import sigmoid_and_entropy
+from secure_vfl.protocols.sealed.sigmoid import through
 from secure_vfl.runtime.cipher import Cipher, Ciphertexts
 
 BLOCK_ROWS, BLOCK_CELLS, BLOCK_BYTES = 4096, 1 << 18, 1 << 25
@@ -54,7 +54,7 @@ def rotation_from(key: bytes, size: int) -> Rows:
     return quantise(q * np.sign(r.diagonal()), ROTATION)
 
 
-async def _rotated(pair: Pair, x: Words, rotation: Rows, bits: int) -> Words:
+async def rotated(pair: Pair, x: Words, rotation: Rows, bits: int) -> Words:
     """⟨R·x⟩ for each row. A's `rotation` is empty."""
     if pair.is_a:
         await products.send_share(pair, x.T, bits)
@@ -86,15 +86,34 @@ async def times_point(
     return np.asarray(masks + share @ t.view(np.uint64))
 
 
+async def residuals(pair: Pair, ranges: Ranges, z: Words, labels: Words) -> tuple[Words, Words]:
+    """⟨r⟩, and with a curve ⟨H⟩ beside it. Also the penalty's ⟨½·Σ z²⟩ for the loss."""
+    bits, linked, halved = ranges.residual_bits, len(labels), np.zeros(1, np.uint64)
+    if not ranges.linked:
+        return await shares.truncate(pair, z[:, None], MARGIN - bits), halved
+    found, root_bits = np.zeros((len(z), 2), np.uint64), ranges.root_bits
+    if penalised := linked < len(z):
+        twice, shifts = z[linked:, None].repeat(2, axis=1), [MARGIN - bits, MARGIN - root_bits]
+        finish = await shares.truncation(pair, twice, shifts)
+    if linked:
+        found[:linked] = await through(pair, ranges.curve, z[:linked], bits)
+        found[:linked, : labels.shape[1]] -= labels << np.uint64(bits - ranges.label_bits[0])
+    if penalised:
+        found[linked:, 0], short = (await finish()).T
+        spare = np.uint64(ranges.sum_bits - 1 - 2 * root_bits)
+        halved = await shares.sum_of_squares(pair, short) << spare
+    return found, halved
+
+
 class Block(NamedTuple):
     """Its own shares of some rows, and the other's under the other's key."""
 
     rows: Words
     """R·x, and the offset."""
     weighted: Words
-    """w·R·x and, for a classifier, w·offset and w."""
+    """w·R·x and, with a curve, w·offset and w."""
     labels: Words
-    """For the rows that pass through the sigmoid. They come first."""
+    """For the rows that pass through the curve. They come first."""
     their_rows: Ciphertexts | None
     their_weighted: list[Ciphertexts]
 
@@ -106,28 +125,14 @@ class Objective:
     shapes: Shapes
     blocks: list[Block]
 
-    async def _residuals(self, block: Block, z: Words) -> tuple[Words, Words]:
-        """⟨r⟩, and for a classifier ⟨H⟩ beside it. Also the penalty's ⟨½·Σ z²⟩ for the loss."""
-        pair, bits, linked = self.pair, self.ranges.residual_bits, len(block.labels)
-        halved = np.zeros(1, np.uint64)
-        if not self.ranges.linked:
-            return await shares.truncate(pair, z[:, None], MARGIN - bits), halved
-        found, root_bits = np.zeros((len(z), 2), np.uint64), self.ranges.root_bits
-        if penalised := linked < len(z):
-            twice, shifts = z[linked:, None].repeat(2, axis=1), [MARGIN - bits, MARGIN - root_bits]
-            finish = await shares.truncation(pair, twice, shifts)
-        if linked:
-            found[:linked] = await sigmoid_and_entropy(pair, z[:linked], bits)
-            found[:linked, 0] -= block.labels << np.uint64(bits)
-        if penalised:
-            found[linked:, 0], short = (await finish()).T
-            halved = await shares.sum_of_squares(pair, short) << np.uint64(
-                self.ranges.sum_bits - 1 - 2 * root_bits
-            )
-        return found, halved
+    async def turned_back(self, rotation: Rows, t: Rows) -> Words:
+        """⟨Rᵀt⟩, exactly. A's `rotation` is empty, and so is B's `t`."""
+        pair, bits, d = self.pair, self.shapes.margin_slot, self.ranges.sizes.columns
+        matrix = np.zeros((d, d), np.uint64) if pair.is_a else rotation.T.view(np.uint64)
+        return await times_point(pair, matrix, await hold_columns(pair, matrix, bits), t, bits)
 
     async def at(self, t: Rows) -> Words:
-        """⟨The gradient⟩, then for a classifier ⟨the loss less t·gradient⟩. B's `t` is empty."""
+        """⟨The gradient⟩, then with a curve ⟨the loss less t·gradient⟩. B's `t` is empty."""
         pair, (_, margin_slot, sum_slot, _, pieces, heights) = self.pair, self.shapes
         cipher, d = pair.me.cipher_of(pair.other), self.ranges.sizes.columns
         totals, halved = np.zeros((heights[-1], pieces[-1].stop), np.uint64), np.zeros(1, np.uint64)
@@ -137,7 +142,7 @@ class Objective:
             z = await times_point(pair, block.rows[:, :d], block.their_rows, t, margin_slot)
             z = z + (block.rows[:, d] << np.uint64(POINT))
             # 13. Sigmoid
-            r, squares = await self._residuals(block, z)
+            r, squares = await residuals(pair, self.ranges, z, block.labels)
             await pair.channel()
             # 14. Gradient
             totals, halved = totals + r.T @ block.weighted, halved + squares
@@ -160,16 +165,18 @@ class Objective:
 
 
 async def _weighted(
-    pair: Pair, ranges: Ranges, rows: Words, levels: Words, dithers: Floats
+    pair: Pair, ranges: Ranges, rows: Words, levels: Words, own: Words, dithers: Floats
 ) -> Words:
     ones = np.full(len(rows), pair.constant(1 << ROW))
     rows = np.column_stack([rows, ones]) if ranges.linked else rows[:, :-1]
-    if not ranges.drawn:
-        spare = ROW - ranges.weighted_bits
-        return await shares.truncate(pair, rows, spare) if spare else rows
     w = np.full(len(rows), pair.constant(1 << WEIGHT))  # That of a penalty row.
+    if not ranges.drawn:
+        spare, w[: len(own)] = ROW - ranges.weighted_bits, own
+        if ranges.sizes.spread:
+            return await weights.times_own(pair, ranges, w, rows, spare)
+        return await shares.truncate(pair, rows, spare) if spare else rows
     if len(levels):
-        w[: len(levels)] = await weights.weights(pair, ranges, levels, dithers)
+        w[: len(levels)] = await weights.weights(pair, ranges, levels, own, dithers)
     return await weights.weighted(pair, ranges, w, rows)
 
 
@@ -182,9 +189,11 @@ async def seal(
         pair.me.context.meter.report(f"sealing block {count} of {len(shapes.blocks)}")
         # 9. Rotate
         x, offsets = sample.rows[block, :-1], sample.rows[block, -1]
-        rows = np.column_stack([await _rotated(pair, x, rotation, shapes.rotation_slot), offsets])
+        rows = np.column_stack([await rotated(pair, x, rotation, shapes.rotation_slot), offsets])
         # 10. Weigh
-        weighted = await _weighted(pair, ranges, rows, sample.levels[block], dithers[block])
+        weighted = await _weighted(
+            pair, ranges, rows, sample.levels[block], sample.weights[block], dithers[block]
+        )
         # 11. Exchange
         theirs = []
         for piece in shapes.pieces:

@@ -23,11 +23,12 @@ def _cell_bits(bound: Bound) -> int:
 
 
 def field_widths(ranges: Ranges, place: int) -> tuple[int, ...]:
-    """Its columns, the label party's offset and class, and last the level of its π."""
+    """Its columns, the label party's offset, label and ω, and last the level of its π."""
     widths = ranges.sizes.widths
     bits = [_cell_bits(ranges.columns[place])] * widths[place]
     if place == len(widths) - 1:
-        bits += [_cell_bits(ranges.offsets), *[1] * ranges.linked]
+        bits += [_cell_bits(ranges.offsets), *(own + 1 for own in ranges.label_bits)]
+        bits += [ranges.weight_levels[1].bit_length()] if ranges.sizes.spread else []
     return tuple(own + 3 for own in (*bits, ranges.top_level(place).bit_length()))
 
 

@@ -20,7 +20,7 @@ def unit(settings: Settings) -> float:
 
 async def party(me: Party, margins: Floats) -> Floats | None:
     """Adds its part of each margin. The label party gets the whole margins, and the others None."""
-    # 16. Score
+    # 17. Score
     if me.has_label:
         if len(margins):
             me.context.meter.enter("predict", f"scoring {len(margins):,} rows")

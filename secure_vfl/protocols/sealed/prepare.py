@@ -1,25 +1,30 @@
 """What each party works out alone: a basis in which the joint fit is quick, and its own draw."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
+from scipy.special import xlogy
 
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.coresets import guided
 from secure_vfl.coresets.scores import leverage, whitening, whole
+from secure_vfl.crypto.fixed_point import quantise
 from secure_vfl.crypto.randomness import Stream
-from secure_vfl.models.families import FAMILIES
-from secure_vfl.models.newton import newton, weighted_gram
+from secure_vfl.models.families import FAMILIES, Family
+from secure_vfl.models.newton import Examples, newton, weighted_gram
 from secure_vfl.models.objective import Penalty
 from secure_vfl.protocols.methods import SAMPLERS
 from secure_vfl.protocols.sealed.ranges import FLOOR, Bound, Ranges
 from secure_vfl.settings import Settings
-from secure_vfl.tables.encoding import Encoding
+from secure_vfl.tables.labels import Labels
 from secure_vfl.tables.local_data import LocalData
 
 PARTNER_CURVATURE = 0.02  # A partner does not know a classifier's mean curvature, and assumes this.
 LEAST_CURVATURE, LEAST_STRENGTH = 1e-6, 1e-3  # For classes that the label party separates alone.
+SMALLEST_COUNT = 32  # No count's scale is under the mean count over this, so no weight rounds away.
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,11 +39,20 @@ class Prepared:
     start: Floats
     offsets: Floats
     """Each row's margin at the start, less its label if that is a number."""
-    labels: Floats = field(default_factory=lambda: np.empty(0))
+    labels: Floats | Rows = field(default_factory=lambda: np.empty(0))
+    """Whole numbers, with `Ranges.label_bits`."""
     misfit: Floats = field(default_factory=lambda: np.empty(0))
     """The residuals of its own fit."""
     curvature: float = 1.0
     """The loss's mean one there. The joint Hessian is then roughly this times n·I."""
+    weights: Floats | float = 1.0
+    """ω."""
+    rounded_weights: Rows = field(default_factory=lambda: np.empty(0, np.int64))
+
+    @property
+    def penalty_rows(self) -> Floats:
+        """With their offsets."""
+        return self.roots[:, None] * np.column_stack([self.basis, self.start])
 
     @cached_property
     def lengths(self) -> Floats:
@@ -48,15 +62,12 @@ class Prepared:
     def guided_scores(self) -> Floats:
         if not len(self.misfit):
             return self.lengths**2  # A partner's leverage.
-        if not len(self.labels):
-            return guided.for_numbers(self.lengths, self.misfit)
+        if not len(self.labels) or self.labels.ndim > 1:
+            root = np.sqrt(self.weights)
+            return guided.for_numbers(self.lengths * root, self.misfit * root)
         unusual = leverage(whole(self.x), self.roots**2 / PARTNER_CURVATURE)
-        return guided.for_classes(self.lengths, self.misfit, self.labels, unusual)
-
-
-def supported(data: LocalData, least: int) -> Encoding:
-    """On all training rows: a party's own coefficients are equations in their residuals."""
-    return data.encoding.supported(data.table, least)
+        misfit, classes = self.weights * self.misfit, np.asarray(self.labels, float)
+        return guided.for_classes(self.lengths, misfit, classes, self.weights * unusual)
 
 
 def _basis(gram: Floats) -> Floats:
@@ -66,32 +77,76 @@ def _basis(gram: Floats) -> Floats:
     return np.asarray(whitener @ (directions / np.linalg.norm(directions, axis=0)).T)
 
 
-def prepared(data: LocalData, least: int, model: str, strength: float, ranges: Ranges) -> Prepared:
-    """For a squared loss of curvature κ, the objective is taken over κ."""
-    family, block = FAMILIES[model], data.block(data.once(supported, least), data.table)
-    n, kappa = (
-        len(block),
-        1 if ranges.linked else float(family.curvature(np.zeros(1), np.zeros(1))[0]),
-    )
-    if not data.target:
-        roots = np.full(block.shape[1], np.sqrt(2 * strength / kappa))
-        ridge = roots**2 / (PARTNER_CURVATURE if ranges.linked else 1)
-        basis = _basis((block.T @ block + np.diag(ridge)) / n)
-        return Prepared(block, basis, roots, 0 * roots, np.zeros(n))
-    x, y = block[:, :-1], (block[:, -1] > 0).astype(np.float64) if ranges.linked else block[:, -1]
+def _count_scales(data: LocalData) -> Floats | float:
+    """For counts, a: a row enters as its count and mean over a, with the weight a.
+
+    That is the same loss, and it keeps the exponential's argument near zero or below it.
+    """
+    labels = cast(Labels, data.table.labels)
+    if not labels.counts:
+        return 1.0
+    y, offsets = labels.values, data.table.offsets
+    exposure = np.ones(1) if offsets is None else np.exp(offsets)
+    expected = exposure * y.mean() / exposure.mean()
+    return np.asarray(np.maximum(np.maximum(y, expected), max(1, y.mean() / SMALLEST_COUNT)))
+
+
+def row_weights(data: LocalData) -> Floats:
+    """ω at the label party, before it is scaled."""
+    weights = data.weights()
+    return (np.ones(len(data.table)) if weights is None else weights) * _count_scales(data)
+
+
+def _label_partys(
+    data: LocalData, block: Floats, family: Family, strength: float, scale: int, ranges: Ranges
+) -> Prepared:
+    x, n, kappa = block[:, :-1], len(block), _kappa(family)
+    y = (block[:, -1] > 0).astype(np.float64) if family.binary else block[:, -1]
+    weights, scales = np.ldexp(row_weights(data), -scale), _count_scales(data)
+    y, known = y / scales, np.zeros(n) - np.log(scales)
+    known += 0 if data.table.offsets is None else data.table.offsets
     penalised = np.arange(x.shape[1]) < x.shape[1] - 1
     steadied = Penalty(0.0 * penalised, penalised * max(strength, LEAST_STRENGTH))
-    start, roots = newton(x, y, family, steadied, 1e-6), penalised * np.sqrt(2 * strength / kappa)
-    margins = x @ start
-    misfit, curvatures = family.slope(y, margins) / kappa, family.curvature(y, margins) / kappa
+    start = newton(lambda: [Examples(x, y, weights, known)], family, steadied, 1e-6)
+    roots, margins = penalised * np.sqrt(2 * strength / kappa), x @ start + known
+    misfit = family.slope(y, margins) / kappa
+    curvatures = weights * family.curvature(y, margins) / kappa
     c = max(float(curvatures.mean()), LEAST_CURVATURE)
     hessian = weighted_gram(x, np.maximum(curvatures, c / FLOOR)) + np.diag(roots**2)
-    basis = _basis(hessian / (c * n))
-    if not ranges.linked:
-        return Prepared(x, basis, roots, start, misfit, misfit=misfit)
-    peak, mean_square = ranges.offsets  # Any start will do, so one beyond these is shrunk.
-    shrink = max(1, np.abs(margins).max() / peak, np.sqrt(np.mean(margins**2) / mean_square))
-    return Prepared(x, basis, roots, start / shrink, margins / shrink, y, misfit, c)
+    own = Prepared(x, _basis(hessian / (c * n)), roots, start, margins, misfit=misfit, curvature=c)
+    own = replace(own, weights=weights) if ranges.sizes.spread else own
+    if family.counts:
+        terms = np.column_stack([y, y - xlogy(y, y)])
+        return replace(own, labels=quantise(terms, ranges.label_bits[0]))
+    if family.binary:
+        peak, mean_square = ranges.offsets  # Any start will do, so one beyond these is shrunk.
+        shrink = max(1, np.abs(margins).max() / peak, np.sqrt(np.mean(margins**2) / mean_square))
+        return replace(own, start=start / shrink, offsets=margins / shrink, labels=y)
+    # With weights, its fit may be far off on the light rows. A start of zero never is.
+    short = np.linalg.norm(roots * start) <= ranges.penalty[1]
+    if short and ranges.offsets.holds(np.abs(misfit)):
+        return replace(own, offsets=misfit)
+    return replace(own, start=0 * start, offsets=-y)
+
+
+def _kappa(family: Family) -> float:
+    """For a squared loss of curvature κ, the objective is taken over κ."""
+    linked = family.binary or family.counts
+    return 1 if linked else float(family.curvature(np.zeros(1), np.zeros(1))[0])
+
+
+def prepared(
+    data: LocalData, least: int, model: str, strength: float, scale: int, ranges: Ranges
+) -> Prepared:
+    """The objective is taken over 2^scale, so that the weights' mean is at most one."""
+    family, block = FAMILIES[model], data.block(data.supported(least), data.table)
+    strength = math.ldexp(strength, -scale)
+    if data.target:
+        return _label_partys(data, block, family, strength, scale, ranges)
+    roots = np.full(block.shape[1], np.sqrt(2 * strength / _kappa(family)))
+    ridge = roots**2 / (PARTNER_CURVATURE if ranges.linked else 1)
+    basis = _basis((block.T @ block + np.diag(ridge)) / len(block))
+    return Prepared(block, basis, roots, 0 * roots, np.zeros(len(block)))
 
 
 def check_bounds(own: Prepared, ranges: Ranges, place: int) -> None:
@@ -110,10 +165,11 @@ def draw(
     scores: Floats = own.guided_scores if sampling.shows_labels else np.ones(len(own.x))
     if sampling.score:
         scores = data.scores(sampling.score, settings.strength)
-    count, floors = ranges.counts[place], ranges.floors(place, own.lengths, own.offsets)
+    count = ranges.counts[place]
+    floors = ranges.floors(place, own.lengths, own.offsets, own.weights)
     levels = guided.levels_for(scores, floors, count, stream.permutation(len(scores)))
     # In any order that the label party could guess, the first loss would name a partner's draw.
     order = stream.permutation(len(levels))
     if sampling.shows_labels and len(own.misfit):  # Along the residuals, the picks' errors cancel.
-        order = order[np.argsort(own.misfit[order], kind="stable")]
+        order = order[np.argsort((own.weights * own.misfit)[order], kind="stable")]
     return levels, guided.systematic(levels, order, stream.uniform(1)[0])[:count]

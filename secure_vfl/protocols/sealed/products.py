@@ -5,20 +5,34 @@ The share is encrypted once. Each product goes back under masks, and so becomes 
 
 import math
 from asyncio import to_thread
+from typing import Protocol
 
 import numpy as np
 
 from secure_vfl.arrays import Rows, Words
 from secure_vfl.crypto.randomness import fresh_integers
 from secure_vfl.crypto.scheme import STATISTICAL_BITS, Integers, Layout
+from secure_vfl.net.channel import Channel
 from secure_vfl.net.messages import Encrypted
-from secure_vfl.protocols.sealed.pair import Pair
+from secure_vfl.protocols.sealed.roles import Party
 from secure_vfl.protocols.sealed.shares import signed
 from secure_vfl.runtime.cipher import Cipher, Ciphertexts
 
 HEADROOM = STATISTICAL_BITS + 3  # For a mask over either sign, the sum with it, and its sign.
 LIMBS, LIMB_BITS = 4, 16
 _PLACES = LIMB_BITS * np.arange(LIMBS, dtype=np.uint64)
+
+
+class Between(Protocol):
+    """One end of two parties' products: A's and B's or, in a pass, A's and any partner's."""
+
+    @property
+    def me(self) -> Party: ...
+
+    @property
+    def other(self) -> str: ...
+
+    async def channel(self) -> Channel: ...
 
 
 class EncryptedShare(Encrypted, frozen=True):
@@ -55,7 +69,7 @@ def _words(values: Integers) -> Words:
     return np.asarray((values.astype(object) & (1 << 64) - 1).astype(np.uint64))
 
 
-async def send_share(pair: Pair, share: Words, bits: int) -> None:
+async def send_share(pair: Between, share: Words, bits: int) -> None:
     me = pair.me
     layout = layout_for(cipher := me.cipher_of(me.name), len(share), share.shape[1], bits)
     padded = np.pad(signed(share), ((0, 0), (0, layout.columns - share.shape[1])))
@@ -63,12 +77,12 @@ async def send_share(pair: Pair, share: Words, bits: int) -> None:
     await cipher.send([await pair.channel()], EncryptedShare, encrypted)
 
 
-async def receive_share(pair: Pair, shape: tuple[int, ...], bits: int) -> Ciphertexts:
+async def receive_share(pair: Between, shape: tuple[int, ...], bits: int) -> Ciphertexts:
     layout = layout_for(cipher := pair.me.cipher_of(pair.other), shape[0], shape[1], bits)
     return await cipher.receive(await pair.channel(), EncryptedShare, layout)
 
 
-async def send_product(pair: Pair, product: Ciphertexts, columns: int) -> Words:
+async def send_product(pair: Between, product: Ciphertexts, columns: int) -> Words:
     """Gives its share of the first columns. A mask of only 64 bits would show the multipliers."""
     rows, slots, bits = product.layout
     masks = await to_thread(fresh_integers, bits - 2, rows, slots)
@@ -77,7 +91,7 @@ async def send_product(pair: Pair, product: Ciphertexts, columns: int) -> Words:
     return -await to_thread(_words, masks[:, :columns])
 
 
-async def receive_product(pair: Pair, rows: int, columns: int, bits: int, what: str) -> Words:
+async def receive_product(pair: Between, rows: int, columns: int, bits: int, what: str) -> Words:
     me = pair.me
     layout = layout_for(cipher := me.cipher_of(me.name), rows, columns, bits)
     masked = await cipher.receive(await pair.channel(), MaskedProduct, layout)

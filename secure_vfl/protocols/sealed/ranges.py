@@ -2,11 +2,12 @@
 
 Before it sends any row, each party checks that none is longer than `peak` once whitened, that their
 mean square is at most `mean_square`, and that its penalty rows are within `penalty`. No probability
-is below `floors`, and a pick's weight is at most 1/π for every party's π.
+is below `floors`, and a pick's weight is at most 1/π for every party's π. If the label party weighs
+its rows, those weights ω have a mean of at most one, and none is above `Sizes.spread`.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ import numpy as np
 from secure_vfl.arrays import Floats
 from secure_vfl.coresets.guided import LEVELS_AN_OCTAVE
 from secure_vfl.errors import CapacityError
+from secure_vfl.models.families import Family
+from secure_vfl.protocols.sealed.curves import EXPONENTIAL, SIGMOID, Curve
 from secure_vfl.protocols.sizes import Sizes
 
 # Fraction bits: of a cell as it is gathered and once it is shared, of R, of w, and of t.
@@ -25,6 +28,7 @@ MOST_RESIDUAL, FEWEST_RESIDUAL, MOST_WEIGHTED = 20, 10, 12
 FLOOR = 16  # The label party whitens as if each row had at least 1/FLOOR of the mean curvature.
 REACH = 64  # ‖t‖ is at most this.
 OFFSET_SIZE = 256  # The root mean square of a classifier's offsets is at most this.
+COUNT_OFFSET_SIZE, WEIGHTED_OFFSET_SIZE = 32, 4  # Likewise for counts, and for weighted numbers.
 RAREST, SPREAD = 32, 8  # See `floors`.
 LABEL_SHARE = 0.7  # Of the picks.
 SLACK = 1.25  # On every bound, for all the rounding.
@@ -37,9 +41,12 @@ class Bound(NamedTuple):
     peak: float
     mean_square: float
 
-    def check(self, lengths: Floats, what: str) -> None:
+    def holds(self, lengths: Floats) -> bool:
         within = lengths.max(initial=0) <= 1.01 * self.peak
-        if not (within and np.mean(lengths**2) <= 1.01 * self.mean_square):
+        return bool(within and np.mean(lengths**2) <= 1.01 * self.mean_square)
+
+    def check(self, lengths: Floats, what: str) -> None:
+        if not self.holds(lengths):
             cause = f"{what} are beyond their public bound"
             raise CapacityError(cause, "drop columns that nearly repeat others, or raise ⟨lambda⟩")
 
@@ -57,15 +64,25 @@ def partner_picks(size: int, partners: int) -> int:
 class Ranges:
     sizes: Sizes
     linked: bool
-    """Whether the margins pass through the sigmoid."""
+    """Whether the margins pass through a curve."""
+    exponential: bool = False
+    passing: bool = False
+    """Whether they are those of a pass, in which each party keeps its own rows."""
+
+    @classmethod
+    def of(cls, sizes: Sizes, family: Family) -> "Ranges":
+        return cls(sizes, family.binary or family.counts, family.counts)
 
     def __post_init__(self) -> None:
         rows, columns = self.sizes.rows, self.sizes.columns
         if rows > MOST_ROWS:  # Past it, a margin could outrun the sigmoid's tables.
             cause = f"sealed takes up to {MOST_ROWS:,} training rows, not {rows:,}"
             raise CapacityError(cause, "use fewer, or another ⟨protocol⟩")
-        if self.residual_bits < FEWEST_RESIDUAL:
+        if self.residual_bits < FEWEST_RESIDUAL or self.heaviest >= 2 ** (32 - WEIGHT):
             cause = f"sums over {rows:,} rows of {columns:,} columns would not fit 64 bits"
+            if self.sizes.spread > 2:
+                uneven = f"one weight or count is about {self.sizes.spread:,} times their mean"
+                raise CapacityError(f"{cause}, as {uneven}", "cap the largest, or use fewer rows")
             raise CapacityError(cause, "use fewer rows or columns")
 
     def check_cells(self) -> None:
@@ -79,6 +96,26 @@ class Ranges:
     def drawn(self) -> bool:
         return self.sizes.sampled < self.sizes.rows
 
+    @property
+    def curve(self) -> Curve:
+        return EXPONENTIAL if self.exponential else SIGMOID
+
+    @cached_property
+    def of_a_pass(self) -> "Ranges":
+        sizes = self.sizes
+        every = Sizes(sizes.rows, sizes.rows, sizes.widths, sizes.spread)
+        return replace(self, sizes=every, passing=True)
+
+    @property
+    def label_bits(self) -> list[int]:
+        """The fraction bits of what is taken from f and from H: a class, or a count's two terms."""
+        return [self.residual_bits] * 2 if self.exponential else [0] * self.linked
+
+    @property
+    def _weighing(self) -> float:
+        """The most that ω multiplies a row by, once it is rounded up to a level."""
+        return self.sizes.spread * 2 ** (1 / LEVELS_AN_OCTAVE) or 1
+
     @cached_property
     def counts(self) -> list[int]:
         """Each party's picks, in the order of the columns."""
@@ -90,15 +127,18 @@ class Ranges:
     def columns(self) -> list[Bound]:
         """A leverage is at most one, and they sum to the width at most."""
         n, (*partners, own) = self.sizes.rows, self.sizes.widths
-        stretched = [*((1, max(x, 1)) for x in partners), (FLOOR if self.linked else 1, own)]
+        uneven = self.linked or self.sizes.spread
+        stretched = [*((1, max(x, 1)) for x in partners), (FLOOR if uneven else 1, own)]
         return [Bound(math.sqrt(stretch * n), stretch * width) for stretch, width in stretched]
 
     @property
     def offsets(self) -> Bound:
-        """A classifier's start is shrunk to fit. Residuals are shorter than the labels."""
+        """A start is shrunk to fit. Unweighted residuals are shorter than the labels."""
         if self.linked:
-            return Bound(max(self.columns[-1].peak, OFFSET_SIZE), OFFSET_SIZE**2)
-        return Bound(math.sqrt(self.sizes.rows), 1)
+            size = COUNT_OFFSET_SIZE if self.exponential else OFFSET_SIZE
+            return Bound(max(self.columns[-1].peak, OFFSET_SIZE), size**2)
+        size = WEIGHTED_OFFSET_SIZE if self.sizes.spread else 1
+        return Bound(size * math.sqrt(self.sizes.rows), size**2)
 
     @property
     def penalty(self) -> tuple[float, float]:
@@ -107,15 +147,19 @@ class Ranges:
         The first follows from the whitening. The second holds as the start is no worse than zero.
         """
         root = math.sqrt(self.sizes.rows)
+        if self.exponential:
+            return root, 8 * root
         return (root / 2, 1.2 * root) if self.linked else (root, root)
 
-    def floors(self, place: int, lengths: Floats, offsets: Floats) -> Floats:
+    def floors(
+        self, place: int, lengths: Floats, offsets: Floats, weights: Floats | float = 1.0
+    ) -> Floats:
         """On a party's probabilities. They take under a third of its count."""
         squares = (
             lengths**2 / self.columns[place].mean_square,
             offsets**2 / self.offsets.mean_square,
         )
-        relative = np.maximum(np.maximum(*squares) / SPREAD, 1 / RAREST)
+        relative = np.maximum(np.maximum(*squares) / SPREAD, np.maximum(weights, 1) / RAREST)
         return np.asarray(self.counts[place] / self.sizes.rows * relative)
 
     def top_level(self, place: int) -> int:
@@ -123,26 +167,39 @@ class Ranges:
         return math.ceil(LEVELS_AN_OCTAVE * math.log2(rarest))
 
     @property
-    def heaviest(self) -> float:
+    def _heaviest_pick(self) -> float:
         return RAREST * self.sizes.rows / self.counts[-1] if self.drawn else 1
+
+    @property
+    def heaviest(self) -> float:
+        """w·ω. The floor on π grows with ω, until π is one."""
+        return self._weighing * max(self._heaviest_pick / (self.sizes.spread or 1), 1)
+
+    @property
+    def weight_levels(self) -> tuple[int, int]:
+        """The levels of ω = 1 and of the largest ω. They count up from one that rounds to zero."""
+        one = LEVELS_AN_OCTAVE * (math.ceil(math.log2(self._heaviest_pick)) + WEIGHT + 2)
+        return one, one + math.ceil(LEVELS_AN_OCTAVE * math.log2(self.sizes.spread))
 
     def _one_pick(self, place: int, bound: Bound) -> float:
         """w·length², for a row whose π at this party is below one."""
         return SPREAD * self.sizes.rows * bound.mean_square / self.counts[place]
 
     def _energy(self, place: int, bound: Bound) -> float:
-        """Σ w·length² over the picks. A row with π = 1 weighs at most one, for each party."""
+        """Σ w·ω·length² over the picks. A row with π = 1 weighs at most one, for each party."""
         once = self.sizes.rows * bound.mean_square
         if not self.drawn:
-            return once
-        return self.sizes.sampled * self._one_pick(place, bound) + len(self.counts) * once
+            return self._weighing * once
+        picks = self.sizes.sampled * self._one_pick(place, bound)
+        return self._weighing * (picks + len(self.counts) * once)
 
     @property
     def weighted_cell(self) -> float:
-        """Any cell of w·(R·x, offset, 1). A penalty row is no longer than a data row can be."""
+        """Any cell of w·ω·(R·x, offset, 1). A penalty row is no longer than a data row can be."""
 
         def longest(place: int, bound: Bound) -> float:
-            return max(math.sqrt(self.heaviest * self._one_pick(place, bound)), bound.peak)
+            rare = math.sqrt(self._heaviest_pick * self._one_pick(place, bound))
+            return self._weighing * max(rare, bound.peak)
 
         row = math.hypot(*(longest(*own) for own in enumerate(self.columns)))
         return max(row, longest(-1, self.offsets), self.heaviest)
@@ -158,12 +215,16 @@ class Ranges:
         rows = sum(self._energy(*own) for own in enumerate(self.columns))
         if not self.linked:
             # With its penalty rows, each party's whitened block has a Gram matrix of at most n·I.
-            rows = rows + n if self.drawn else len(self.columns) * n
-            return rows * REACH + math.sqrt(rows * (offsets + n))
-        weight, (norm, start) = self.sizes.sampled * self.heaviest, self.penalty
+            rows = rows + n if self.drawn or self.sizes.spread else len(self.columns) * n
+            gradient = rows * REACH + math.sqrt(rows * (offsets + n))
+            loss = math.sqrt(rows * (offsets + n)) * REACH + offsets + n  # Only a pass opens it.
+            return max(gradient, loss * self.passing)
+        weight = self.sizes.sampled * self.heaviest if self.drawn else n
+        (norm, start), (residual, rest) = self.penalty, self.curve.largest
         margins = REACH * norm + start  # The norm of the penalty rows' margins.
-        gradient = math.sqrt(weight * rows) + norm * margins
-        return max(gradient, math.sqrt(weight * offsets) + weight + margins * (start + margins / 2))
+        gradient = residual * math.sqrt(weight * rows) + norm * margins
+        loss = residual * math.sqrt(weight * offsets) + rest * weight
+        return max(gradient, loss + margins * (start + margins / 2))
 
     @property
     def _spare_bits(self) -> int:
@@ -172,7 +233,7 @@ class Ranges:
     @cached_property
     def weighted_bits(self) -> int:
         """The fraction bits of w·x. Each one costs traffic, unless all weights are one."""
-        most = MOST_WEIGHTED if self.drawn else ROW
+        most = MOST_WEIGHTED if self.drawn or self.passing else ROW
         return max(WEIGHT, min(most, self._spare_bits - MOST_RESIDUAL))
 
     @cached_property

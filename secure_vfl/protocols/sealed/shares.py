@@ -55,6 +55,11 @@ async def truncate(pair: Pair, share: Words, shift: Any, ring: int = 64) -> Word
     return await (await truncation(pair, share, shift, ring))()
 
 
+def coarser(pair: Pair, share: Words, bits: int) -> Words:
+    """Each drops its low bits, which rounds the value at random and without bias."""
+    return np.asarray((share >> np.uint64(bits)) + pair.constant(1) << np.uint64(bits))
+
+
 async def halve(pair: Pair, share: Words, rings: Words) -> Words:
     """As `truncate` by one bit, but rounding down exactly. Each column has a ring of its own."""
     lifted, top = _lifted(pair, share, rings)

@@ -17,12 +17,13 @@ from secure_vfl.net.channel import Channel
 from secure_vfl.net.messages import Message
 from secure_vfl.protocols.mediated import resume, setup
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
-from secure_vfl.protocols.mediated.trainers import Fitted
-from secure_vfl.protocols.methods import SAMPLERS, Sampling
+from secure_vfl.protocols.methods import SAMPLERS, Sampling, drawn_by_the_data
 from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, When
 from secure_vfl.settings import Settings
+from secure_vfl.stores.checkpoint import MAIN_FIT
+from secure_vfl.stores.model_part import Linear
 from secure_vfl.tables.local_data import LocalData
 
 
@@ -31,7 +32,7 @@ class Sampler(Sampling):
     """With its steps under the mediated program."""
 
     server: Callable[[Server, int, int], Awaitable[tuple[Coreset, FitWorkload | None]]]
-    party: Callable[[Party, LocalData, int], Awaitable[tuple[Rows, Fitted | None]]]
+    party: Callable[[Party, LocalData, int], Awaitable[tuple[Rows, Linear | None]]]
     """Each takes the number of draws last, and ends with the sample and the pilot, if any."""
     key_holder: Callable[[KeyHolder, Sizes, int], Awaitable[None]]
     cost: Callable[[Costs, Workload, int], None]
@@ -48,10 +49,7 @@ def sampler_for(settings: Settings) -> Sampler:
     return found if isinstance(found, Sampler) else by_scores(found.name, cast(Score, found.score))
 
 
-BY_THE_DATA = When(
-    "any sampler but uniform",
-    lambda job: job.settings.coreset != "none" and not SAMPLERS[job.settings.sampler].oblivious,
-)
+BY_THE_DATA = When("any sampler but uniform", lambda job: drawn_by_the_data(job.settings))
 
 
 class Sample(Message, frozen=True):
@@ -74,9 +72,14 @@ def _chosen(settings: Settings, offered: Sizes) -> tuple[Sampler, int | None]:
     return sampler_for(settings), settings.draws(offered.rows, offered.columns - 1)
 
 
-async def server(me: Server, rows: int) -> tuple[Sizes, Coreset, FitWorkload | None]:
-    """Gives the sizes before sampling, the coreset of these `rows`, and any pilot's workload."""
-    offered, saved = await setup.server_sizes(me, rows, rows), me.context.checkpoint.state
+async def server(
+    me: Server, rows: int, name: str = MAIN_FIT
+) -> tuple[Sizes, Coreset, FitWorkload | None]:
+    """Gives the sizes before sampling, the coreset of these `rows`, and any pilot's workload.
+
+    The coreset is saved with the fit of that `name`.
+    """
+    offered, saved = await setup.server_sizes(me, rows, rows), me.context.checkpoint.named(name)
     sampler, draws = _chosen(me.settings, offered)
     if draws is None:
         await resume.announce_step(me, needed=False)
@@ -91,7 +94,7 @@ async def server(me: Server, rows: int) -> tuple[Sizes, Coreset, FitWorkload | N
     return offered, drawn, pilot
 
 
-async def party(me: Party, data: LocalData) -> tuple[Rows, Fitted | None]:
+async def party(me: Party, data: LocalData) -> tuple[Rows, Linear | None]:
     """Gives the rows to train on, and its part of any pilot model."""
     rows, features = len(data.table), await to_thread(lambda: data.encoding.features)
     sampler, draws = _chosen(me.settings, await setup.party_sizes(me, rows, rows, len(features)))

@@ -14,13 +14,14 @@ from secure_vfl.protocols.mediated import trainers
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Role, Server
 from secure_vfl.protocols.mediated.samplers import Sample, Sampler, receive_sample, scored
 from secure_vfl.protocols.mediated.secure_sum import SecureSum
-from secure_vfl.protocols.mediated.trainers import Coefficients, Fitted, trainer_for
+from secure_vfl.protocols.mediated.trainers import Coefficients, trainer_for
 from secure_vfl.protocols.methods import SAMPLERS
 from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
 from secure_vfl.runtime import cases
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
-from secure_vfl.settings import Settings
+from secure_vfl.settings import LARGEST_STRENGTH, Settings
+from secure_vfl.stores.model_part import Linear
 from secure_vfl.tables.local_data import LocalData
 
 R = TypeVar("R", bound=Role)
@@ -131,7 +132,7 @@ def hazard_sum(sampled: int, draws: int) -> SecureSum:
 
 
 def _in_the_pilot(me: R) -> R:
-    strength = min(second_stage.PILOT_PENALTY * me.settings.strength, 1e100)
+    strength = min(second_stage.PILOT_PENALTY * me.settings.strength, LARGEST_STRENGTH)
     tolerance = max(me.settings.tol, trainer_for(me.settings).pilot_tolerance)
     return me.with_settings(strength=strength, tol=tolerance)
 
@@ -163,7 +164,7 @@ async def server(me: Server, rows: int, draws: int) -> tuple[Coreset, FitWorkloa
     return Coreset(sample, second_stage.weights(hazards)), workload
 
 
-async def party(me: Party, data: LocalData, draws: int) -> tuple[Rows, Fitted]:
+async def party(me: Party, data: LocalData, draws: int) -> tuple[Rows, Linear]:
     """Gives both stages' rows and its part of the pilot. The label party draws the second stage."""
     settings, table, target = me.settings, data.table, data.target
     rows, first = len(table), second_stage.pilot_draws(draws)
@@ -176,8 +177,7 @@ async def party(me: Party, data: LocalData, draws: int) -> tuple[Rows, Fitted]:
     model = await trainers.party(_in_the_pilot(me), data, pilot)
 
     # 3. Margins
-    margins = await to_thread(model.encoding.margins, table, model.coefficients)
-    margins = (margins + model.intercept).clip(-MARGIN_BOUND, MARGIN_BOUND)
+    margins = (await to_thread(model.margins, table)).clip(-MARGIN_BOUND, MARGIN_BOUND)
     leverage = rows * await to_thread(data.scores, ridge_leverage, settings.strength)
     leverage, hazards = np.minimum(leverage, LEVERAGE_BOUND), first * chances
     if target and table.labels:
@@ -185,9 +185,10 @@ async def party(me: Party, data: LocalData, draws: int) -> tuple[Rows, Fitted]:
         leverage = await leverage_sum(rows).contribute_and_learn(me, leverage)
         fitted = settings.family.predict(margins) if target.classes else target.scores(margins)
         start = float(me.stream("second stage").uniform(1)[0])
+        residuals = data.relative_weights() * (fitted - table.labels.values)
         # 4. Draw
         drawn, second = await to_thread(
-            second_stage.draw, fitted - table.labels.values, margins, leverage, draws - first, start
+            second_stage.draw, residuals, margins, leverage, draws - first, start
         )
         await me.server.send(Sample.of(np.setdiff1d(drawn, pilot)))
         hazards += second

@@ -6,7 +6,7 @@ A module here that defines a named `Trainer` is found without being listed.
 from asyncio import to_thread
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from secure_vfl.models.objective import Penalty, SquaredLoss
 from secure_vfl.models.optimisers import COEFFICIENT_CAP
 from secure_vfl.net.channel import Channel
 from secure_vfl.net.messages import Message
-from secure_vfl.protocols.mediated import setup
+from secure_vfl.protocols.mediated import row_weights, setup
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.methods import Method, method_for
 from secure_vfl.protocols.results import OWN_COEFFICIENTS
@@ -28,7 +28,7 @@ from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who, receivable
 from secure_vfl.settings import AnyJob, Settings
 from secure_vfl.stores.checkpoint import MAIN_FIT, Checkpoint
-from secure_vfl.tables.encoding import Encoding
+from secure_vfl.stores.model_part import Linear
 from secure_vfl.tables.local_data import LocalData
 
 FEATURE_BITS = 26  # Collinear columns need this many at a small λ.
@@ -59,15 +59,6 @@ class Trainer(Method):
 
 def trainer_for(settings: Settings) -> Trainer:
     return cast(Trainer, method_for(settings))  # Only those name the mediated program.
-
-
-class Fitted(NamedTuple):
-    """A party's part of a fit."""
-
-    encoding: Encoding
-    """The columns that had support."""
-    coefficients: list[float]
-    intercept: float
 
 
 class Coefficients(Message, frozen=True):
@@ -129,21 +120,29 @@ def coefficients_cost(costs: Costs, sizes: Sizes) -> None:
 
 
 async def server(
-    me: Server, rows: int, coreset: Coreset, name: str = MAIN_FIT, piloted: bool = False
+    me: Server,
+    rows: int,
+    coreset: Coreset,
+    name: str = MAIN_FIT,
+    piloted: bool = False,
+    gram: bytes = b"",
 ) -> tuple[FitWorkload, Fit]:
     """Fits the coreset's rows, of `rows` in all, and sends each party its coefficients.
 
     Each fit of a job has a `name`, under which it is saved. One without a name is not saved.
+    `gram` is that of an earlier fit to the same rows.
     """
     sizes = await setup.server_sizes(me, rows, len(coreset.rows))
     checkpoint, trainer = me.context.checkpoint if name else Checkpoint(), trainer_for(me.settings)
     context = replace(me.context, checkpoint=checkpoint)
     me = replace(me, context=context, saved=checkpoint.of_fit(name, sizes.columns))
+    me.saved.gram = me.saved.gram or gram
+    me, weights = await row_weights.server(me, coreset)
     if piloted and trainer.starts_warm:
         for channel, width in zip(me.parties, sizes.widths, strict=True):
             me.saved.start += (await receive_coefficients(channel, width, COEFFICIENT_CAP)).tolist()
     await to_thread(checkpoint.save)  # The sample and its starting point, together.
-    fit = await trainer.server(me, sizes, sizes.quantise_weights(coreset.weights))
+    fit = await trainer.server(me, sizes, sizes.quantise_weights(weights))
     if np.shape(fit.coefficients) != (sizes.columns,) or not np.isfinite(fit.coefficients).all():
         cause = (
             f"the protocol {me.settings.protocol} did not give {sizes.columns} finite coefficients"
@@ -153,13 +152,15 @@ async def server(
     return FitWorkload(sizes, fit.rounds), fit
 
 
-async def party(me: Party, data: LocalData, sample: Rows, pilot: Fitted | None = None) -> Fitted:
+async def party(me: Party, data: LocalData, sample: Rows, pilot: Linear | None = None) -> Linear:
     """Leaves out columns with too little support, and gets coefficients for the rest."""
-    data.check_classes(sample, "the coreset drew", "raise ⟨coreset⟩, or use ⟨coreset=none⟩")
+    remedy = "use ⟨protocol=sealed⟩, which draws by the labels, or raise ⟨coreset⟩"
+    data.check_classes(sample, "the coreset drew", remedy)
     sampled, least = data.table.take(sample), 0 if data.public else me.settings.min_support
     encoding = await to_thread(data.encoding.supported, sampled, least)
     features = len(encoding.features)
     sizes = await setup.party_sizes(me, len(data.table), len(sample), features)
+    await row_weights.party(me, data, sample)
     if pilot and trainer_for(me.settings).starts_warm:
         names = [feature.name for feature in pilot.encoding.features]
         known = dict(zip(names, pilot.coefficients, strict=True))
@@ -168,22 +169,28 @@ async def party(me: Party, data: LocalData, sample: Rows, pilot: Fitted | None =
     block = await to_thread(data.block, encoding, sampled)
     sizes.check_columns(block)
     await trainer_for(me.settings).party(me, sizes, block)
-    q = await receive_coefficients(me.server, sizes.widths[me.place])
-    return Fitted(encoding, q[:features].tolist(), float(q[features:].sum()))
+    return Linear.of(encoding, await receive_coefficients(me.server, sizes.widths[me.place]))
 
 
-async def key_holder(me: KeyHolder, offered: Sizes, most: int) -> Sizes:
-    """Serves a fit on at `most` so many rows, and on no more columns than were `offered`."""
+async def receive_sizes_within(me: KeyHolder, offered: Sizes, most: int) -> Sizes:
+    """Of a fit on at `most` so many rows, and on no more columns than were `offered`."""
     sizes = await setup.receive_sizes(me)
     if sizes.rows != offered.rows or sizes.sampled > most or sizes.columns > offered.columns:
         raise me.server.breach("sizes beyond those of the agreed job")
+    return sizes
+
+
+async def key_holder(me: KeyHolder, offered: Sizes, most: int) -> Sizes:
+    """Serves one fit within those sizes."""
+    sizes = await receive_sizes_within(me, offered, most)
     await trainer_for(me.settings).key_holder(me, sizes)
     return sizes
 
 
 def cost(costs: Costs, workload: FitWorkload, piloted: bool = False) -> None:
     setup.sizes_cost(costs, workload.sizes)
+    row_weights.cost(costs, workload.sizes.sampled)
     if piloted and trainer_for(costs.settings).starts_warm:
         coefficients_cost(costs, workload.sizes)
-    trainer_for(costs.settings).cost(costs, *workload)
+    trainer_for(costs.settings).cost(costs, workload.sizes, workload.rounds)
     coefficients_cost(costs, workload.sizes)

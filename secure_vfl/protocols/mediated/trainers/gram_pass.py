@@ -238,7 +238,7 @@ async def decrypt(me: KeyHolder, scales: Pass, noise: Integers | None = None) ->
 def pass_cost(costs: Costs, scales: Pass) -> None:
     cipher, sizes = costs.cipher, scales.sizes
     resume.step_cost(costs)
-    for chunk in chunks(cipher, scales):
+    for chunk in [] if costs.has_gram else chunks(cipher, scales):
         for rows in sizes.blocks:
             block = chunk.layout(rows)
             costs.work(cipher, "encrypt", block, len(chunk.inside))

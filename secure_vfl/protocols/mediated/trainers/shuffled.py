@@ -5,6 +5,7 @@ so a random sign can be taken off under encryption. The second term comes from o
 """
 
 import secrets
+from asyncio import to_thread
 from typing import Any, cast
 
 import numpy as np
@@ -13,6 +14,7 @@ from secure_vfl.arrays import Floats, Rows, span
 from secure_vfl.crypto.fixed_point import bits_for, dequantise, quantise
 from secure_vfl.crypto.randomness import KEY_BYTES, Stream, fresh_key
 from secure_vfl.crypto.scheme import Integers, Layout
+from secure_vfl.models.bulk import halvings_to_bulk
 from secure_vfl.models.optimisers import COEFFICIENT_CAP, ScaledBfgs
 from secure_vfl.net.messages import Encrypted, Message
 from secure_vfl.protocols.mediated import trainers
@@ -37,6 +39,11 @@ class Shuffle(Message, frozen=True):
     key: StreamKey
 
 
+class Bulks(Message, frozen=True):
+    halvings: bytes
+    """One for each of a party's columns: see `halvings_to_bulk`."""
+
+
 class ShuffledMargins(Encrypted, frozen=True):
     """Margins in this round's order, with this round's signs."""
 
@@ -51,7 +58,7 @@ EXACT = When(
 DECLARATION = Declaration(
     {
         Who.PARTY: (Shuffle,),
-        Who.SERVER: (ShuffledMargins, SlopesAndLosses),
+        Who.SERVER: (Bulks, ShuffledMargins, SlopesAndLosses),
         Who.KEY_HOLDER: (ShuffledMargins,),
     },
     Leak(
@@ -61,6 +68,14 @@ DECLARATION = Declaration(
         "the loss and its gradient in every round",
         worst="More sums over the rows, in which a row that the model fits badly stands out.",
         remedy="Use --protocol gram, which makes a single pass.",
+    ),
+    Leak(
+        "extreme-columns",
+        Who.SERVER,
+        Stake.TOTALS,
+        "which columns owe nearly all their spread to a few extreme values, and roughly how much",
+        worst="That some of the rows trained on have such a value, but not which rows.",
+        remedy="Use --bins, or cap the extreme values.",
     ),
     Leak(
         "margins",
@@ -127,20 +142,18 @@ def _hiding_noise(sizes: Sizes, rows: int, has_label: bool) -> Integers:
     return noise
 
 
-async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
-    """Chooses each round's order and signs, opens the loss and the gradient, and takes a step."""
+def rounding_noise(me: Server) -> float:
+    return me.party_count * (me.settings.margin_step or 0) ** 2 / 24  # Half its variance.
+
+
+async def server_rounds(
+    me: Server, sizes: Sizes, weights: Integers, linear: Floats, optimiser: ScaledBfgs
+) -> Fit:
+    """Chooses each round's order and signs, opens the loss and the gradient, and takes a step.
+
+    For the logistic loss, `linear` is -XᵀW(y - ½).
+    """
     cipher = me.cipher
-    # 0. Gram pass
-    matrix = await gram_pass.open_gram(me, gram_pass.Pass(sizes, FEATURE_BITS), weights)
-    surrogate = trainers.squared_loss(me.settings)
-    # For the logistic loss, linear = -XᵀW(y - ½).
-    loss_at_zero, linear, hessian = gram_pass.expand_at_zero(matrix, surrogate)
-    penalty = trainers.penalty_for(me.settings, sizes)
-    step = me.settings.margin_step or 0
-    noise = me.party_count * step**2 / 24  # Half the rounding's variance.
-    optimiser = ScaledBfgs(loss_at_zero, linear, hessian, penalty, me.settings.tol, noise)
-    if start := me.saved.start:
-        optimiser.point = np.array(start)
 
     async def evaluate() -> tuple[float, Floats]:
         # 1. Shuffle
@@ -164,11 +177,42 @@ async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
     return await iteration.optimise(me, sizes, optimiser, evaluate)
 
 
+async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
+    """Starts from the loss's expansion at zero, which the Gram matrix gives."""
+    # 0. Gram pass
+    matrix = await gram_pass.open_gram(me, gram_pass.Pass(sizes, FEATURE_BITS), weights)
+    at_zero, linear, hessian = gram_pass.expand_at_zero(matrix, trainers.squared_loss(me.settings))
+    penalty = trainers.penalty_for(me.settings, sizes)
+    optimiser = ScaledBfgs(at_zero, linear, hessian, penalty, me.settings.tol, rounding_noise(me))
+    optimiser.bulk = await receive_bulks(me, sizes)
+    if start := me.saved.start:
+        optimiser.point = np.array(start)
+    fit = await server_rounds(me, sizes, weights, linear, optimiser)
+    return fit._replace(gap=optimiser.gap) if sizes.sampled == sizes.rows else fit
+
+
+async def receive_bulks(me: Server, sizes: Sizes) -> Floats:
+    """For each column, the share of its spread that is not due to its most extreme values."""
+    found: list[int] = []
+    for channel, width in zip(me.parties, sizes.widths, strict=True):
+        if len(halvings := (await channel.receive(Bulks)).halvings) != width:
+            raise channel.breach("the wrong number of bulks")
+        found += halvings
+    return np.exp2(-np.array(found, np.float64))
+
+
 async def party(me: Party, sizes: Sizes, block: Floats) -> None:
-    """Adds its part of the shuffled margins, and multiplies the slopes by its columns."""
+    """Puts its columns into the Gram pass, and then into each round."""
     # 0. Gram pass
     await gram_pass.contribute(me, gram_pass.Pass(sizes, FEATURE_BITS), block)
-    cipher, x = me.cipher, quantise(block[:, : sizes.widths[me.place]], FEATURE_BITS)
+    await party_rounds(me, sizes, block)
+
+
+async def party_rounds(me: Party, sizes: Sizes, block: Floats) -> None:
+    """Adds its part of the shuffled margins, and multiplies the slopes by its columns."""
+    columns = block[:, : sizes.widths[me.place]]
+    await me.server.send(Bulks(bytes(await to_thread(lambda: [*map(halvings_to_bulk, columns.T)]))))
+    cipher, x = me.cipher, quantise(columns, FEATURE_BITS)
     # 1. Shuffle
     async for q in iteration.points(me, sizes):
         order, signs = order_and_signs((await me.server.receive(Shuffle)).key, sizes.sampled)
@@ -187,9 +231,14 @@ async def party(me: Party, sizes: Sizes, block: Floats) -> None:
 
 
 async def key_holder(me: KeyHolder, sizes: Sizes) -> None:
-    """Evaluates the even part of the loss on margins whose rows and signs it does not know."""
+    """Decrypts the Gram matrix under the server's masks, and then serves each round."""
     # 0. Gram pass
     await gram_pass.decrypt(me, gram_pass.Pass(sizes, FEATURE_BITS))
+    await key_holder_rounds(me, sizes)
+
+
+async def key_holder_rounds(me: KeyHolder, sizes: Sizes) -> None:
+    """Evaluates the even part of the loss on margins whose rows and signs it does not know."""
     encrypt, even_part = me.secret(me.cipher).encrypt, cast(Any, me.settings.family.even_part)
     async for _ in iteration.rounds(me):
         # 2. Margins
@@ -208,6 +257,12 @@ async def key_holder(me: KeyHolder, sizes: Sizes) -> None:
 
 def cost(costs: Costs, sizes: Sizes, rounds: int) -> None:
     gram_pass.pass_cost(costs, gram_pass.Pass(sizes, FEATURE_BITS))
+    rounds_cost(costs, sizes, rounds)
+
+
+def rounds_cost(costs: Costs, sizes: Sizes, rounds: int) -> None:
+    for width in sizes.widths:
+        costs.note(Bulks(bytes(width)))
     with iteration.each_round(costs, sizes, rounds):
         costs.note(Shuffle(bytes(KEY_BYTES)), costs.parties)
         margin_sum(costs.settings, sizes).cost(costs, Who.KEY_HOLDER)
@@ -235,6 +290,6 @@ TRAINER = Trainer(
     tolerance=1e-3,  # Loose on purpose: once the model stands still, the key holder can link rows.
     pilot_tolerance=1e-2,
     starts_warm=True,
-    options=("margin_step",),
+    options=("margin_step", "refine"),
     feature_bits=FEATURE_BITS,
 )

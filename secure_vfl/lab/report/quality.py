@@ -1,0 +1,134 @@
+"""A training summary's figures as rows of text, for the terminal and the model page alike."""
+
+from typing import NamedTuple
+
+from secure_vfl.stores.record import Summary
+from secure_vfl.units import in_bytes, in_time
+
+
+class Grid(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    left: int = 1
+    """How many columns hold words. Figures follow."""
+
+
+def figure(value: float | None) -> str:
+    if value is None:
+        return "undefined"
+    return f"{value:.4f}" if 1e-3 < abs(value) < 1e5 else f"{value:.4g}"
+
+
+def _signed(value: float | None) -> str:
+    if value is None:
+        return "undefined"
+    return f"{value:+.4f}" if abs(value) < 1e5 else f"{value:+.4g}"
+
+
+def _rows_used(summary: Summary) -> str:
+    sampled, settings = summary["coreset_rows"] < summary["rows"], summary["settings"]
+    rows = f"{summary['coreset_rows']:,} ({settings['sampler']}) of" if sampled else "all"
+    features = f", {summary['features']} features" if "features" in summary else ""
+    return f"{rows} {summary['rows']:,} training rows{features}"
+
+
+def training(summary: Summary) -> Grid:
+    """As much of it as this role knows."""
+    settings = summary["settings"]
+    lines = {"rows": _rows_used(summary)} if "coreset_rows" in summary else {}
+    chosen = f", the best of {len(settings['lambdas'])}" if "lambdas" in settings else ""
+    lines["penalty"] = f"{settings['penalty']}, lambda {settings['lambda']:g}{chosen}"
+    lines["protocol"] = settings["protocol"]
+    if "rounds" in summary:
+        ending = "converged" if summary["converged"] else "NOT converged"
+        lines["protocol"] += f", {summary['rounds']} round(s), {ending}"
+    if (gap := summary.get("gap")) is not None:
+        above = f"an estimated {gap:.3%} above the best objective on all rows"
+        lines["gap"] = f"{above}, after {summary['passes']} pass(es)"
+    lines["scheme"] = f"{settings['scheme']}, {settings['key_bits']} bits"
+    if settings["sum_scheme"] != settings["scheme"]:
+        lines["sums"] = settings["sum_scheme"]
+    if pilot := summary.get("pilot"):
+        lines["pilot"] = f"{pilot['rows']:,} rows, {pilot['rounds']} round(s)"
+    if privacy := summary.get("privacy"):
+        lines["privacy"] = ", ".join(f"{name} {x:.4g}" for name, x in privacy.items())
+    weights = ["a column's"] * ("weighted" in settings) + ["balanced"] * (
+        "class_weight" in settings
+    )
+    if weights:
+        lines["weights"] = ", then ".join(weights)
+    if "bins" in settings:
+        lines["bins"] = f"up to {settings['bins']} for each numeric column"
+    if "by_class" in summary:
+        lines["classes"] = f"{', '.join(summary['by_class'])}, each against the rest"
+    elif summary.get("classes"):
+        above = f", predicted above {summary['threshold']:g}" if "threshold" in summary else ""
+        lines["positive"] = summary["classes"][1] + above
+    title = f"{settings['model'].capitalize()} regression by {', '.join(summary['parties'])}"
+    return Grid(title, ["", ""], [[*line] for line in lines.items()], left=2)
+
+
+def comparison(summary: Summary) -> list[Grid]:
+    """Nothing without test rows, or at a role that does not see their scores."""
+    if "baseline" not in summary:
+        return []
+    rows = []
+    for name, value in summary["test"].items():
+        own, alone = summary["difference"][name], summary["baseline"][name]
+        interval = "" if own["low"] is None else f"{_signed(own['low'])} to {_signed(own['high'])}"
+        rows.append([name, figure(value), figure(alone), _signed(own["value"]), interval])
+    count = f"{summary['test_rows']:,}" if "test_rows" in summary else "the"
+    header = ["", "joint", f"{summary['label_party']} alone", "difference", "95% interval"]
+    return [Grid(f"On {count} test rows", header, rows)]
+
+
+def choice(summary: Summary) -> list[Grid]:
+    if "validation" not in summary:
+        return []
+    names = [name for name in summary["validation"][0] if name != "lambda"][:4]
+    rows = [
+        [
+            f"{own['lambda']:g}" + " (kept)" * (own["lambda"] == summary["lambda"]),
+            *(figure(own[name]) for name in names),
+        ]
+        for own in summary["validation"]
+    ]
+    return [Grid("Each lambda, on rows kept apart from the test rows", ["lambda", *names], rows)]
+
+
+def deciles(summary: Summary) -> dict[str, Summary]:
+    """By class, or under an empty name if there is one fit."""
+    found = summary.get("calibration", {})
+    return found if "by_class" in summary or not found else {"": found}
+
+
+def calibration(name: str, own: Summary) -> Grid:
+    rows = [
+        [str(place), f"{x['rows']:,}", figure(x["predicted"]), figure(x["observed"])]
+        for place, x in enumerate(own["joint"], 1)
+    ]
+    title = "Calibration by decile" + f" of {name}" * bool(name)
+    return Grid(title, ["decile", "rows", "predicted", "observed"], rows)
+
+
+def coefficients(summary: Summary) -> list[Grid]:
+    """With a column for each class. The intercept comes last."""
+    if "coefficients" not in summary and "by_class" not in summary:
+        return []
+    fits = summary.get("by_class", {"value": summary})
+    by_party = [fit["coefficients"] for fit in fits.values()]
+    columns = dict.fromkeys((x, name) for own in by_party for x in own for name in own[x])
+    rows = [[x, name, *(f"{own[x].get(name, 0):.6g}" for own in by_party)] for x, name in columns]
+    rows.append(["", "(intercept)", *(f"{fit['intercept']:.6g}" for fit in fits.values())])
+    return [Grid("Coefficients, in the files' own units", ["party", "column", *fits], rows, left=2)]
+
+
+def cost(summary: Summary) -> list[Grid]:
+    if "bytes" not in summary:
+        return []
+    units = [summary[unit] for unit in ("bytes", "ciphertexts", "seconds")]
+    rows = [(phase, *(u["by_phase"][phase] for u in units)) for phase in units[0]["by_phase"]]
+    rows.append(("total", *(unit["total"] for unit in units)))
+    cells = [[name, in_bytes(size), f"{count:,}", in_time(s)] for name, size, count, s in rows]
+    return [Grid("Cost, measured", ["phase", "traffic", "ciphertexts", "time"], cells)]

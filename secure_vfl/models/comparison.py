@@ -1,0 +1,77 @@
+"""Two models on the same test rows: how sure their difference is, and the curves to look at."""
+
+from collections.abc import Callable
+from typing import TypedDict
+
+import numpy as np
+
+from secure_vfl.arrays import Floats, Rows
+from secure_vfl.models.metrics import Metrics, flagged
+
+GROUPS, STUDENTS_T = 20, 2.093  # For 95%, at 19 degrees of freedom.
+MOST_RESAMPLED, DECILES, CURVE_STEP = 200_000, 10, 0.004
+
+
+class Difference(TypedDict):
+    value: float | None
+    low: float | None
+    high: float | None
+
+
+class Decile(TypedDict):
+    rows: int
+    predicted: float
+    observed: float
+
+
+def differences(
+    rows: int, measure: Callable[[Rows], tuple[Metrics, Metrics]]
+) -> dict[str, Difference]:
+    """The first model's metrics less the second's, each with a 95% interval.
+
+    It is the delete-a-group jackknife, which serves any metric. A metric that some group's absence
+    leaves undefined gets no interval, and none does on fewer rows than there are groups.
+    """
+
+    def on(some: Rows) -> dict[str, float]:
+        first, second = measure(some)
+        pairs = np.array([[first[name], second[name]] for name in first], float).reshape(-1, 2)
+        return dict(zip(first, (pairs[:, 0] - pairs[:, 1]).tolist(), strict=True))
+
+    # The variance falls as 1/rows, so a part of a long table gives it well enough.
+    used = np.random.default_rng(0).permutation(rows)[:MOST_RESAMPLED]
+    without = [on(np.delete(used, np.s_[k::GROUPS])) for k in range(GROUPS * (rows >= GROUPS))]
+    found = {}
+    for name, value in on(np.arange(rows)).items():
+        variance = (GROUPS - 1) * np.var([own[name] for own in without] or [np.nan])
+        reach = STUDENTS_T * float(np.sqrt(variance * len(used) / rows))
+        middle, low, high = (
+            None if np.isnan(x) else x for x in (value, value - reach, value + reach)
+        )
+        found[name] = Difference(value=middle, low=low, high=high)
+    return found
+
+
+def calibration(observed: Floats, predicted: Floats, weights: Floats | None) -> list[Decile]:
+    """Means in each tenth of the rows, the lowest predictions first. Equal ones stay together."""
+    each = np.ones(len(observed)) if weights is None else weights
+    mass = np.bincount(places := np.unique(predicted, return_inverse=True)[1], each)
+    tenths = (DECILES * (mass.cumsum() - mass / 2) / mass.sum()).astype(int).clip(max=DECILES - 1)
+    return [
+        Decile(
+            rows=int(rows.sum()),
+            predicted=float(np.average(predicted[rows], weights=each[rows])),
+            observed=float(np.average(observed[rows], weights=each[rows])),
+        )
+        for rows in (tenths[places] == tenth for tenth in np.unique(tenths))
+    ]
+
+
+def roc_curve(labels: Floats, scores: Floats, weights: Floats | None) -> Floats:
+    """Enough of its points to draw it: the false and the true positive rate. None for one class."""
+    counted = np.column_stack(flagged(labels, scores, weights))
+    if not counted[-1].all():
+        return counted[:0]
+    rates = counted / counted[-1]
+    moves = np.diff(rates.sum(axis=1) // CURVE_STEP) > 0
+    return np.asarray(rates[np.append(moves, True) | np.append(True, moves)])
