@@ -1,5 +1,6 @@
 """Small seeded federations for the tests."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 from secure_vfl.api.groups import Groups, column_names, labels_of
 from secure_vfl.jobs import one_process
 from secure_vfl.jobs.catalogue import job_for, settings_from
+from secure_vfl.jobs.party_files import as_labelled
 from secure_vfl.protocols.mediated import alignment, workflow
 from secure_vfl.protocols.mediated.keys import after_keys
 from secure_vfl.runtime.context import Observers
@@ -40,11 +42,14 @@ def synthetic(model, rows=300, columns=6, seed=0):
     return x * rng.uniform(0.1, 50, columns) + rng.uniform(-100, 100, columns), y
 
 
-def federation(x, y, parties=3, **options):
+def federation(x, y, parties=3, weights=None, exposure=None, **options):
     settings = settings_from({**PLAIN, "seed": 1, "test_fraction": 0, **options})
     groups = Groups(parties, None, column_names(None, x.shape[1]))
-    tables = groups.tables(x, labels_of(y, settings.family)[0])
-    return job_for(settings, tables, next(iter(tables))), tables
+    tables, first = groups.tables(x), next(iter(groups.columns))
+    labels = replace(labels_of(y, settings.family)[0], weights=weights)
+    offsets = None if exposure is None else np.log(exposure)
+    tables[first] = replace(tables[first], labels=labels, offsets=offsets)
+    return job_for(as_labelled(settings, labels), tables, first), tables
 
 
 def train(x, y, parties=3, record=None, **options):

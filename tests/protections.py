@@ -89,7 +89,10 @@ PROTECTIONS = {
             "checkpoint.state",
         ),
     ],
-    "protocols/mediated/workflow.py": [("a thin class gets no warning", "rarer >= least", "True")],
+    "protocols/mediated/fits.py": [
+        ("a thin class gets no warning", "drawn < settings.min_support", "False"),
+        ("a rare class gets no warning", "whole < RARE * len(data.table)", "False"),
+    ],
     "protocols/sealed/keys.py": [
         ("no signature is checked", "        context.credentials.verify(", "        ("),
         ("a nonce is fixed", "Nonce(fresh_nonce())", "Nonce(bytes(16))"),
@@ -112,7 +115,7 @@ PROTECTIONS = {
         ("a party resumes alone", "if len({own.name", "if False and len({own.name"),
     ],
     "protocols/sealed/prepare.py": [
-        ("--min-support is ignored", "data.encoding.supported(data.table, least)", "data.encoding"),
+        ("--min-support is ignored", "data.supported(least)", "data.encoding"),
         (
             "a draw follows the file's order",
             "stream.permutation(len(levels))",
@@ -170,13 +173,16 @@ PROTECTIONS = {
         ("scores are not rounded", "settings.score_step or ", ""),
         ("parts get no pads", "in me.pads.items():", "in ():"),
     ],
-    "protocols/sealed/workflow.py": [
-        ("a thin draw gets no warning", "leaks.thin_draws(me.job, ranges)", "[]"),
+    "protocols/sealed/fits.py": [
         (
             "bounds are not checked",
             "await to_thread(prepare.check_bounds, own, ranges, me.place)",
             "pass",
         ),
+        ("fits share a rotation", "secrets.rotation_key and fresh_key()", "secrets.rotation_key"),
+    ],
+    "protocols/sealed/workflow.py": [
+        ("a thin draw gets no warning", "leaks.thin_draws(me.job, ranges)", "[]"),
         ("a short key is found late", "objective.shapes_for(ranges, me.ciphers[0])", "pass"),
         ("any rows are scored together", "await agreement.count_rows(me, len(", "(me, len("),
     ],
@@ -344,17 +350,19 @@ PROTECTIONS = {
             "for key in result if",
         ),
     ],
-    "tables/encoding.py": [
+    "tables/encoders.py": [
         ("rare numbers are kept", "counts.sum() - counts.max() >= least", "True"),
         ("rare levels are kept", "min(counts[level], counts[self.common]) < least", "False"),
         ("a rare common level is kept", "min(counts[level], counts[self.common])", "counts[level]"),
+        ("private values are not clipped", "if self.clipped else values", "if False else values"),
+    ],
+    "tables/encoding.py": [
         ("sibling flags are kept", "if encoder.column not in gone", "if True"),
         ("strange levels get no warning", "if share > MOST_UNSEEN", "if False"),
-        ("private values are not clipped", "if self.clipped else values", "if False else values"),
     ],
     "jobs/member.py": [
         ("an edited federation file is not checked", "  check(settings)", "  pass"),
-        ("a model serves another program", "now.program,", "then.program,"),
+        ("a model serves another program", ", own.program) for", ") for"),
         ("a prediction may claim privacy", "training or settings.private", "training"),
     ],
     "api/groups.py": [("a label may be out of range", "not np.isfinite(values).all()", "False")],
@@ -365,7 +373,7 @@ PROTECTIONS = {
         ("a plug-in may replace one of ours", " if x.name not in own}", "}"),
     ],
     "stores/checkpoint.py": [
-        ("fits share a checkpoint", "if name != MAIN_FIT:", "if False:"),
+        ("fits share a checkpoint", "if name == MAIN_FIT:", "if True:"),
         ("a start outlives its columns", "len(state.start), ", ""),
         ("a Gram matrix outlives its columns", " or len(state.gram) not in", " or 0 not in"),
     ],

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from secure_vfl.jobs.member import Member
+from secure_vfl.lab.report.model_page import model_page
 from secure_vfl.runtime.networked import Timeouts
 from secure_vfl.stores import folders
 
@@ -48,7 +49,9 @@ REPORTS = []
 
 
 def until_only_missing(role):
+    deadline = time.monotonic() + 60
     while f"connect: waiting for {role}" not in REPORTS:
+        assert time.monotonic() < deadline, REPORTS
         time.sleep(0.01)
 
 
@@ -63,4 +66,4 @@ def threads(*roles, silence=20.0):
     REPORTS.clear()
     members = {role: member(role, silence) for role in roles}
     with ThreadPoolExecutor(len(roles)) as pool:
-        yield {role: pool.submit(own.train) for role, own in members.items()}
+        yield {role: pool.submit(own.train, model_page) for role, own in members.items()}

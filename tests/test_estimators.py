@@ -13,12 +13,24 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from secure_vfl import SettingsError, VerticalLogisticRegression, VerticalRidge, build_coreset
+from secure_vfl import (
+    SettingsError,
+    VerticalLogisticRegression,
+    VerticalPoissonRegressor,
+    VerticalRidge,
+    build_coreset,
+)
 
 
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
-    [kind(min_support=0, **PLAIN) for kind in (VerticalLogisticRegression, VerticalRidge)]
+    [
+        kind(min_support=0, **PLAIN)
+        for kind in (VerticalLogisticRegression, VerticalRidge, VerticalPoissonRegressor)
+    ],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "Partners standardise without the weights."
+    },
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)

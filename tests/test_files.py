@@ -124,7 +124,7 @@ REFUSED = {
     ),
     "columns 2 and 6 are both called 'bad'": lambda t: saved(t.rename(columns={"age": "BAD"})),
     "has one class": lambda t: saved(t.assign(bad=1)),
-    "has 3 classes, the rarest first at line 6": lambda t: edited(t, "bad", 4, 7),
+    "has 3 classes, and the rarest, first at line 6": lambda t: edited(t, "bad", 4, 7),
     "line 4, column 'balance': this number is infinite": lambda t: edited(t, "balance", 2, np.inf),
     "line 4, column 'age': this is not a number": lambda t: edited(t, "age", 2, "SECRET"),
     "line 3, column 'age': this is not a number": lambda t: edited(t, "age", 1, "1_0"),

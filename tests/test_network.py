@@ -22,6 +22,7 @@ from sites import FILES, PLAIN, ROLES, member, threads, until_only_missing
 from secure_vfl.crypto.signatures import trial_credentials
 from secure_vfl.errors import ProtocolError
 from secure_vfl.jobs import one_process
+from secure_vfl.lab.report.model_page import model_page
 from secure_vfl.net import frames
 from secure_vfl.net.frames import HEADER, MAX_FRAME, FrameError, Kind, frame
 from secure_vfl.protocols.mediated.resume import Fingerprint
@@ -176,7 +177,7 @@ def test_strangers_and_doubles_do_not_disturb_a_job(cli, address):
         assert "certificate that is not listed" in cli.error("run", "other/shop")
         until_only_missing("telco")
         assert "shop is connected already" in cli.error("run", "f/shop")
-        member("telco").train()
+        member("telco").train(model_page)
         assert running["server"].result()["converged"]
 
 
@@ -251,7 +252,7 @@ def test_a_client_with_no_certificate_or_an_unlisted_one_gets_nothing(cli, addre
         with dial(address, anonymous) as nobody, contextlib.suppress(OSError):
             assert nobody.recv(1) == b""
         assert "hung up in the handshake" in cli.error("run", "new/shop")
-        member("telco").train()
+        member("telco").train(model_page)
         assert running["server"].result()["converged"]
 
 

@@ -23,6 +23,7 @@ from secure_vfl.protocols.sealed.gather import AllRows, MaskedPicks
 from secure_vfl.protocols.sealed.keys import OwnKeys
 from secure_vfl.protocols.sealed.pair import SeedReply, SeedRequest, Transfers
 from secure_vfl.protocols.sealed.products import EncryptedShare, MaskedProduct
+from secure_vfl.protocols.sealed.ranges import Bound, Ranges
 from secure_vfl.protocols.sealed.roles import Shares
 from secure_vfl.protocols.sealed.rounds import NextRound
 from secure_vfl.protocols.split import OwnRows, OwnWidth
@@ -132,6 +133,8 @@ def test_a_start_that_is_too_bold_is_shrunk_and_a_wild_one_refused(monkeypatch):
     assert run(**{"lambda": 0}).result.fit.rounds == 1
     with pytest.raises(CapacityError, match="penalty's rows are beyond"):
         run()
+    assert run(*synthetic("ridge", rows=60), model="ridge").result.fit.rounds == 1
+    monkeypatch.setattr(Ranges, "offsets", Bound(0.5, 0.25))
     with pytest.raises(CapacityError, match="margins of its own fit are beyond"):
         run(*synthetic("ridge", rows=60), model="ridge")
 

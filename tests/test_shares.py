@@ -11,7 +11,7 @@ from scipy.special import expit
 from secure_vfl.coresets import guided
 from secure_vfl.crypto.fields import join_fields, split_fields
 from secure_vfl.errors import CapacityError
-from secure_vfl.protocols.sealed import products, shares, sigmoid, weights
+from secure_vfl.protocols.sealed import curves, products, shares, sigmoid, weights
 from secure_vfl.protocols.sealed.packing import Packing, field_widths
 from secure_vfl.protocols.sealed.ranges import (
     MARGIN,
@@ -63,16 +63,32 @@ def test_a_selection_and_a_sum_of_squares_are_exact(rng):
     assert opened(shares.sum_of_squares, shared(values[:, 0])) == (values[:, 0] ** 2).sum()
 
 
+def through(curve, z, encrypted):
+    def step(pair, own):
+        return sigmoid.through(pair, curve, own, 20)
+
+    return opened(step, shared(z * 2.0**MARGIN), encrypted).T / 2**20
+
+
 @pytest.mark.parametrize("encrypted", [True, False])
 def test_the_sigmoid_and_the_entropy_are_close_for_every_margin_in_range(rng, encrypted):
     far = np.geomspace(1, sigmoid.LARGEST - 1, 1500)
     edges = np.outer([1, 32, 1024, 32768], np.arange(-124, 125)).ravel()
     z = np.concatenate([rng.uniform(-18, 18, 3000), far, -far, edges, edges - 1e-9, edges + 0.999])
-    step = partial(sigmoid.sigmoid_and_entropy, fraction_bits=20)
-    sigma, entropy = opened(step, shared(z * 2.0**MARGIN), encrypted).T / 2**20
+    sigma, entropy = through(curves.SIGMOID, z, encrypted)
     assert np.abs(sigma - expit(z)).max() < 1e-4
     assert np.abs(sigma - expit(z))[z < -6].max() < 5e-6  # Heavy picks lie here.
-    assert np.abs(entropy - sigmoid.entropy(z)).max() < 2e-3
+    assert np.abs(entropy - curves.entropy(z)).max() < 2e-3
+
+
+@pytest.mark.parametrize("encrypted", [True, False])
+def test_the_exponential_is_close_below_its_ceiling_and_level_above(rng, encrypted):
+    far = np.geomspace(20, sigmoid.LARGEST - 1, 500)
+    z = np.concatenate([rng.uniform(-18, curves.CEILING - 1, 3000), -far, far])
+    mean, rest = through(curves.EXPONENTIAL, z, encrypted)
+    capped = z.clip(max=curves.CEILING)
+    assert mean == pytest.approx(np.exp(capped), rel=2e-4, abs=3e-6)
+    assert (np.abs(rest - np.exp(capped) * (1 - capped)) < 2e-3 * np.exp(capped) + 3e-5).all()
 
 
 @pytest.mark.parametrize("parties", [2, 3, 10])
@@ -80,7 +96,9 @@ def test_a_weight_is_one_over_the_summed_probabilities(rng, parties):
     ranges = Ranges(Sizes(100_000, 1000, (2,) * parties), True)
     tops = [ranges.top_level(place) for place in range(parties)]
     levels = np.vstack([np.zeros(parties, int), tops, rng.integers(tops, size=(1500, parties))])
-    step = partial(weights.weights, ranges=ranges, dithers=rng.random((1502, parties - 1)))
+    step = partial(
+        weights.weights, ranges=ranges, own=None, dithers=rng.random((1502, parties - 1))
+    )
     w = np.bitwise_xor(*between(lambda pair, own: step(pair, levels=own), shared(levels)))
     ratios = w / 2**WEIGHT * guided.probabilities(levels).sum(axis=1)
     assert np.abs(np.log2(ratios)).max() < 0.02 + 0.125 * (parties - 1)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from federations import JOBS, PLAIN, SHORT_KEY, standardised, synthetic, train
+from scipy.stats import ks_2samp
 from sklearn import metrics as reference
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 
@@ -143,6 +144,11 @@ def test_metrics_match_scikit_learn(rng):
             "f1": reference.f1_score(labels, margins > 0),
             "balanced_accuracy": reference.balanced_accuracy_score(labels, margins > 0),
             "log_loss": reference.log_loss(labels, 1 / (1 + np.exp(-margins))),
+            "ks": ks_2samp(margins[labels == 1], margins[labels == 0]).statistic,
+            "brier": reference.brier_score_loss(labels, 1 / (1 + np.exp(-margins))),
+            "average_precision": reference.average_precision_score(labels, margins),
+            "precision": reference.precision_score(labels, margins > 0),
+            "recall": reference.recall_score(labels, margins > 0),
         }
     )
     assert metrics.regression(labels, margins) == pytest.approx(

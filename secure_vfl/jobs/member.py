@@ -75,7 +75,7 @@ class Member:
     def own_part(self) -> ModelPart:
         part = load_part(self.folder.path, self.name, "train first")
         then, now = part.job.roster, self.job.roster
-        if len({(own.order, own.label_party, own.program) for own in (then, now)}) > 1:
+        if len({(*own.order, own.label_party, own.program) for own in (then, now)}) > 1:
             raise DataError(f"{self.folder.path}: its model has other parties", "train again first")
         if part.job.settings.classes != self.job.settings.classes:
             raise DataError(f"{self.folder.path}: its model has other classes", "train again first")

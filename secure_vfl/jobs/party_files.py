@@ -98,11 +98,11 @@ def _check_agreed(settings: Settings, labels: Labels, path: Path) -> None:
         remedy = (
             f"remove `weight` there, {again} with" if weighted else f"set `weight`, {again} without"
         )
-        raise DataError(agreed, f"{remedy} --weighted")
+        raise DataError(agreed, f"{remedy} ⟨weighted⟩")
     if (count := len(labels.classes) or 2) != (agreed_count := settings.classes or 2):
         raise DataError(
             f"{path}: the label has {count} classes, and the federation agreed on {agreed_count}",
-            f"check the label and `positive` in role.toml, {again} with --classes {count}",
+            f"check the label and `positive` in role.toml, {again} with ⟨classes={count}⟩",
         )
 
 

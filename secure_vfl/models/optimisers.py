@@ -101,7 +101,7 @@ class ScaledBfgs(Optimiser):
     def gap(self) -> float:
         """½·gᵀH⁻¹g at the best point, as a share of what it would leave of the objective."""
         objective = max(self._loss + self._penalty(self.best), self._negligible)
-        return max(self._left, 0) / max(objective - self._left, objective / 100)
+        return float(max(self._left, 0) / max(objective - self._left, objective / 100))
 
     def tell(self, loss: float, gradient: Floats) -> None:
         step, change = self.point - self.best, gradient - self._gradient

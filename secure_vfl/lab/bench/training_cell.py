@@ -63,7 +63,7 @@ def _mini_batch(
 
     def workload(batch: int, steps: int) -> Workload:
         sizes = Sizes(batch, batch, spent.offered.widths)
-        return spent._replace(offered=sizes, pilot=None, final=FitWorkload(sizes, steps))
+        return spent._replace(offered=sizes, pilot=None, final=FitWorkload(sizes, steps), every=())
 
     tried = []
     for batch in BATCHES:

@@ -38,7 +38,7 @@ class Targets(Encrypted, frozen=True):
 DECLARATION = Declaration(
     {Who.SERVER: (Coefficients, FormerPlaces, Targets)},
     Leak(
-        "passes",
+        "all-rows-rounds",
         Who.EVERYONE,
         Stake.RECORDS,
         "what the entries on rounds list, for all training rows and not only the coreset",

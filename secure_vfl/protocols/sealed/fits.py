@@ -4,8 +4,7 @@ import hashlib
 import math
 from asyncio import to_thread
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import cast
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -43,6 +42,7 @@ class Fits:
     """See `prepare.prepared`."""
     secrets: SealedState
     _pair: Pair | None = None
+    _fits: list[Fit] = field(default_factory=list)
 
     async def _draw(
         self, data: LocalData, own: Prepared, name: str, key: bytes
@@ -117,6 +117,7 @@ class Fits:
         secrets.released = [*(secrets.released or []), q.tolist()]
         if fit:
             secrets.verdicts = [*(secrets.verdicts or []), fit.verdict]
+            self._fits.append(fit)
         secrets.rotation_key = secrets.rotation_key and fresh_key()
 
     async def _group(self, data: LocalData, strengths: list[float], first: int) -> None:
@@ -136,11 +137,11 @@ class Fits:
     async def run(self, data: LocalData) -> tuple[list[Floats], list[Fit]]:
         """Its coefficients of every fit and, at the label party, how each went."""
         settings, count = self.me.settings, 0
+        for x in self.secrets.verdicts or []:  # Released before a break, so t is gone.
+            self._fits.append(Fit(np.empty(0), x.rounds, x.converged, passes=x.passes, gap=x.gap))
         for target in range(settings.targets):
             own = data.of_target(target)
             for strengths in groups_of(settings.strengths):
                 await self._group(own, strengths, count)
                 count += len(strengths)
-        every = [np.array(q) for q in cast(list[list[float]], self.secrets.released)]
-        went = zip(every, self.secrets.verdicts or [], strict=self.me.has_label)
-        return every, [Fit(q, x.rounds, x.converged, passes=x.passes, gap=x.gap) for q, x in went]
+        return [np.array(q) for q in self.secrets.released or []], self._fits

@@ -188,7 +188,8 @@ async def server(me: Server, sizes: Sizes, weights: Integers) -> Fit:
     if start := me.saved.start:
         optimiser.point = np.array(start)
     fit = await server_rounds(me, sizes, weights, linear, optimiser)
-    return fit._replace(gap=optimiser.gap) if sizes.sampled == sizes.rows else fit
+    checked = me.settings.refine and sizes.sampled == sizes.rows  # Every round was a pass.
+    return fit._replace(gap=optimiser.gap) if checked else fit
 
 
 async def receive_bulks(me: Server, sizes: Sizes) -> Floats:
