@@ -167,7 +167,7 @@ PROTECTIONS = {
     "protocols/sealed/descent.py": [
         ("any point is tried", "point / max(1,", "point / min(1, 1 +"),
         ("rounding is never unlearned", "= NoisyQuadraticBfgs(", "= NoisyQuadraticBfgs.__base__("),
-        ("flat directions are not probed", "0.02, 6, 8", "0.02, 0, 8"),
+        ("flat directions are not probed", "0.02, 6, 8,", "0.02, 0, 8,"),
     ],
     "protocols/sealed/prediction.py": [
         ("scores are not rounded", "settings.score_step or ", ""),

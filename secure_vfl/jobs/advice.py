@@ -28,14 +28,12 @@ def on_convergence(settings: Settings, verdict: Verdict) -> list[str]:
     if verdict.converged:
         checked = f"the coreset's model is {above}; raise ⟨refine⟩, as to 10, or ⟨coreset⟩"
         return [spell(checked)] * (settings.refine == 1 and (verdict.gap or 0) > LARGE_GAP)
-    if verdict.passes and settings.refine != 1:
+    if verdict.passes >= (settings.refine or 0) > 1:
         return [
             spell(f"{STOPPED} ⟨refine={settings.refine}⟩ before it converged, {above}; raise that")
         ]
     if verdict.rounds < settings.max_rounds:
-        stalled = (
-            f"{STOPPED} round {verdict.rounds} before it converged, as its steps gained too little"
-        )
+        stalled = f"{STOPPED} round {verdict.rounds} before it converged, as it could go no further"
         return [spell(f"{stalled}; raise ⟨lambda⟩, or tame extreme values with ⟨bins⟩")]
     warning = f"{STOPPED} ⟨max_rounds={settings.max_rounds}⟩ before it converged; raise that"
     coarse = ", or use a finer ⟨margin_step⟩ or a looser ⟨tol⟩" * bool(settings.margin_step)

@@ -10,7 +10,8 @@ from secure_vfl.models.families import Family
 from secure_vfl.models.objective import Penalty
 from secure_vfl.models.quadratic import minimise_quadratic
 
-MOST_STEPS, BLOCK_ROWS = 200, 1 << 14
+MOST_STEPS, BLOCK_ROWS = 300, 1 << 14
+LEAST_DAMPING, MOST_DAMPING = 1e-8, 1e6  # As a share of the mean curvature at the start.
 
 
 def weighted_gram(x: Floats, weights: Floats) -> Floats:
@@ -48,18 +49,20 @@ def _log_rate(parts: Iterable[Examples]) -> float:
 def newton(
     parts: Callable[[], Iterable[Examples]], family: Family, penalty: Penalty, tol: float = 1e-10
 ) -> Floats:
-    """By proximal Newton steps with backtracking. Each call of `parts` is a pass over the rows."""
+    """By damped proximal Newton steps. Each call of `parts` is a pass over the rows."""
     q: Floats = np.zeros(len(penalty.l1))
     q[-1] = _log_rate(parts()) if family.counts else 0
     loss, gradient, hessian = _expansion(parts(), family, q)
+    damping, unit = 0.0, np.eye(len(q)) * hessian.diagonal().mean()
     for _ in range(MOST_STEPS):
         value, step = loss + penalty(q), minimise_quadratic(hessian, gradient, q, penalty) - q
         if penalty(q) - penalty(q + step) - step @ (gradient + hessian @ step / 2) <= tol * value:
             break
-        for trial in q + np.outer(0.5 ** np.arange(30), step):
-            if (there := _expansion(parts(), family, trial))[0] + penalty(trial) < value:
-                break
-        else:
+        # Along a column whose rows are all far from the boundary, a plain step has no end.
+        if damping:
+            step = minimise_quadratic(hessian + damping * unit, gradient, q, penalty) - q
+        if (there := _expansion(parts(), family, q + step))[0] + penalty(q + step) < value:
+            q, (loss, gradient, hessian), damping = q + step, there, damping / 10
+        elif (damping := max(30 * damping, LEAST_DAMPING)) > MOST_DAMPING:
             break
-        q, (loss, gradient, hessian) = trial, there
     return q

@@ -17,6 +17,7 @@ from secure_vfl.models.quadratic import minimise_quadratic
 COEFFICIENT_CAP = 2.0**16
 """The public bound on ‖q‖₁, from which slot widths follow."""
 CAUTION = 10  # The model's predicted decrease can understate what is left by about this much.
+MOST_OVERSHOT = 0.01  # A bound of first order. On our data sets the true gain is a tenth of it.
 ABOVE_NOISE = 30  # Two losses say something of a step's curvature only this far above their noise.
 
 
@@ -91,8 +92,9 @@ class ScaledBfgs(Optimiser):
         """`noise` is how far a reported loss may be off, as a share of the objective."""
         super().__init__(hessian, penalty, tolerance)
         self._noise = noise
-        self.bulk = np.ones(len(gradient))
-        """For each column, the share of its spread that is not due to a few extreme values."""
+        self.bulk: Floats | None = None
+        """If its coordinates are columns: the share of each one's spread that is not due to a few
+        extreme values. It then checks them one by one for what the curvature may hide."""
         self._loss, self._gradient, self._reach = loss, gradient, 1.0
         self._negligible = 1e-5 * loss  # Separable classes drive the objective to zero.
         self._left = self._plan(gradient)
@@ -122,14 +124,27 @@ class ScaledBfgs(Optimiser):
         else:
             self._reach /= 2
         self._left, self._inherited = self._plan(self._gradient, self._reach), False
-        left = abs(decrease) + CAUTION * self._left + self._hidden()
-        self.converged = left < self._tolerance * objective
+        left, overshot = abs(decrease) + CAUTION * self._left, 0.0
+        if self.bulk is not None:
+            left, overshot = left + self._hidden(self.bulk), self._overshot()
+        allowed = max(MOST_OVERSHOT, CAUTION * self._tolerance)
+        self.converged = left < self._tolerance * objective and overshot < allowed * objective
 
-    def _hidden(self) -> float:
+    def _overshot(self) -> float:
+        """The most that shrinking any coefficients towards zero could gain, by convexity.
+
+        Once a rare column's rows are fitted the loss is flat along it, and the updates may not have
+        found that out. The penalty then pulls back a long way with a small slope.
+        """
+        q, penalty = self.best, self._penalty
+        slope = self._gradient + 2 * penalty.l2 * q + penalty.l1 * np.sign(q)
+        return float(np.maximum(slope * q, 0).sum())
+
+    def _hidden(self, bulk: Floats) -> float:
         """What is left along columns with extreme values, if those rows no longer bend the loss."""
-        if not (own := self.bulk < 1).any():
+        if not (own := bulk < 1).any():
             return 0
-        flattest = self._hessian[-1, -1] * self.bulk[own] ** 2  # The last column is all ones.
+        flattest = self._hessian[-1, -1] * bulk[own] ** 2  # The last column is all ones.
         penalty = Penalty(self._penalty.l1[own], self._penalty.l2[own])
         start, slope = self.best[own], self._gradient[own]
         curved, pull = flattest + 2 * penalty.l2, flattest * start - slope

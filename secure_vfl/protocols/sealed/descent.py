@@ -29,7 +29,7 @@ COUNT_NOISE = 1e-4  # The exponential's, as a share of the row's weight.
 FINEST_TOLERANCE = 1e-7  # Below it, its errors in the gradient would keep a classifier going.
 FINEST_PASS = 1e-5  # A pass is too dear to spend on less.
 STEADYING = {True: 2.0**-16, False: 2.0**-24}  # By whether the rows were gathered.
-HIDDEN_GAIN, MOST_PROBES, STRETCH = 0.02, 6, 8
+HIDDEN_GAIN, MOST_PROBES, STRETCH, FAR = 0.02, 6, 8, REACH / 2
 
 Report = Callable[[Rows], Awaitable[tuple[float, Floats]]]
 
@@ -43,12 +43,15 @@ class Probing:
     """Looks for a flat direction before it trusts the optimiser's belief that little is left.
 
     Each side is whitened alone. So where two parties' columns nearly agree, their difference has
-    almost no curvature, and a small gradient can stand for a large gain.
+    almost no curvature, and a small gradient can stand for a large gain. So it is along a column
+    with a few extreme values, once their rows are fitted.
     """
 
     def __init__(self, steady: Penalty, tolerance: float) -> None:
         self._steady, self._allowed = steady, max(HIDDEN_GAIN, 10 * tolerance)
-        self._slope, self._stretch, self._probes = math.inf, 1, 0
+        self._slope, self._stretch, self._probes, self._tolerance = math.inf, 1, 0, tolerance
+        self.nearly = False
+        """Whether it would have stopped by now, had the model not come so far."""
 
     def goes_on(self, optimiser: Optimiser, loss: float, gradient: Floats) -> bool:
         """Given the best point's loss and gradient. It may lengthen the next step."""
@@ -60,7 +63,11 @@ class Probing:
         self._stretch, self._probes = self._stretch * STRETCH if stalled else 1, self._probes + 1
         optimiser.point = optimiser.best + self._stretch * (optimiser.point - optimiser.best)
         # Within the reach, a quadratic falls by at most half the slope times that distance.
-        return slope * REACH / 2 > self._allowed * loss and self._probes <= MOST_PROBES
+        hidden = slope * REACH / 2
+        self.nearly |= hidden <= self._allowed * loss
+        # A model that has come this far has met a flat direction, and there may be more.
+        allowed = self._tolerance if np.linalg.norm(optimiser.best) > FAR else self._allowed
+        return hidden > allowed * loss and self._probes <= MOST_PROBES
 
 
 @dataclass
@@ -87,10 +94,10 @@ class _Walk:
         await to_thread(optimiser.tell, max(loss, self.least), gradient)
         if optimiser.best is point:
             self.loss, self.gradient = loss, gradient
-        if np.linalg.norm(optimiser.best) > 0.99 * REACH:
-            cause = "the model has grown past the range that sealed can hold"
-            remedy = "raise ⟨lambda⟩, or drop a column that gives the label away or nearly repeats"
-            raise CapacityError(cause, f"{remedy} another party's")
+
+    @property
+    def at_the_bound(self) -> bool:
+        return bool(np.linalg.norm(self.optimiser.best) > 0.99 * REACH)
 
 
 def _steadying(ranges: Ranges, own: Prepared) -> Penalty:
@@ -129,6 +136,12 @@ async def optimise(settings: Settings, ranges: Ranges, own: Prepared, report: Re
             break
         await walk.step()
         rounds += 1
+        if walk.at_the_bound and probing.nearly:
+            break
+        if walk.at_the_bound:
+            cause = "the model has grown past the range that sealed can hold"
+            remedy = "raise ⟨lambda⟩, or drop a column that gives the label away or nearly repeats"
+            raise CapacityError(cause, f"{remedy} another party's")
     fit = Fit(optimiser.best, rounds, not going, optimiser)
     if ranges.drawn or not settings.refine:
         return fit
@@ -149,7 +162,7 @@ async def refine(
     least = ranges.sizes.rows * 2.0**-ranges.residual_bits * (not ranges.linked)
     optimiser.tell(max(loss, least), gradient)
     walk = _Walk(optimiser, report, loss, gradient, _blur(ranges, loss), least)
-    while passes < most and not optimiser.converged:
+    while passes < most and not (optimiser.converged or walk.at_the_bound):
         await walk.step()
         passes += 1
     return fit.refined(optimiser, passes, most)
