@@ -5,11 +5,14 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import pytest
 
 from secure_vfl.api.groups import Groups, column_names, labels_of
 from secure_vfl.jobs import one_process
 from secure_vfl.jobs.catalogue import job_for, settings_from
 from secure_vfl.jobs.party_files import as_labelled
+from secure_vfl.lab.planning.forecast import costs_of
 from secure_vfl.protocols.mediated import alignment, workflow
 from secure_vfl.protocols.mediated.keys import after_keys
 from secure_vfl.runtime.context import Observers
@@ -27,6 +30,7 @@ JOBS = [
 ]
 EXAMPLE = Path(__file__).parent.parent / "parties"
 EXAMPLE_FILES = {name: EXAMPLE / name / "data.csv" for name in ("clinic", "insurer", "survey")}
+TWO_FILES = {"a": "a.csv", "b": "b.csv"}
 
 
 def flags(files):
@@ -57,6 +61,13 @@ def train(x, y, parties=3, record=None, **options):
     return one_process.train(job, tables, "id", Observers(record=record))
 
 
+def check_cost(run):
+    costs, cost = costs_of(run.job, run.result.workload), run.meter.cost()
+    for unit in ("bytes", "ciphertexts"):
+        computed = {phase: getattr(own, unit) for phase, own in costs.phases.items()}
+        assert computed == pytest.approx(cost[unit]["by_phase"], rel=0.01, abs=3)
+
+
 async def idle(me):
     pass
 
@@ -75,6 +86,21 @@ def categories(rows=2500, levels=(3, 4, 3, 5, 4, 3), seed=0):
     x = 1.0 * np.hstack([rng.integers(k, size=(rows, 1)) == np.arange(1, k) for k in levels])
     signal = x @ rng.normal(size=x.shape[1])
     return x, (signal - signal.mean() + rng.logistic(size=rows) > 0).astype(int)
+
+
+def as_files(x, y, **beside):
+    """Writes two parties' files, and gives the flags that name them. The first has the label."""
+    table = pd.DataFrame(x).add_prefix("x").rename_axis("id")
+    table.iloc[:, : x.shape[1] // 2].assign(y=y, **beside).to_csv("a.csv")
+    table.iloc[:, x.shape[1] // 2 :].to_csv("b.csv")
+    return [*flags(TWO_FILES), "--id", "id", "--label", "y", "--scheme", "insecure-plain"]
+
+
+def counts(rows=300, level=0.0, seed=0):
+    """Columns, counts and exposures."""
+    rng = np.random.default_rng(seed)
+    x, exposure = rng.normal(size=(rows, 6)), rng.uniform(0.1, 3, rows)
+    return x, rng.poisson(exposure * np.exp(level + x @ np.linspace(-0.4, 0.5, 6))), exposure
 
 
 def standardised(x):

@@ -45,11 +45,13 @@ CHECKS = re.compile(
     r"require|_agree|check_(range|capacity|columns|classes|cells|width|one_)|\.check$"
 )
 FIRST = {  # Only to save time: a survivor faces all the tests. The first folder that fits counts.
-    "protocols/sealed": ["sealed_hiding", "sealed_faults", "shares", "sealed"],
+    "protocols/sealed": ["sealed_hiding", "sealed_faults", "refining", "shares", "sealed", "fits"],
     "crypto/transfer": ["transfer"],
     "protocols": [
         "guards",
         "hiding",
+        "refining",
+        "judging",
         "views",
         "alignment",
         "support",
@@ -75,9 +77,19 @@ FIRST = {  # Only to save time: a survivor faces all the tests. The first folder
     "tables": ["support", "estimators", "privacy"],
     "settings.py": ["programs", "folders", "privacy"],
     "coresets": ["python"],
-    "models": ["plugins"],
+    "models": ["judging", "plugins"],
     "registry.py": ["plugins"],
-    "jobs": ["privacy", "steps", "estimators", "programs", "python", "cli", "sealed"],
+    "jobs": [
+        "judging",
+        "fits",
+        "privacy",
+        "steps",
+        "estimators",
+        "programs",
+        "python",
+        "cli",
+        "sealed",
+    ],
     "": ["support", "steps", "disclosures", "privacy", "python", "cli"],
 }
 SLOW, SECONDS = "_processes or a_fault_is_named or real_key_sizes", 90

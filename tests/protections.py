@@ -168,11 +168,25 @@ PROTECTIONS = {
         ("any point is tried", "point / max(1,", "point / min(1, 1 +"),
         ("rounding is never unlearned", "= NoisyQuadraticBfgs(", "= NoisyQuadraticBfgs.__base__("),
         ("flat directions are not probed", "0.02, 6, 8,", "0.02, 0, 8,"),
+        ("the bound stops no fit", "        if walk.at_the_bound:", "        if False:"),
+        ("a model that has come far is trusted", "8, REACH / 2", "8, REACH"),
     ],
     "protocols/sealed/prediction.py": [
         ("scores are not rounded", "settings.score_step or ", ""),
         ("parts get no pads", "in me.pads.items():", "in ():"),
     ],
+    "protocols/sealed/passes.py": [
+        ("a further partner's shares get no pads", ".words(count)", ".words(count) * np.uint64(0)"),
+        ("a pass's gradient is exact", "BLURRED_BITS = 4", "BLURRED_BITS = 0"),
+    ],
+    "protocols/sealed/weights.py": [
+        ("weights round down", "np.arange(most + 1)) + dithers)", "np.arange(most + 1)))")
+    ],
+    "models/optimisers.py": [
+        ("extreme columns are trusted", "left + self._hidden(self.bulk)", "left"),
+        ("overshot coefficients are trusted", "overshot < allowed * objective", "True"),
+    ],
+    "jobs/advice.py": [("a worse model gets no warning", "    if not worse:", "    if True:")],
     "protocols/sealed/fits.py": [
         (
             "bounds are not checked",

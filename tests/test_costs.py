@@ -1,16 +1,7 @@
 """The cost formulas against real encrypted runs."""
 
 import pytest
-from federations import EXAMPLE_FILES, JOBS, SHORT_KEY, flags, synthetic, train
-
-from secure_vfl.lab.planning.forecast import costs_of
-
-
-def check(run):
-    costs, cost = costs_of(run.job, run.result.workload), run.meter.cost()
-    for unit in ("bytes", "ciphertexts"):
-        computed = {phase: getattr(own, unit) for phase, own in costs.phases.items()}
-        assert computed == pytest.approx(cost[unit]["by_phase"], rel=0.01, abs=3)
+from federations import EXAMPLE_FILES, JOBS, SHORT_KEY, check_cost, flags, synthetic, train
 
 
 @pytest.mark.parametrize("sampler", ["lewis", "uniform", "two-stage", None])
@@ -18,7 +9,9 @@ def check(run):
 def test_the_formulas_match_the_meter(model, protocol, sampler):
     options = {"sampler": sampler, "coreset": 60 if sampler else "none", "max_rounds": 3}
     x, y = synthetic(model, rows=150, columns=9)
-    check(train(x, y, model=model, protocol=protocol, test_fraction=0.2, **options, **SHORT_KEY))
+    check_cost(
+        train(x, y, model=model, protocol=protocol, test_fraction=0.2, **options, **SHORT_KEY)
+    )
 
 
 @pytest.mark.parametrize(
@@ -33,7 +26,7 @@ def test_the_formulas_match_the_meter(model, protocol, sampler):
 def test_they_hold_for_other_schemes_and_blocks(options, monkeypatch):
     monkeypatch.setattr("secure_vfl.protocols.sizes.BLOCK_ROWS", 17)
     x, y = synthetic("logistic", rows=100, columns=4)
-    check(train(x, y, 2, model="logistic", coreset=40, max_rounds=2, **options))
+    check_cost(train(x, y, 2, model="logistic", coreset=40, max_rounds=2, **options))
 
 
 def test_alignment_of_unequal_sets_costs_what_its_formula_says(cli):

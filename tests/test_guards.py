@@ -17,6 +17,8 @@ from secure_vfl.protocols.intersection import BlindedIds, CommonIds, IdCounts
 from secure_vfl.protocols.mediated import keys
 from secure_vfl.protocols.mediated.keys import Introductions, Nonces, PublicKeys
 from secure_vfl.protocols.mediated.prediction import RowsToScore
+from secure_vfl.protocols.mediated.refinement import FormerPlaces
+from secure_vfl.protocols.mediated.row_weights import RowWeights
 from secure_vfl.protocols.mediated.samplers import Sample
 from secure_vfl.protocols.mediated.samplers.scored import (
     Nominations,
@@ -30,6 +32,7 @@ from secure_vfl.protocols.mediated.trainers.gram_pass import RowParts
 from secure_vfl.protocols.mediated.trainers.iteration import Round
 from secure_vfl.protocols.results import ModelName
 from secure_vfl.protocols.roles import Nonce
+from secure_vfl.protocols.several_fits import Choice
 from secure_vfl.protocols.sizes import Sizes
 from secure_vfl.protocols.split import OwnRows, OwnWidth
 from secure_vfl.tables.local_data import LocalData
@@ -60,12 +63,17 @@ def all_but_the_first_zero(message, _):
     return {"data": message.data[:8] + bytes(len(message.data) - 8)}
 
 
+def each_weight(value):
+    return lambda message, _: {"values": np.full(len(message.values) // 8, value, "<f8").tobytes()}
+
+
 def case(sender, kind, script, complaint, to="", nth=None, **options):
     name = f"{kind.__name__} from {sender}: {complaint}"
     return pytest.param(sender, kind, script, complaint, to, nth, options, id=name)
 
 
 UNFIT, BEYOND = "sizes that do not fit the job", "sizes beyond those of the agreed job"
+WEIGHTS, PLACES = "weights of the wrong number or size", "places that the coreset's fit did not"
 BREACHES = [
     case("party2", BlindedIds, fields(points=b""), "the wrong number of blinded IDs"),
     case("server", BlindedIds, fields(points=bytes(64)), "the wrong number of blinded IDs"),
@@ -91,6 +99,16 @@ BREACHES = [
     case("server", Nonces, fields(parties=[bytes(17)]), "something other than the Nonces"),
     case("server", Introductions, fields(parties=[]), "the wrong number of introductions"),
     case("server", RowsToScore, fields(count=22), "more rows to score than the job has"),
+    case("party1", RowWeights, fields(values=bytes(8)), WEIGHTS, class_weight="balanced"),
+    case("party1", RowWeights, each_weight(-1), WEIGHTS, class_weight="balanced"),
+    case("party1", RowWeights, each_weight(1e300), WEIGHTS, class_weight="balanced"),
+    case("party1", Choice, fields(place=2), "a choice of λ that is not", **{"lambda": [1, 9]}),
+    case("server", Choice, fields(place=2), "a choice of λ that is not", **{"lambda": [1, 9]}),
+    case("party2", FormerPlaces, fields(places=[0]), PLACES, refine=1),
+    case("party2", FormerPlaces, fields(places=[0, 0]), PLACES, refine=1),
+    case("party2", FormerPlaces, fields(places=[0, 2]), PLACES, refine=1),
+    case("server", Round, fields(another=True), "more rounds than", "key-holder", 3, refine=1),
+    case("server", Round, fields(another=True), "more rounds than", "party", 3, refine=1),
     case("server", Sizes, fields(widths=(2, 5)), UNFIT, "key-holder"),
     case("server", Sizes, fields(widths=(0, 0, 0)), UNFIT, "key-holder"),
     case("server", Sizes, fields(widths=(2, 2, 2000)), UNFIT, "key-holder"),

@@ -6,19 +6,17 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 import pytest
-from federations import EXAMPLE_FILES, PLAIN, SHORT_KEY, flags, standardised, synthetic
+from federations import EXAMPLE_FILES, PLAIN, SHORT_KEY, check_cost, flags, standardised, synthetic
 from pairs import A, B, C, sealed
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from secure_vfl import (
-    CapacityError,
     SettingsError,
     VerticalLogisticRegression,
     VerticalRidge,
     build_coreset,
 )
 from secure_vfl.jobs import one_process, summary
-from secure_vfl.lab.planning.forecast import costs_of
 from secure_vfl.protocols.sealed import gather, objective, workflow
 from secure_vfl.runtime.context import Observers
 from secure_vfl.runtime.views import Who, receivable
@@ -144,18 +142,11 @@ def test_ridge_converges_on_correlated_columns_that_many_parties_hold():
         assert run.result.fit.converged and excess(run, x, y, 0.1)[1] < 1e-3
 
 
-def test_a_model_that_outgrows_its_range_is_an_error():
+def test_a_model_that_outgrows_its_range_has_not_converged():
     x, y = synthetic("ridge")
     x[:, 5] = x[:, 0] + 0.01 * x[:, 0].std() * standardised(y)
-    with pytest.raises(CapacityError, match="grown past the range"):
-        fit(x, y, model="ridge", coreset="none", **{"lambda": 0})
-
-
-def check_cost(run):
-    costs, cost = costs_of(run.job, run.result.workload), run.meter.cost()
-    for unit in ("bytes", "ciphertexts"):
-        computed = {phase: getattr(own, unit) for phase, own in costs.phases.items()}
-        assert computed == pytest.approx(cost[unit]["by_phase"], rel=0.01, abs=3)
+    ended = fit(x, y, model="ridge", coreset="none", **{"lambda": 0}).result.fit
+    assert not ended.converged and ended.rounds < 50 and np.linalg.norm(ended.coefficients) <= 64
 
 
 @pytest.mark.parametrize(

@@ -19,13 +19,14 @@ from secure_vfl import CapacityError, DataError, ProtocolError
 from secure_vfl.jobs import one_process
 from secure_vfl.protocols.results import ModelName
 from secure_vfl.protocols.sealed import descent, objective, pair, prepare, ranges, rounds
+from secure_vfl.protocols.sealed.agreement import Weighing
 from secure_vfl.protocols.sealed.gather import AllRows, MaskedPicks
 from secure_vfl.protocols.sealed.keys import OwnKeys
 from secure_vfl.protocols.sealed.pair import SeedReply, SeedRequest, Transfers
 from secure_vfl.protocols.sealed.products import EncryptedShare, MaskedProduct
 from secure_vfl.protocols.sealed.ranges import Bound, Ranges
 from secure_vfl.protocols.sealed.roles import Shares
-from secure_vfl.protocols.sealed.rounds import NextRound
+from secure_vfl.protocols.sealed.rounds import NextPass, NextRound
 from secure_vfl.protocols.split import OwnRows, OwnWidth
 
 X, Y = synthetic("logistic", rows=60)
@@ -70,6 +71,7 @@ BREACHES = [
     (A, MaskedProduct, change(data=shorter), "a bad MaskedProduct", {}),
     (B, Transfers, change(parts=lambda x: [x[0] + b"0", *x[1:]]), "transfer of the wrong size", {}),
     (A, Transfers, change(parts=lambda x: []), UNDUE, {}),
+    (A, Weighing, change(spread=lambda _: 33), UNDUE, {"class_weight": "balanced"}),
     (B, Shares, change(words=shorter), "wrong number of shares", {}),
     (C, Shares, change(words=shorter), "wrong number of shares", {"parties": 3}),
 ]
@@ -102,6 +104,13 @@ def test_the_partner_serves_no_more_rounds_than_were_agreed(monkeypatch):
     misbehave(monkeypatch, A, NextRound, change(another=lambda _: True))
     with pytest.raises(ProtocolError, match="more rounds than were agreed"):
         run()
+
+
+@pytest.mark.parametrize("partner", [B, C])
+def test_nor_does_any_partner_serve_more_passes(monkeypatch, partner):
+    misbehave(monkeypatch, A, NextPass, change(another=lambda _: True), to=partner)
+    with pytest.raises(ProtocolError, match="more passes than were agreed"):
+        run(parties=3, refine=1)
 
 
 def test_too_many_columns_or_cells_are_refused_before_any_row_is_sent(monkeypatch):
@@ -189,7 +198,7 @@ def test_two_processes_train_and_predict_with_no_other_role(cli, address, progra
     assert not saved("bank") and not saved("shop")
     programs.start("--predict", roles=TWO, timeout=30)
     assert len({own["rows"] for own in programs.results().values()}) == 1
-    assert [path.parent.name for path in Path("f").glob("*/*.csv")] == ["bank"]
+    assert {path.parent.name for path in Path("f").glob("*/*.csv")} == {"bank"}
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,7 @@ from secure_vfl.protocols.sealed import (
     keys,
     objective,
     pair,
+    passes,
     products,
 )
 from secure_vfl.protocols.sealed.gather import AllRows, MaskedPicks
@@ -226,6 +227,39 @@ def test_what_is_opened_is_rotated_and_what_is_released_is_coarse():
     assert np.abs(opened - gradient).max() > 0.01 * np.linalg.norm(gradient)
     released = np.frombuffer(seen.views[B].received(Shares)[-1].words, np.uint64)
     assert not (released % 2 ** (ROTATION + 4)).any()
+
+
+def test_a_pass_opens_only_a_rotated_and_blurred_gradient():
+    seen = recorded(coreset=60, max_rounds=1, refine=1)
+    own = [seen.views[name].held["prepared"][0] for name in (B, A)]
+    x, rotation = np.hstack([x.x @ x.basis for x in own]), seen.views[B].held["rotation"][0]
+    gradient = x.T @ own[1].misfit + np.append(
+        [0] * 3, own[1].penalty_rows.T[:-1] @ own[1].penalty_rows[:, -1]
+    )
+    opened = seen.views[A].opened(Shares)[1][:-1]
+    assert opened == pytest.approx(rotation @ gradient / 2**ROTATION, abs=0.02)
+    assert np.abs(opened - gradient).max() > 0.01 * np.linalg.norm(gradient)
+    assert not (np.frombuffer(seen.views[A].received(Shares)[1].words, np.uint64) % 16).any()
+
+
+def test_in_a_pass_the_label_party_gets_only_padded_shares_of_a_further_partner(monkeypatch):
+    handed, held = passes.Passes._handed, []
+
+    async def spy(self, share, name):
+        found = await handed(self, share, name)
+        held.extend(found.view(np.int64).tolist() * self.me.has_label)
+        return found
+
+    monkeypatch.setattr(passes.Passes, "_handed", spy)
+    recorded(parties=3, coreset=60, max_rounds=1, refine=1)
+    assert len(held) > 300 and kstest(np.array(held) / 2**63, "uniform", (-1, 2)).pvalue > 1e-6
+
+
+def test_each_fit_has_a_rotation_of_its_own_and_each_class_a_draw():
+    x, _ = synthetic("ridge")
+    seen = recorded(x, np.arange(300) % 3, coreset=60, max_rounds=1, **{"lambda": [1, 2]})
+    assert len({own.tobytes() for own in seen.views[B].held["rotation"]}) == 6
+    assert len({own[1].tobytes() for own in seen.views[B].held["draw"]}) == 3
 
 
 def test_no_point_beyond_the_reach_is_tried():

@@ -112,6 +112,14 @@ def test_a_weight_is_one_over_the_summed_probabilities(rng, parties):
     assert (np.abs(errors) * 2**ranges.weighted_bits <= 1.1 * w[:, None] / 2**WEIGHT + 1).all()
 
 
+@pytest.mark.parametrize("sampled", [1000, 100_000])
+def test_the_label_partys_weights_round_without_bias(rng, sampled):
+    ranges, own = Ranges(Sizes(100_000, sampled, (2, 2), 8), True), [0, 1e-3, 0.3, 1, 5.5]
+    found = weights.rounded(ranges, np.repeat(own, 50_000), rng.random(250_000)).reshape(5, -1)
+    values = 2 ** ((found - ranges.weight_levels[0]) / 8) if ranges.drawn else found / 2**WEIGHT
+    assert values.mean(axis=1) == pytest.approx(own, rel=2e-3, abs=4e-5)
+
+
 def test_fields_come_apart_as_they_were_joined(rng):
     widths = [1, 63, 7, 57, 63, 2, 33]
     fields = np.column_stack([rng.integers(1 << x, size=50, dtype=np.uint64) for x in widths])

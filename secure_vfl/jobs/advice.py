@@ -34,7 +34,8 @@ def on_convergence(settings: Settings, verdict: Verdict) -> list[str]:
         ]
     if verdict.rounds < settings.max_rounds:
         stalled = f"{STOPPED} round {verdict.rounds} before it converged, as it could go no further"
-        return [spell(f"{stalled}; raise ⟨lambda⟩, or tame extreme values with ⟨bins⟩")]
+        drop = "drop a column that gives the label away or nearly repeats another party's"
+        return [spell(f"{stalled}; raise ⟨lambda⟩, tame extreme values with ⟨bins⟩, or {drop}")]
     warning = f"{STOPPED} ⟨max_rounds={settings.max_rounds}⟩ before it converged; raise that"
     coarse = ", or use a finer ⟨margin_step⟩ or a looser ⟨tol⟩" * bool(settings.margin_step)
     return [spell(warning + coarse)]

@@ -52,7 +52,7 @@ class Fit(NamedTuple):
 
     def refined(self, optimiser: ScaledBfgs, passes: int, most: int) -> "Fit":
         """A single pass only checks, so it has no say in whether the fit converged."""
-        converged = self.converged if most == 1 else optimiser.converged
+        converged = self.converged if most == 1 else bool(optimiser.converged)
         q, gap = optimiser.best, optimiser.gap
         return self._replace(coefficients=q, converged=converged, passes=passes, gap=gap)
 

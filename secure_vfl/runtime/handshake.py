@@ -8,7 +8,7 @@ from secure_vfl.errors import ProtocolError
 from secure_vfl.net.wire import Wire
 from secure_vfl.stores.folders import Federation
 
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
 
 
 class Hello(msgspec.Struct, frozen=True):

@@ -269,7 +269,6 @@ def _train(costs: Costs, ranges: Ranges, rounds: int) -> None:
 
 def _sample(costs: Costs, ranges: Ranges) -> None:
     sizes = ranges.sizes
-    costs.phase = "setup"
     costs.compute(ridge_leverage, sizes.rows * (PREPARING * sizes.widths[-1] + sizes.columns))
     if ranges.drawn:
         costs.phase = "coreset"

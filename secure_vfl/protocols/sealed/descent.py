@@ -10,7 +10,6 @@ import numpy as np
 
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.crypto.fixed_point import dequantise, quantise
-from secure_vfl.errors import CapacityError
 from secure_vfl.models.objective import Penalty
 from secure_vfl.models.optimisers import (
     ABOVE_NOISE,
@@ -50,8 +49,6 @@ class Probing:
     def __init__(self, steady: Penalty, tolerance: float) -> None:
         self._steady, self._allowed = steady, max(HIDDEN_GAIN, 10 * tolerance)
         self._slope, self._stretch, self._probes, self._tolerance = math.inf, 1, 0, tolerance
-        self.nearly = False
-        """Whether it would have stopped by now, had the model not come so far."""
 
     def goes_on(self, optimiser: Optimiser, loss: float, gradient: Floats) -> bool:
         """Given the best point's loss and gradient. It may lengthen the next step."""
@@ -64,7 +61,6 @@ class Probing:
         optimiser.point = optimiser.best + self._stretch * (optimiser.point - optimiser.best)
         # Within the reach, a quadratic falls by at most half the slope times that distance.
         hidden = slope * REACH / 2
-        self.nearly |= hidden <= self._allowed * loss
         # A model that has come this far has met a flat direction, and there may be more.
         allowed = self._tolerance if np.linalg.norm(optimiser.best) > FAR else self._allowed
         return hidden > allowed * loss and self._probes <= MOST_PROBES
@@ -136,12 +132,8 @@ async def optimise(settings: Settings, ranges: Ranges, own: Prepared, report: Re
             break
         await walk.step()
         rounds += 1
-        if walk.at_the_bound and probing.nearly:
-            break
         if walk.at_the_bound:
-            cause = "the model has grown past the range that sealed can hold"
-            remedy = "raise ⟨lambda⟩, or drop a column that gives the label away or nearly repeats"
-            raise CapacityError(cause, f"{remedy} another party's")
+            break
     fit = Fit(optimiser.best, rounds, not going, optimiser)
     if ranges.drawn or not settings.refine:
         return fit

@@ -185,22 +185,24 @@ class Passes:
     def _width(self, place: int) -> int:
         return self.ranges.sizes.widths[place]
 
+    def _pad(self, name: str, count: int) -> Words:
+        """The same at B and at that further partner."""
+        return self.me.pads[name if self.sealed else self.me.job.roster.first_partner].words(count)
+
     async def _handed(self, share: Words, name: str) -> Words:
         """From shares at A and B to shares at A and that partner, who takes its pad with B."""
-        me, first = self.me, self.me.job.roster.first_partner
         if not self.sealed:
-            return me.pads[first].words(len(share))
+            return self._pad(name, len(share))
         channel = await self.sealed.pair.channel()
-        if me.has_label:
+        if self.me.has_label:
             return share + await receive_words(channel, len(share))
-        await send_words(channel, share - me.pads[name].words(len(share)))
+        await send_words(channel, share - self._pad(name, len(share)))
         return share
 
     async def _handed_back(self, share: Words, name: str) -> Words:
-        me, first = self.me, self.me.job.roster.first_partner
-        if me.has_label:
+        if (me := self.me).has_label:
             return share + await receive_words(me.towards(name), len(share))
-        pad = me.pads[name if self.sealed else first].words(len(share))
+        pad = self._pad(name, len(share))
         if not self.sealed:
             await send_words(me.label_party, share - pad)
         return pad
