@@ -30,6 +30,7 @@ from secure_vfl.protocols.mediated.samplers.two_stage import Hazards
 from secure_vfl.protocols.mediated.trainers import Coefficients
 from secure_vfl.protocols.mediated.trainers.gram_pass import RowParts
 from secure_vfl.protocols.mediated.trainers.iteration import Round
+from secure_vfl.protocols.mediated.trainers.shuffled import Bulks
 from secure_vfl.protocols.results import ModelName
 from secure_vfl.protocols.roles import Nonce
 from secure_vfl.protocols.several_fits import Choice
@@ -104,6 +105,7 @@ BREACHES = [
     case("party1", RowWeights, each_weight(1e300), WEIGHTS, class_weight="balanced"),
     case("party1", Choice, fields(place=2), "a choice of λ that is not", **{"lambda": [1, 9]}),
     case("server", Choice, fields(place=2), "a choice of λ that is not", **{"lambda": [1, 9]}),
+    case("party2", Bulks, fields(halvings=b""), "the wrong number of bulks"),
     case("party2", FormerPlaces, fields(places=[0]), PLACES, refine=1),
     case("party2", FormerPlaces, fields(places=[0, 0]), PLACES, refine=1),
     case("party2", FormerPlaces, fields(places=[0, 2]), PLACES, refine=1),

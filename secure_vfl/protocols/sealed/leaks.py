@@ -54,7 +54,7 @@ TRAINING = Declaration(
         Who.PARTY,
         Stake.SIZES,
         "how long each step takes the others, and whether one of them stops the job",
-        worst="That a party's data was refused, or that the model outgrew its range.",
+        worst="That a party's data was refused.",
     ),
     Leak(
         "rotated-gradients",
@@ -102,7 +102,8 @@ PASSES = Declaration(
         "refined-coefficients",
         Who.FEATURE_PARTY,
         Stake.LABELS,
-        "how many passes there are. Its final coefficients then fit all rows, not a hidden sample",
+        "how many passes there are. After two or more, its coefficients fit all rows and not a "
+        "hidden sample",
         worst="As without a coreset: equations in all the residuals, with no sampling noise.",
         remedy="--refine 1 only checks the coreset's model, and leaves it as it is.",
     ),
