@@ -167,9 +167,9 @@ PROTECTIONS = {
     "protocols/sealed/descent.py": [
         ("any point is tried", "point / max(1,", "point / min(1, 1 +"),
         ("rounding is never unlearned", "= NoisyQuadraticBfgs(", "= NoisyQuadraticBfgs.__base__("),
-        ("flat directions are not probed", "0.02, 6, 8,", "0.02, 0, 8,"),
+        ("flat directions are not probed", "0.02, 6, 8", "0.02, 0, 8"),
         ("the bound stops no fit", "        if walk.at_the_bound:", "        if False:"),
-        ("a model that has come far is trusted", "8, REACH / 2", "8, REACH"),
+        ("extreme values are trusted", "settings.tol, own.flattest)", "settings.tol, math.inf)"),
     ],
     "protocols/sealed/prediction.py": [
         ("scores are not rounded", "settings.score_step or ", ""),

@@ -22,15 +22,20 @@ from secure_vfl import (
 )
 
 
+def departures(estimator):
+    weights = {"check_sample_weight_equivalence_on_dense_data": "partners do not know the weights"}
+    refits = ["check_supervised_y_2d", "check_fit_idempotent"]
+    sealed = isinstance(estimator, VerticalPoissonRegressor)
+    return weights | dict.fromkeys(refits * sealed, "no seed fixes sealed's rotation")
+
+
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
     [
         kind(min_support=0, **PLAIN)
         for kind in (VerticalLogisticRegression, VerticalRidge, VerticalPoissonRegressor)
     ],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": "Partners standardise without the weights."
-    },
+    expected_failed_checks=departures,
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)

@@ -154,11 +154,11 @@ def shortfall(model, x, y, kind, strength):
     return found / least - 1
 
 
-def with_extreme_values():
+def with_extreme_values(size=1e4):
     rng = np.random.default_rng(3)
     x = rng.normal(size=(1000, 8))
     y = 1 * (x @ [0.5, -1.3, 0, -2.4, 0.6, -0.5, 0.3, 0.9] + rng.logistic(size=1000) > 0)
-    x[0, 0], x[1, 6], y[:2] = 1e4, 1e4, 1
+    x[0, 0], x[1, 6], y[:2] = size, size, 1
     return x, y
 
 
@@ -169,8 +169,9 @@ def test_extreme_values_do_not_stop_a_fit_short():
 
 
 def test_or_sealed_says_that_it_could_not_follow_them():
-    x, y = with_extreme_values()
+    x, y = with_extreme_values(1e6)
     model = VerticalLogisticRegression(alpha=0, coreset=None, protocol="sealed", **PLAIN)
+    assert shortfall(model.fit(*(mild := with_extreme_values(300))), *mild, "l2", 0) < 1e-3
     with pytest.warns(ConvergenceWarning, match="tame extreme values with `bins`"):
         assert not model.fit(x, y).converged_
 

@@ -7,7 +7,9 @@ from typing import Annotated
 
 import msgspec
 
+from secure_vfl.arrays import Floats
 from secure_vfl.crypto.randomness import fresh_key, key_from_seed
+from secure_vfl.models.bulk import halvings_to_bulk
 from secure_vfl.models.row_weights import scale_of
 from secure_vfl.net.messages import Message
 from secure_vfl.protocols import split
@@ -66,6 +68,29 @@ RESUMING = Declaration(
 )
 AFRESH = "Started afresh: some party has other data, or no checkpoint of this fit."
 RESUMED = "Resumed, with the same draw."
+
+
+class Extremes(Message, frozen=True):
+    halvings: Annotated[int, msgspec.Meta(ge=0, le=127)]
+    """The most of any of its columns: see `halvings_to_bulk`."""
+
+
+EXTREMES = Declaration(
+    {Who.LABEL_PARTY: (Extremes,)},
+    Leak(
+        "extreme-values",
+        Who.LABEL_PARTY,
+        Stake.SIZES,
+        "whether some column of a partner owes nearly all its spread to a few extreme values, and "
+        "roughly how much; but not which column, or which rows",
+        worst="That a partner has far outliers.",
+        remedy="With --bins no column has any.",
+    ),
+    when=When(
+        "a model of classes or counts",
+        lambda job: job.settings.family.binary or job.settings.family.counts,
+    ),
+)
 
 
 def _name_of(saved: SealedState) -> str:
@@ -138,3 +163,14 @@ async def sizes(me: Party, data: LocalData, width: int) -> tuple[Sizes, int]:
         return Sizes(rows, sampled, widths), 0
     told = await _weighing(me, data)
     return Sizes(rows, sampled, widths, 1 << told.spread), told.scale
+
+
+async def extremes(me: Party, columns: Floats) -> int:
+    """Tells A how extreme its columns are. At A it gives the most of any party's."""
+    if not EXTREMES.when.holds(me.job):
+        return 0
+    own = await to_thread(lambda: max(map(halvings_to_bulk, columns.T), default=0))
+    if not me.has_label:
+        await me.label_party.send(Extremes(own))
+        return own
+    return max(own, *[(await me.towards(x).receive(Extremes)).halvings for x in me.order[:-1]])

@@ -16,7 +16,7 @@ from secure_vfl.net.messages import Encrypted, Message
 from secure_vfl.protocols.intersection import BLOCK_IDS, BlindedIds, CommonIds, IdCounts, Spelling
 from secure_vfl.protocols.roles import NONCE_BYTES, Nonce
 from secure_vfl.protocols.sealed import gather, objective, passes, sigmoid, weights
-from secure_vfl.protocols.sealed.agreement import Weighing
+from secure_vfl.protocols.sealed.agreement import Extremes, Weighing
 from secure_vfl.protocols.sealed.curves import CELL_BITS, Curve
 from secure_vfl.protocols.sealed.fits import groups_of
 from secure_vfl.protocols.sealed.keys import OwnKeys
@@ -313,6 +313,7 @@ def cost(costs: Costs, workload: Workload) -> None:
     costs.note(Split(bytes(KEY_BYTES)), partners)
     _to_everyone(costs, OwnWidth(max(sizes.widths)))
     costs.note(Weighing(0, 0), partners * bool(sizes.spread))
+    costs.note(Extremes(0), partners * ranges.linked)
     if _ciphered(costs):
         costs.note(SeedRequest(b""), 2, base.REQUEST_BYTES)
         costs.note(SeedReply(bytes(POINT_BYTES)), 2)

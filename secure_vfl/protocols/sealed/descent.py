@@ -28,7 +28,8 @@ COUNT_NOISE = 1e-4  # The exponential's, as a share of the row's weight.
 FINEST_TOLERANCE = 1e-7  # Below it, its errors in the gradient would keep a classifier going.
 FINEST_PASS = 1e-5  # A pass is too dear to spend on less.
 STEADYING = {True: 2.0**-16, False: 2.0**-24}  # By whether the rows were gathered.
-HIDDEN_GAIN, MOST_PROBES, STRETCH, FAR = 0.02, 6, 8, REACH / 2
+HIDDEN_GAIN, MOST_PROBES, STRETCH = 0.02, 6, 8
+FINEST_HIDDEN = 1e-3  # The gradient is too noisy to rule out less along a flat column.
 
 Report = Callable[[Rows], Awaitable[tuple[float, Floats]]]
 
@@ -46,24 +47,32 @@ class Probing:
     with a few extreme values, once their rows are fitted.
     """
 
-    def __init__(self, steady: Penalty, tolerance: float) -> None:
+    def __init__(self, steady: Penalty, tolerance: float, flattest: float) -> None:
         self._steady, self._allowed = steady, max(HIDDEN_GAIN, 10 * tolerance)
-        self._slope, self._stretch, self._probes, self._tolerance = math.inf, 1, 0, tolerance
+        self._slope, self._stretch, self._probes = math.inf, 1, 0
+        self._flattest, self._tolerance = flattest, max(tolerance, FINEST_HIDDEN)
+
+    def _slope_at(self, point: Floats, gradient: Floats) -> float:
+        return float(np.linalg.norm(gradient + 2 * self._steady.l2 * point))
+
+    def is_sure(self, point: Floats, loss: float, gradient: Floats) -> bool:
+        """That little is left even if the whole gradient lies along a column of extreme values."""
+        allowed = self._tolerance * abs(loss)
+        return self._slope_at(point, gradient) ** 2 / (2 * self._flattest) <= allowed
 
     def goes_on(self, optimiser: Optimiser, loss: float, gradient: Floats) -> bool:
         """Given the best point's loss and gradient. It may lengthen the next step."""
-        slope = float(np.linalg.norm(gradient + 2 * self._steady.l2 * optimiser.best))
+        slope = self._slope_at(optimiser.best, gradient)
         stalled, self._slope = self._slope / 2 < slope != self._slope, slope
         if not optimiser.converged:
             self._stretch, self._probes = 1, 0
             return True
         self._stretch, self._probes = self._stretch * STRETCH if stalled else 1, self._probes + 1
         optimiser.point = optimiser.best + self._stretch * (optimiser.point - optimiser.best)
+        if not self.is_sure(optimiser.best, loss, gradient):
+            return self._probes <= 2 * MOST_PROBES
         # Within the reach, a quadratic falls by at most half the slope times that distance.
-        hidden = slope * REACH / 2
-        # A model that has come this far has met a flat direction, and there may be more.
-        allowed = self._tolerance if np.linalg.norm(optimiser.best) > FAR else self._allowed
-        return hidden > allowed * loss and self._probes <= MOST_PROBES
+        return slope * REACH / 2 > self._allowed * loss and self._probes <= MOST_PROBES
 
 
 @dataclass
@@ -126,7 +135,7 @@ async def optimise(settings: Settings, ranges: Ranges, own: Prepared, report: Re
         optimiser = NoisyQuadraticBfgs(n, d, steady, settings.tol)
         optimiser.tell(max(loss, least), gradient)
     walk = _Walk(optimiser, report, loss, gradient, _blur(ranges, loss), least)
-    rounds, probing = 1, Probing(steady, settings.tol)
+    rounds, probing = 1, Probing(steady, settings.tol, own.flattest)
     while going := probing.goes_on(optimiser, max(walk.loss, least), walk.gradient):
         if rounds == settings.max_rounds:
             break
@@ -134,7 +143,8 @@ async def optimise(settings: Settings, ranges: Ranges, own: Prepared, report: Re
         rounds += 1
         if walk.at_the_bound:
             break
-    fit = Fit(optimiser.best, rounds, not going, optimiser)
+    converged = not going and probing.is_sure(optimiser.best, walk.loss, walk.gradient)
+    fit = Fit(optimiser.best, rounds, converged, optimiser)
     if ranges.drawn or not settings.refine:
         return fit
     # Every round was on all rows, so the best one is the check.
@@ -150,11 +160,13 @@ async def refine(
     start, most = dequantise(t := whole(fit.coefficients), POINT), settings.refine or 1
     loss, gradient = await report(t)
     hessian, tol = cast(Optimiser, fit.optimiser).hessian, max(settings.tol, FINEST_PASS)
-    optimiser, passes = RefiningBfgs(start, hessian, _steadying(ranges, own), tol), 1
+    optimiser, passes = RefiningBfgs(start, hessian, steady := _steadying(ranges, own), tol), 1
     least = ranges.sizes.rows * 2.0**-ranges.residual_bits * (not ranges.linked)
     optimiser.tell(max(loss, least), gradient)
     walk = _Walk(optimiser, report, loss, gradient, _blur(ranges, loss), least)
+    probing = Probing(steady, tol, own.flattest)
     while passes < most and not (optimiser.converged or walk.at_the_bound):
         await walk.step()
         passes += 1
+        optimiser.converged &= probing.is_sure(optimiser.best, walk.loss, walk.gradient)
     return fit.refined(optimiser, passes, most)

@@ -10,7 +10,7 @@ import numpy as np
 
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.crypto.randomness import Stream, fresh_key
-from secure_vfl.protocols.sealed import gather, objective, prepare, rounds, weights
+from secure_vfl.protocols.sealed import agreement, gather, objective, prepare, rounds, weights
 from secure_vfl.protocols.sealed.gather import Sample
 from secure_vfl.protocols.sealed.pair import Pair
 from secure_vfl.protocols.sealed.passes import Passes
@@ -42,6 +42,7 @@ class Fits:
     """See `prepare.prepared`."""
     secrets: SealedState
     _pair: Pair | None = None
+    _halvings: int | None = None
     _fits: list[Fit] = field(default_factory=list)
 
     async def _draw(
@@ -74,6 +75,8 @@ class Fits:
         own = await to_thread(lambda: data.once(prepare.prepared, *chosen))
         await to_thread(prepare.check_bounds, own, ranges, me.place)
         me.holds("prepared", own)
+        if self._halvings is None:
+            self._halvings = await agreement.extremes(me, own.x)
         if not (self._pair or me.name in me.other_partners):
             self._pair = Pair(me)
             await self._pair.connect()
@@ -111,6 +114,12 @@ class Fits:
             return await rounds.first_partner_releases(me, sealed, rotation), None
         return await rounds.other_partner_receives(me, sizes.widths[me.place]), None
 
+    def _flattest(self, own: Prepared, strength: float) -> float:
+        if not self._halvings:
+            return math.inf
+        bulk = own.curvature * self.ranges.sizes.rows / 4.0**self._halvings
+        return bulk + math.ldexp(2 * strength, -self.scale)
+
     def _keep(self, q: Floats, fit: Fit | None) -> None:
         """The next fit gets a rotation of its own."""
         secrets = self.secrets
@@ -131,6 +140,7 @@ class Fits:
             if place > done:
                 await to_thread(self.me.context.checkpoint.save)
             lighter = replace(own, roots=own.roots * math.sqrt(strength / (strengths[0] or 1)))
+            lighter = replace(lighter, flattest=self._flattest(own, strength))
             block, fit = await self._fit(lighter, picks, fit_name(first + place), key)
             self._keep(own.start + own.basis @ block, fit)
 

@@ -45,6 +45,8 @@ class Prepared:
     """The residuals of its own fit."""
     curvature: float = 1.0
     """The loss's mean one there. The joint Hessian is then roughly this times n·I."""
+    flattest: float = math.inf
+    """Along a column with extreme values, the curvature that the other rows and λ give."""
     weights: Floats | float = 1.0
     """ω."""
     rounded_weights: Rows = field(default_factory=lambda: np.empty(0, np.int64))

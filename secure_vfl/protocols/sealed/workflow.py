@@ -42,7 +42,7 @@ _SCORING = scores.DECLARATION, prediction.DECLARATION
 
 def training_view(job: Job, sampled: bool = True, tested: bool = True) -> list[Declaration]:
     found = [*_EVERY_JOB, agreement.RESUMING, agreement.DECLARATION, leaks.BASE_TRANSFERS]
-    found += [agreement.WEIGHING, *[leaks.GATHER] * sampled, leaks.TRAINING]
+    found += [agreement.WEIGHING, agreement.EXTREMES, *[leaks.GATHER] * sampled, leaks.TRAINING]
     found += [*[leaks.PASSES] * sampled, leaks.FURTHER_PARTIES]
     found += [several_fits.DECLARATION, leaks.ROTATIONS]
     found += (*_SCORING, several_fits.SCORES) * (tested or bool(job.settings.lambdas))
