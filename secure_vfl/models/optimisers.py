@@ -4,6 +4,7 @@ The caller evaluates the smooth loss at `point`, reports it with `tell`, and rep
 `converged`. The same reports always give the same points.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -91,7 +92,7 @@ class ScaledBfgs(Optimiser):
     ) -> None:
         """`noise` is how far a reported loss may be off, as a share of the objective."""
         super().__init__(hessian, penalty, tolerance)
-        self._noise = noise
+        self._noise, self.first = noise, (loss, hessian)
         self.bulk: Floats | None = None
         """If its coordinates are columns: the share of each one's spread that is not due to a few
         extreme values. It then checks them one by one for what the curvature may hide."""
@@ -100,14 +101,17 @@ class ScaledBfgs(Optimiser):
         self._left = self._plan(gradient)
 
     @property
+    def objective(self) -> float:
+        """At the best point."""
+        return max(self._loss + self._penalty(self.best), self._negligible)
+
+    @property
     def gap(self) -> float:
-        """½·gᵀH⁻¹g at the best point, as a share of what it would leave of the objective."""
-        objective = max(self._loss + self._penalty(self.best), self._negligible)
-        return float(max(self._left, 0) / max(objective - self._left, objective / 100))
+        """½·gᵀH⁻¹g there, as a share of what it would leave of the objective."""
+        return float(max(self._left, 0) / max(self.objective - self._left, self.objective / 100))
 
     def tell(self, loss: float, gradient: Floats) -> None:
-        step, change = self.point - self.best, gradient - self._gradient
-        objective = max(self._loss + self._penalty(self.best), self._negligible)
+        step, change, objective = self.point - self.best, gradient - self._gradient, self.objective
         decrease = objective - loss - self._penalty(self.point)
         curvature, modelled = float(step @ change), float(step @ self._hessian @ step)
         # The long step from zero to an inherited point would only blur the curvature there.
@@ -164,14 +168,30 @@ class RefiningBfgs(ScaledBfgs):
     ) -> None:
         super().__init__(0, 0 * start, hessian, penalty, tolerance, noise)
         self.point = self.best = start
-        self._checked = False
+        self._checked, self._doubt = False, (0.0, 0.0 * hessian)
+
+    def doubt(self, promised: float, steep: Floats) -> None:
+        """Given the coreset's own objective, and a Hessian for each unit of any objective.
+
+        A coreset that its model overfits is too flat. So the more all rows exceed its objective,
+        the more of that Hessian is added.
+        """
+        self._doubt = promised, steep
 
     def tell(self, loss: float, gradient: Floats) -> None:
-        if self._checked:
-            super().tell(loss, gradient)
+        if not self._checked:
+            self._loss, self._gradient, self._checked = loss, gradient, True
+            self._negligible, (promised, steep) = 1e-5 * abs(loss) + 1e-12, self._doubt
+            between = math.sqrt(promised * self.objective)  # The optimum is near this.
+            self._hessian = self._hessian + max(0, 1 - promised / self.objective) * between * steep
+            self._left = self._plan(gradient)
             return
-        self._loss, self._gradient, self._checked = loss, gradient, True
-        self._negligible, self._left = 1e-5 * abs(loss) + 1e-12, self._plan(gradient)
+        # All rows bend more than a sample that was fitted, in the unexplored directions too.
+        step = self.point - self.best
+        if (modelled := float(step @ self._hessian @ step)) > 0:
+            found = float(step @ (gradient - self._gradient))
+            self._hessian = self._hessian * math.sqrt(max(1, found / modelled))
+        super().tell(loss, gradient)
 
 
 class QuadraticBfgs(Optimiser):

@@ -10,7 +10,7 @@ from secure_vfl.arrays import Floats, span
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.crypto.fixed_point import bits_for, quantise
 from secure_vfl.crypto.scheme import Integers, Layout
-from secure_vfl.models.optimisers import COEFFICIENT_CAP, Optimiser, RefiningBfgs
+from secure_vfl.models.optimisers import COEFFICIENT_CAP, RefiningBfgs, ScaledBfgs
 from secure_vfl.net.messages import Encrypted, Message
 from secure_vfl.protocols.mediated import row_weights, setup, trainers
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
@@ -24,6 +24,8 @@ from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
 from secure_vfl.stores.model_part import Linear
 from secure_vfl.tables.local_data import LocalData
+
+DOUBT = 0.7  # Of the Hessian at zero. It was chosen on the benchmarks' data sets.
 
 
 class FormerPlaces(Message, frozen=True):
@@ -59,8 +61,8 @@ def _products(sizes: Sizes) -> list[Layout]:
     return [_layout(sizes, width) for width in sizes.widths]
 
 
-async def _start(me: Server, sizes: Sizes, sample: Sizes, earlier: Floats) -> tuple[Floats, Floats]:
-    """The coreset's model and curvature, on the columns that have support on all rows."""
+async def _start(me: Server, sizes: Sizes, sample: Sizes, earlier: ScaledBfgs) -> RefiningBfgs:
+    """With the coreset's model and curvature, on the columns that have support on all rows."""
     points, places = [], list[int]()
     for place, (channel, width) in enumerate(zip(me.parties, sizes.widths, strict=True)):
         points.append(await trainers.receive_coefficients(channel, width, COEFFICIENT_CAP))
@@ -70,8 +72,16 @@ async def _start(me: Server, sizes: Sizes, sample: Sizes, earlier: Floats) -> tu
             raise channel.breach("places that the coreset's fit did not have")
         places += [x if x < 0 else x + sample.own(place).start for x in own]
     new = np.array(places) < 0
-    hessian = earlier[np.ix_(places, places)] * np.outer(~new, ~new)
-    return np.concatenate(points), hessian + np.diag(new * earlier[-1, -1])
+
+    def widened(hessian: Floats) -> Floats:
+        kept = hessian[np.ix_(places, places)] * np.outer(~new, ~new)
+        return np.asarray(kept + np.diag(new * hessian[-1, -1]))
+
+    penalty, noise = trainers.penalty_for(me.settings, sizes), shuffled.rounding_noise(me)
+    start, (at_zero, steepest) = np.concatenate(points), earlier.first
+    optimiser = RefiningBfgs(start, widened(earlier.hessian), penalty, me.settings.tol, noise)
+    optimiser.doubt(earlier.objective, DOUBT * widened(steepest) / at_zero)
+    return optimiser
 
 
 async def _linear_term(me: Server, sizes: Sizes, weights: Integers) -> Floats:
@@ -92,12 +102,10 @@ async def server(me: Server, workload: FitWorkload, fit: Fit, name: str) -> tupl
     saved = me.context.checkpoint.of_fit(f"{name}, refined", sizes.columns)
     me = replace(me, saved=saved, earlier=None).with_settings(max_rounds=most)
     me, weights = await row_weights.server(me, Coreset(np.arange(rows), np.ones(rows)))
-    start = await _start(me, sizes, workload.sizes, cast(Optimiser, fit.optimiser).hessian)
+    optimiser = await _start(me, sizes, workload.sizes, cast(ScaledBfgs, fit.optimiser))
     # b. Linear term
     linear = await _linear_term(me, sizes, whole := sizes.quantise_weights(weights))
     # c. Passes
-    penalty, noise = trainers.penalty_for(me.settings, sizes), shuffled.rounding_noise(me)
-    optimiser = RefiningBfgs(*start, penalty, me.settings.tol, noise)
     optimiser.bulk = await shuffled.receive_bulks(me, sizes)
     passes = (await shuffled.server_rounds(me, sizes, whole, linear, optimiser)).rounds
     await trainers.send_coefficients(me, sizes, optimiser.best)

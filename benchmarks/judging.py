@@ -1,0 +1,127 @@
+"""Whether a run's verdict on its own model is true, and the further models beside scikit-learn's.
+
+Usage: python benchmarks/judging.py [warnings] [signs] [models] --data DIR
+
+It needs no cipher.
+"""
+
+import argparse
+import tempfile
+import warnings
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression, PoissonRegressor
+from sklearn.metrics import log_loss, roc_auc_score
+
+import secure_vfl
+
+PROTOCOLS, PLAIN = ("shuffled", "sealed"), {"scheme": "insecure-plain"}
+ALL_ROWS = {"coreset": None, "penalty": "l2", "min_support": 0, **PLAIN}
+RANDHIE = Path(secure_vfl.__file__).parent / "datasets" / "randhie.csv.gz"
+
+
+def train(table, label, **options):
+    """Two parties, of which the first has the label and the first half of the columns."""
+    table = table.assign(id=np.arange(len(table)))
+    first, second = np.array_split(table.columns.drop([label, "id"]), 2)
+    parties = {"a": table[["id", *first, label]], "b": table[["id", *second]]}
+    return secure_vfl.train(parties, id="id", label=label, model="logistic", **options, **PLAIN)
+
+
+def credit_default(data):
+    table = pd.read_csv(data / "credit_default.csv.gz").drop(columns="ID")
+    return table, table.columns[-1]
+
+
+def worse_than_alone(data):
+    """Judged by scikit-learn, from the test rows' scores."""
+    table = pd.read_parquet(data / "credit_card_fraud.parquet")
+    for protocol in PROTOCOLS:
+        runs = []
+        for seed in range(10):
+            with tempfile.TemporaryDirectory() as out:
+                job = {"protocol": protocol, "random_state": seed, "out": out}
+                said = train(table, table.columns[-1], **job).summary["warnings"]
+                rows = pd.read_csv(Path(out, "test-scores.csv"))
+            joint, alone = (
+                np.array([log_loss(rows.label, p), -roc_auc_score(rows.label, p)])
+                for p in (rows.probability, rows.baseline_probability)
+            )
+            runs.append(((joint > alone).any(), any("is worse" in own for own in said)))
+        worse, warned = np.transpose(runs)
+        print(
+            protocol, f"worse: {worse.sum()}, warned: {warned.sum()}, both: {worse @ (1 * warned)}"
+        )
+
+
+def changing_signs(data):
+    """Coefficients that are positive under one seed and negative under another."""
+    for protocol, options in product(PROTOCOLS, [{}, {"refine": 10}, {"coreset": None}]):
+        job = {"protocol": protocol, **options}
+        models = [train(*credit_default(data), random_state=seed, **job) for seed in range(8)]
+        values = np.array([[own["value"] for own in model] for model in models])
+        changed = (values > 0).any(axis=0) & (values < 0).any(axis=0)
+        print(job, f"{changed.sum()} of {len(changed)}", flush=True)
+
+
+def excess(ours, theirs, x, loss, weights=1):
+    """Of the objective at λ = 1. Both models are fitted to standardised columns."""
+    values = [np.sum(weights * loss(x @ q + b)) + q @ q for q, b in (ours, theirs)]
+    return values[0] / values[1] - 1
+
+
+def standardised(table):
+    return ((table - table.mean()) / table.std(ddof=0)).to_numpy()
+
+
+def classifier_excess(model, place, x, y, weights):
+    other = LogisticRegression(C=0.5, tol=1e-10, max_iter=999).fit(x, y, weights)
+    pair = (model.coef_[place], model.intercept_[place]), (other.coef_[0], other.intercept_[0])
+    return excess(*pair, x, lambda z: np.logaddexp(0, z) - y * z, weights)
+
+
+def beside_scikit_learn(data):
+    credit, label = credit_default(data)
+    digits, visits = pd.read_csv(data / "pendigits.csv.gz", header=None), pd.read_csv(RANDHIE)
+    for protocol in PROTOCOLS:
+        model = secure_vfl.VerticalLogisticRegression(protocol=protocol, **ALL_ROWS)
+        x, y, weights = (
+            standardised(credit.drop(columns=label)),
+            credit[label],
+            credit.LIMIT_BAL / 1e5,
+        )
+        found = classifier_excess(model.fit(x, y, weights), 0, x, y, weights)
+        print(protocol, f"credit-default, weighted by the credit limit: {found:.5%}")
+        x, y = standardised(digits.iloc[:, :-1]), digits.iloc[:, -1]
+        model.fit(x, y)
+        found = max(
+            classifier_excess(model, k, x, 1 * (y == k), np.ones(len(y))) for k in range(10)
+        )
+        print(protocol, f"pendigits, the worst of ten classes: {found:.5%}", flush=True)
+    x, y = standardised(visits.drop(columns="mdvis")), visits.mdvis.to_numpy()
+    models = (
+        secure_vfl.VerticalPoissonRegressor(**ALL_ROWS),
+        PoissonRegressor(alpha=2 / len(y), tol=1e-10),
+    )
+    pair = [(own.fit(x, y).coef_, own.intercept_) for own in models]
+    found = excess(*pair, x, lambda z: np.exp(z) - y - y * (z - np.log(y.clip(1))))
+    print(f"sealed randhie, visits to a doctor: {found:.5%}")
+
+
+def main():
+    parts = {"warnings": worse_than_alone, "signs": changing_signs, "models": beside_scikit_learn}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
+    parser.add_argument("--data", type=Path, default=".", help="holds the data of docs/bench.md")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", UserWarning)
+    for part in [parts.get(x) or parser.error(f"no part {x}") for x in options.parts or parts]:
+        print(f"\n{part.__name__}", flush=True)
+        part(options.data)
+
+
+if __name__ == "__main__":
+    main()
