@@ -11,6 +11,7 @@ import warnings
 from itertools import product
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
@@ -38,7 +39,7 @@ def credit_default(data):
 
 def worse_than_alone(data):
     """Judged by scikit-learn, from the test rows' scores."""
-    table = pd.read_parquet(data / "credit_card_fraud.parquet")
+    table = duckdb.read_parquet(str(data / "credit_card_fraud.parquet")).df()
     for protocol in PROTOCOLS:
         runs = []
         for seed in range(10):

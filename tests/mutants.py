@@ -77,7 +77,7 @@ FIRST = {  # Only to save time: a survivor faces all the tests. The first folder
     "tables": ["support", "estimators", "privacy"],
     "settings.py": ["programs", "folders", "privacy"],
     "coresets": ["python"],
-    "models": ["judging", "plugins"],
+    "models": ["judging", "fits", "plugins"],
     "registry.py": ["plugins"],
     "jobs": [
         "judging",

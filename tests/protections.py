@@ -186,6 +186,7 @@ PROTECTIONS = {
         ("extreme columns are trusted", "left + self._hidden(self.bulk)", "left"),
         ("overshot coefficients are trusted", "overshot < allowed * objective", "True"),
     ],
+    "models/row_weights.py": [("light rows get no warning", "< SEVERAL_ROWS", ">= 0")],
     "jobs/advice.py": [("a worse model gets no warning", "    if not worse:", "    if True:")],
     "protocols/sealed/fits.py": [
         (

@@ -24,12 +24,14 @@ from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 import secure_vfl
 from secure_vfl import (
     CapacityError,
+    DataError,
     ProtocolError,
     SettingsError,
     VerticalLogisticRegression,
     VerticalPoissonRegressor,
     VerticalRidge,
 )
+from secure_vfl.models.optimisers import Limit, Verdict
 from secure_vfl.protocols.mediated.trainers import gram_pass
 from secure_vfl.protocols.sealed import descent
 
@@ -142,7 +144,27 @@ def test_weights_too_uneven_for_sealed_are_refused():
         VerticalRidge(protocol="sealed", **PLAIN).fit(x, y, np.append(1e12, np.ones(29_999)))
 
 
+@pytest.mark.parametrize(("protocol", "ratio"), [("sealed", 1e3), ("gram", 1e6)])
+def test_weights_that_are_lost_in_rounding_get_a_warning(protocol, ratio):
+    model, light = VerticalRidge(protocol=protocol, **ALL), np.arange(300) < 20
+    model.fit(*synthetic("ridge"), np.where(light, 1, ratio / 100))
+    with pytest.warns(UserWarning, match="20 rows weigh under about .* cap the largest"):
+        model.fit(*synthetic("ridge"), np.where(light, 1, ratio))
+
+
+def test_sealed_names_weights_on_a_scale_that_it_cannot_state():
+    with pytest.raises(DataError, match="scale them to about 1"):
+        VerticalRidge(protocol="sealed", **PLAIN).fit(*synthetic("ridge"), np.full(300, 1e100))
+
+
 # Several classes.
+
+
+def test_a_warning_follows_the_class_that_did_not_converge():
+    fine, stalled, cut = Verdict(150, True, 6), Verdict(90, False, 5), Verdict(9, False, 10)
+    assert Verdict.together([fine, stalled], 200, 10).limit is Limit.NEITHER
+    assert Verdict.together([fine, cut], 200, 10).limit is Limit.PASSES
+    assert Verdict.together([fine, Verdict(200, False)], 200, 0).limit is Limit.ROUNDS
 
 
 @pytest.mark.parametrize("protocol", CLASSIFIERS)
@@ -200,6 +222,12 @@ def test_counts_are_scikit_learns(level, weighted):
     assert abs(excess((model.coef_, model.intercept_), best, half_deviance, x, weights, 5)) < 0.002
     expected = exposure * np.exp(x @ model.coef_ + model.intercept_)
     assert model.predict(x, exposure) == pytest.approx(expected, rel=1e-4)
+
+
+def test_tiny_rates_give_the_model_of_the_counts_behind_them():
+    x, y, _ = counts()
+    whole, tiny = (VerticalPoissonRegressor(alpha=k, **ALL).fit(x, k * y) for k in (1, 1e-6))
+    assert tiny.coef_ == pytest.approx(whole.coef_, abs=5e-3)
 
 
 def test_counts_from_files_on_a_coreset(cli):

@@ -1,19 +1,21 @@
 """Whether a model is good enough: the baseline, the figures, the warnings and the page."""
 
 import re
+import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from federations import PLAIN, TWO_FILES, as_files, flags, standardised, synthetic
+from federations import EXAMPLE, PLAIN, TWO_FILES, as_files, flags, standardised, synthetic
 from scipy.special import expit
 from sites import threads
 from sklearn import metrics as reference
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from secure_vfl import VerticalLogisticRegression
+from secure_vfl import SettingsError, VerticalLogisticRegression
 from secure_vfl.models import comparison, metrics
 from secure_vfl.models.families import FAMILIES
 from secure_vfl.models.newton import Examples, newton
@@ -107,6 +109,12 @@ def test_calibration_and_the_threshold_follow_from_the_test_scores(cli):
         assert (scores.prediction == (scores.probability > threshold)).all()
     model = VerticalLogisticRegression(threshold=0.2, **PLAIN).fit(X, Y)
     assert (model.predict(X) == (model.predict_proba(X)[:, 1] > 0.2)).all()
+
+
+@pytest.mark.parametrize("threshold", ["0.3", np.float32(3), 0, np.nan])
+def test_a_threshold_must_be_a_probability(threshold):
+    with pytest.raises(SettingsError, match="`threshold` is out of range"):
+        VerticalLogisticRegression(threshold=threshold, **PLAIN).fit(X, Y)
 
 
 @pytest.mark.parametrize(
@@ -217,3 +225,19 @@ def test_between_programs_a_page_holds_only_what_its_party_may_know(cli, address
     auc = f"{label_party['test']['auc']:.4f}"
     for ours, theirs in [("<td>x0<", "<td>x5<"), ("repaid", "page of b"), (auc, "Only a sees")]:
         assert ours in first and ours not in second and theirs in second and theirs not in first
+
+
+def test_the_walkthrough_runs_and_finds_what_its_page_says(cli):
+    page = (EXAMPLE.parent / "docs" / "judging.md").read_text("utf-8")
+    shutil.copytree(EXAMPLE, "parties")
+    job, runs = "", []
+    for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines():
+        words = shlex.split(line.replace("$JOB", job))
+        if words[0] == "secure-vfl":
+            runs.append(cli.json(*words[1:], "--scheme", "insecure-plain"))
+        else:
+            job = words[0].removeprefix("JOB=")
+    survey, insurer, checked, final = runs
+    assert survey["difference"]["auc"]["low"] < 0 < insurer["difference"]["auc"]["low"]
+    assert checked["gap"] < 1e-3 and final["lambda"] == 1 and final["test"]["recall"] > 0.45
+    assert all(Path(name).exists() for name in re.findall(r"`(model/[\w.-]+)`", page))

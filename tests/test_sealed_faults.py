@@ -308,3 +308,17 @@ def test_a_seed_fixes_no_real_draw_and_the_rotation_is_gone_before_the_release(b
     again({})
     ((on_disk, second),) = left
     assert not on_disk and second.draw_key != base64.b64decode(first["draw_key"])
+
+
+def test_a_break_after_the_release_brings_no_second_one(cli, address, monkeypatch):
+    cli.ok("init", "f", "--address", address, *flags(FILES), *JOB, *PLAIN, "--coreset", 60)
+
+    def cut(*_):
+        raise ProtocolError("a power cut")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("secure_vfl.protocols.results.of_training", cut)
+        with threads(*FILES) as running:
+            assert all(own.exception() for own in running.values())
+    monkeypatch.setattr(objective, "seal", None)
+    assert again({})["bank"]["test"]["auc"] > 0.5

@@ -1,7 +1,7 @@
 """When a model is not good enough, what to say and what to do about it."""
 
 from secure_vfl.errors import spell
-from secure_vfl.models.optimisers import Verdict
+from secure_vfl.models.optimisers import Limit, Verdict
 from secure_vfl.programs import SEALED
 from secure_vfl.protocols.assessment import Assessment
 from secure_vfl.protocols.methods import method_for
@@ -28,11 +28,11 @@ def on_convergence(settings: Settings, verdict: Verdict) -> list[str]:
     if verdict.converged:
         checked = f"the coreset's model is {above}; raise ⟨refine⟩, as to 10, or ⟨coreset⟩"
         return [spell(checked)] * (settings.refine == 1 and (verdict.gap or 0) > LARGE_GAP)
-    if verdict.passes >= (settings.refine or 0) > 1:
+    if verdict.limit is Limit.PASSES:
         return [
             spell(f"{STOPPED} ⟨refine={settings.refine}⟩ before it converged, {above}; raise that")
         ]
-    if verdict.rounds < settings.max_rounds:
+    if verdict.limit is Limit.NEITHER:
         stalled = f"{STOPPED} round {verdict.rounds} before it converged, as it could go no further"
         drop = "drop a column that gives the label away or nearly repeats another party's"
         return [spell(f"{stalled}; raise ⟨lambda⟩, tame extreme values with ⟨bins⟩, or {drop}")]

@@ -7,6 +7,7 @@ The caller evaluates the smooth loss at `point`, reports it with `tell`, and rep
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,12 @@ MOST_OVERSHOT = 0.01  # A bound of first order. On our data sets the true gain i
 ABOVE_NOISE = 30  # Two losses say something of a step's curvature only this far above their noise.
 
 
+class Limit(IntEnum):
+    """The setting that cut a fit short."""
+
+    NEITHER, ROUNDS, PASSES = range(3)
+
+
 class Verdict(NamedTuple):
     """How a fit went."""
 
@@ -31,13 +38,24 @@ class Verdict(NamedTuple):
     """Further rounds, over all rows."""
     gap: float | None = None
     """The estimated excess over the optimum on all rows, as a share of that optimum."""
+    limit: Limit = Limit.NEITHER
 
     @classmethod
-    def together(cls, fits: Sequence["Verdict"]) -> "Verdict":
+    def together(cls, fits: Sequence["Verdict"], most_rounds: int, most_passes: int) -> "Verdict":
         """For a model of several classes: their rounds in all, and the worst of their gaps."""
-        rounds, converged, passes, gaps = zip(*fits, strict=True)
+        rounds, converged, passes, gaps, _ = zip(*fits, strict=True)
         gap = max((own for own in gaps if own is not None), default=None)
-        return cls(sum(rounds), all(converged), sum(passes), gap)
+        short, limit = [own for own in fits if not own.converged], Limit.NEITHER
+        if any(own.passes >= most_passes > 1 for own in short):
+            limit = Limit.PASSES
+        elif any(own.rounds >= most_rounds and own.passes < 2 for own in short):
+            limit = Limit.ROUNDS
+        return cls(sum(rounds), all(converged), sum(passes), gap, limit)
+
+
+def _negligible(loss: float) -> float:
+    """Separable classes drive an objective to zero, and noise may take it below."""
+    return 1e-5 * abs(loss) + 1e-12
 
 
 def _bfgs_update(hessian: Floats, step: Floats, change: Floats) -> Floats:
@@ -97,7 +115,7 @@ class ScaledBfgs(Optimiser):
         """If its coordinates are columns: the share of each one's spread that is not due to a few
         extreme values. It then checks them one by one for what the curvature may hide."""
         self._loss, self._gradient, self._reach = loss, gradient, 1.0
-        self._negligible = 1e-5 * loss  # Separable classes drive the objective to zero.
+        self._negligible = _negligible(loss)
         self._left = self._plan(gradient)
 
     @property
@@ -181,7 +199,7 @@ class RefiningBfgs(ScaledBfgs):
     def tell(self, loss: float, gradient: Floats) -> None:
         if not self._checked:
             self._loss, self._gradient, self._checked = loss, gradient, True
-            self._negligible, (promised, steep) = 1e-5 * abs(loss) + 1e-12, self._doubt
+            self._negligible, (promised, steep) = _negligible(loss), self._doubt
             between = math.sqrt(promised * self.objective)  # The optimum is near this.
             self._hessian = self._hessian + max(0, 1 - promised / self.objective) * between * steep
             self._left = self._plan(gradient)

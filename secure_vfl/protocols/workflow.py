@@ -74,7 +74,8 @@ class Trained(NamedTuple):
         return self.every[self.choice :: len(settings.strengths)] or [self.fit]
 
     def verdict(self, settings: Settings) -> Verdict:
-        return Verdict.together([fit.verdict for fit in self.returned(settings)])
+        each = [fit.verdict for fit in self.returned(settings)]
+        return Verdict.together(each, settings.max_rounds, settings.refine or 0)
 
     @property
     def sizes(self) -> Sizes:

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.errors import spell
+from secure_vfl.models.row_weights import too_light
 from secure_vfl.protocols.mediated import refinement, samplers, trainers
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.mediated.trainers import trainer_for
-from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
+from secure_vfl.protocols.sizes import WEIGHT_BITS, FitWorkload, Sizes, Workload
 from secure_vfl.protocols.workflow import Fit
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.settings import Settings
@@ -70,6 +71,7 @@ async def party(me: Party, data: LocalData) -> tuple[list[Linear], int, list[str
             fits.append(await refinement.party(role, own, fit) if refines else fit)
         sizes.append(len(sample))
         warnings += _thin_class(me.settings, own, own.rarer_class(sample))
+        warnings += too_light(own.weights(), WEIGHT_BITS)
     return fits, sizes[0], [*dict.fromkeys(warnings)]
 
 

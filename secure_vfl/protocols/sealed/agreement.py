@@ -9,6 +9,7 @@ import msgspec
 
 from secure_vfl.arrays import Floats
 from secure_vfl.crypto.randomness import fresh_key, key_from_seed
+from secure_vfl.errors import DataError
 from secure_vfl.models.bulk import halvings_to_bulk
 from secure_vfl.models.row_weights import scale_of
 from secure_vfl.net.messages import Message
@@ -28,10 +29,13 @@ class SavedFit(Message, frozen=True):
     """Empty without a checkpoint of this job on this data."""
 
 
+MOST_SCALE = 256
+
+
 class Weighing(Message, frozen=True):
     """The weights' mean is at most 2^scale, and the largest at most 2^spread times that."""
 
-    scale: Annotated[int, msgspec.Meta(ge=-256, le=256)]
+    scale: Annotated[int, msgspec.Meta(ge=-MOST_SCALE, le=MOST_SCALE)]
     spread: Annotated[int, msgspec.Meta(ge=0, le=32)]
 
 
@@ -45,8 +49,8 @@ WEIGHING = Declaration(
         "weight-range",
         Who.FEATURE_PARTY,
         Stake.TOTALS,
-        "the mean and the largest of the label party's weights, each within a factor of two. No "
-        "row's weight leaves the label party",
+        "the mean and the largest of the label party's weights, each within a factor of two. A "
+        "row of weight 0 looks like one that the label party lacks",
         worst="With --class-weight, roughly how rare the rarer class is. With counts, roughly the "
         "mean count and the largest.",
     ),
@@ -142,6 +146,8 @@ async def partition(me: Party, rows: int) -> Partition:
 def _range_of_weights(data: LocalData, targets: int) -> Weighing:
     every = (row_weights(data.of_target(place)) for place in range(targets))
     scales, largest = zip(*((scale_of(own), own.max()) for own in every), strict=True)
+    if abs(max(scales)) > MOST_SCALE:
+        raise DataError("the weights or counts are too large or too small", "scale them to about 1")
     return Weighing(max(scales), max(0, math.ceil(math.log2(max(largest)) - max(scales))))
 
 

@@ -137,12 +137,11 @@ class Fits:
         key = hashlib.sha256(key + fit_name(first).encode()).digest() if first else key
         own, picks = await self._sample(data, strengths[0], fit_name(first), key)
         for place, strength in [*enumerate(strengths)][done:]:
-            if place > done:
-                await to_thread(self.me.context.checkpoint.save)
             lighter = replace(own, roots=own.roots * math.sqrt(strength / (strengths[0] or 1)))
             lighter = replace(lighter, flattest=self._flattest(own, strength))
             block, fit = await self._fit(lighter, picks, fit_name(first + place), key)
             self._keep(own.start + own.basis @ block, fit)
+            await to_thread(self.me.context.checkpoint.save)
 
     async def run(self, data: LocalData) -> tuple[list[Floats], list[Fit]]:
         """Its coefficients of every fit and, at the label party, how each went."""

@@ -90,7 +90,8 @@ def _count_scales(data: LocalData) -> Floats | float:
     y, offsets = labels.values, data.table.offsets
     exposure = np.ones(1) if offsets is None else np.exp(offsets)
     expected = exposure * y.mean() / exposure.mean()
-    return np.asarray(np.maximum(np.maximum(y, expected), max(1, y.mean() / SMALLEST_COUNT)))
+    least = max(min(1, y[y > 0].mean()), y.mean() / SMALLEST_COUNT)  # Rates may all be tiny.
+    return np.asarray(np.maximum(np.maximum(y, expected), least))
 
 
 def row_weights(data: LocalData) -> Floats:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from secure_vfl.arrays import Rows
+from secure_vfl.models.row_weights import too_light
 from secure_vfl.protocols import intersection, results, scores, several_fits
 from secure_vfl.protocols.results import ModelName
 from secure_vfl.protocols.sealed import (
@@ -18,7 +19,7 @@ from secure_vfl.protocols.sealed import (
 )
 from secure_vfl.protocols.sealed.cost import cost
 from secure_vfl.protocols.sealed.fits import Fits
-from secure_vfl.protocols.sealed.ranges import Ranges
+from secure_vfl.protocols.sealed.ranges import WEIGHT, Ranges
 from secure_vfl.protocols.sealed.roles import Party, from_everyone
 from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
 from secure_vfl.protocols.split import OwnRows
@@ -88,6 +89,8 @@ async def party(me: Party, own: PartyInput) -> Result:
     part = results.model_part(me, own, data, every, choice)
     margins = await several_fits.scored(scoring, await to_thread(part.margins, rows.test))
     warnings = leaks.thin_draws(me.job, ranges) if me.has_label else []
+    for place in range(settings.targets * (me.has_label and settings.weighs)):
+        warnings = [*dict.fromkeys(warnings + too_light(data.of_target(place).weights(), WEIGHT))]
     result = await to_thread(results.of_training, part, data, rows, margins, warnings)
     result, tested = result._replace(validation=compared), len(rows.partition.test)
     counts = Counts(sizes.rows, tested, sizes.sampled)
