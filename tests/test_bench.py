@@ -9,6 +9,7 @@ import pytest
 from federations import EXAMPLE_FILES, flags, standardised, synthetic
 from sklearn.linear_model import LogisticRegression
 
+from secure_vfl.horizontal.settings import HorizontalSettings
 from secure_vfl.lab.bench import results, suite
 from secure_vfl.lab.bench.results import Group
 from secure_vfl.lab.bench.training_cell import TrainingCell
@@ -16,6 +17,7 @@ from secure_vfl.lab.datasets import BUNDLED, locate
 from secure_vfl.lab.pooled import Pooled
 from secure_vfl.models.families.logistic import LOGISTIC
 from secure_vfl.models.objective import Penalty
+from secure_vfl.settings import Settings
 
 NAME = "=<script>$x^$"
 SUITE = f"""
@@ -149,6 +151,30 @@ def test_a_row_without_the_swept_setting_has_a_name(bench, sweep, names):
     page = Path("out/report.html").read_text()
     plot = base64.b64decode(re.findall(r'base64,([^"]+)', page)[-1]).decode()
     assert all(name in page and name in plot for name in names)
+
+
+@pytest.mark.parametrize(
+    ("sweep", "name"),
+    [
+        ("refine = [0, 1, 3]", "refine 3"),
+        ("tol = [0.1, 0.01, 0.001]", "tol 0.01"),
+        ("max_rounds = [1, 2, 3]", "max-rounds 2"),
+    ],
+)
+def test_runs_that_differ_in_a_setting_have_medians_of_their_own(bench, sweep, name):
+    bench(SUITE.replace("[60, 120]", "200") + f"baselines = []\nrepeats = 1\n{sweep}")
+    assert list(pd.read_csv("out/medians.csv").runs) == [1, 1, 1]
+    assert name in Path("out/report.html").read_text()
+
+
+def test_every_setting_that_a_sweep_may_list_tells_its_runs_apart():
+    fixed = {"seed", "test_fraction", "insecure_short_key", "schema"}
+    refused = {"lambdas", "bins", "class_weight", "weighted", "classes"}
+    renamed = {"strength", "sampler", "prune"}
+    for kind, settings in [("training", Settings), ("horizontal", HorizontalSettings)]:
+        assert {*settings.__struct_fields__} - fixed - refused - renamed <= {
+            *results.SETTINGS[kind]
+        }
 
 
 def test_a_setting_is_marked_only_if_none_beats_it():

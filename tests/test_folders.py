@@ -127,7 +127,7 @@ def test_the_greeting_names_whatever_differs(federation):
     assert "disagrees about score_step;" in complaint(hello(settings=coarse))
     assert "disagrees about label_party;" in complaint(hello(roster=relabelled))
     assert "disagrees about the task" in complaint(hello_for(federation, "predict"))
-    assert "speaks protocol version 1, not 2" in complaint(structs.replace(hello(), version=1))
+    assert "speaks protocol version 2, not 3" in complaint(structs.replace(hello(), version=2))
     assert "sent no greeting" in complaint(b"GET / HTTP/1.1")
 
 

@@ -85,7 +85,8 @@ def test_five_processes_get_the_model_and_the_bytes_of_one(cli, address, program
     scored = json.loads(Path("f/shop/prediction-record.json").read_text())
     assert scored["model_sha256"] == records["shop"]["model_sha256"]
     cli.ok("predict", "model", *flags(FILES), "--out", "expected.csv")
-    assert [path.parent.name for path in Path("f").glob("*/*.csv")] == ["bank"]
+    written = sorted(path.as_posix() for path in Path("f").glob("*/*.csv"))
+    assert written == ["f/bank/predictions.csv", "f/bank/test-scores.csv"]
     assert Path("f/bank/predictions.csv").read_text() == Path("expected.csv").read_text()
 
 

@@ -187,7 +187,7 @@ def test_the_ledger_claims_little():
         return found
 
     everyone = {"sizes", "timing", "own-coefficients", "rows-scored", "unencrypted", "seeded-picks"}
-    label_party = everyone | {"rotated-gradients", "rotated-gram", "scores"}
+    label_party = everyone | {"rotated-gradients", "rotated-gram", "extreme-values", "scores"}
     partner = everyone | {"own-picks"}
     assert learned(2) == {A: label_party | {"partner-part"}, B: partner}
     shares = {"shares-of-others"}

@@ -47,7 +47,7 @@ JOB = {"coreset": 120, "max_rounds": 2, "test_fraction": 0.1, "parties": 3}
 
 def run(**options):
     x, y = synthetic("ridge", rows=600)
-    y = x[:, 0] + x[:, 0].std() * (y - y.mean()) / y.std() / 4
+    y = x[:, 0] + x[:, 0].std() * (y - y.mean()) / y.std() / 16
     return recorded(x, (y > np.median(y)).astype(int), **JOB | options)
 
 

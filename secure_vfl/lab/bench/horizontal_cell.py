@@ -15,6 +15,8 @@ from secure_vfl.lab.bench.cells import Cell, Row
 from secure_vfl.lab.bench.sources import Source
 from secure_vfl.lab.planning.forecast import no_costs
 
+TUNING = "beta", "warmup_rounds", "warmup_epochs", "learning_rate"
+
 
 @lru_cache(maxsize=1)
 def _examples(encoded: bytes) -> tuple[list[Examples], list[str], list[str]]:
@@ -45,6 +47,7 @@ class HorizontalCell(Cell, frozen=True, kw_only=True):
             "data": self.source.name,
             "method": settings.prune,
             **{name: getattr(settings, name) for name in shown},
+            **{name: self.options.get(name) for name in TUNING},
             **{name: getattr(self, name) for name in ("clients", "alpha", "target")},
             "basis": "computed",
         }

@@ -12,7 +12,8 @@ import numpy as np
 
 from secure_vfl.crypto.bigint.backend import describe_backend
 from secure_vfl.lab.bench.cells import Row
-from secure_vfl.lab.bench.training_cell import ALL_ROWS, SHOWN, STEPS
+from secure_vfl.lab.bench.horizontal_cell import TUNING
+from secure_vfl.lab.bench.training_cell import ALL_ROWS, OPTIONAL, SHOWN, STOPPING
 from secure_vfl.stores.predictions import csv_bytes
 from secure_vfl.versions import versions
 from secure_vfl.workers import worker_count
@@ -21,12 +22,12 @@ VERSION = 1
 _COMMON = "kind", "experiment", "data", "method"
 SETTINGS = {
     "training": (
-        *(*_COMMON, "model", "coreset", "lambda", *SHOWN, *STEPS),
+        *(*_COMMON, "model", "coreset", "lambda", *SHOWN, *OPTIONAL, *STOPPING),
         *("rows", "parties", "reverse", "basis"),
     ),
     "horizontal": (
         *(*_COMMON, "pf", "pl", "centres", "hidden", "rounds", "epochs", "clients", "alpha"),
-        *("target", "scheme", "key_bits", "basis"),
+        *(*TUNING, "target", "scheme", "key_bits", "basis"),
     ),
     "primitives": ("kind", "experiment", "scheme", "key_bits", "rows", "columns", "basis"),
 }

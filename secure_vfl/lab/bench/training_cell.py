@@ -27,7 +27,8 @@ MINI_BATCH, UNWEIGHTED = "mini-batch", "unweighted-uniform"
 BATCHES = 32, 128, 512, 2048
 PHASES = "setup", "align", "coreset", "train", "refine"
 SHOWN = "penalty", "protocol", "scheme", "sum_scheme", "key_bits", "align", "epsilon", "min_support"
-STEPS = "score_step", "margin_step"
+OPTIONAL = "score_step", "margin_step", "refine", "delta"
+STOPPING = "tol", "max_rounds"
 
 
 def _by_phase(unit: str, amounts: dict[str, Any]) -> Row:
@@ -117,8 +118,8 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
             "coreset": settings.coreset,
             "lambda": settings.strength,
             **{name: getattr(settings, name) for name in SHOWN},
-            **{name: getattr(settings, name) or None for name in STEPS},
-            "refine": settings.refine or None,
+            **{name: getattr(settings, name) or None for name in OPTIONAL},
+            **{name: self.options.get(name) for name in STOPPING},
             "rows": self.rows,
             "parties": self.parties,
             "reverse": self.reverse or None,

@@ -17,8 +17,8 @@ MOST_BARS = 24
 _COLUMNS = {
     "training": (
         *("coreset_rows", "rounds", "bytes", "traffic_saving", "seconds", "speed_up", "auc", "f1"),
-        *("balanced_accuracy", "rmse", "train_loss", "excess_objective", "closeness"),
-        "observed_epsilon",
+        *("balanced_accuracy", "rmse", "train_loss", "excess_objective", "gap", "passes"),
+        *("closeness", "observed_epsilon"),
     ),
     "measured": (
         *("coreset_rows", "rounds", "bytes_coreset", "bytes", "forecast_bytes", "traffic_saving"),

@@ -36,6 +36,8 @@ MEASURES = {
     "parties": Measure("parties T", _count),
     "lambda": Measure("penalty λ", "{:g}".format, True),
     "rounds": Measure("rounds", _count),
+    "passes": Measure("passes", _count),
+    "gap": Measure("estimated gap", _percent),
     "bytes": Measure("total traffic", in_bytes, True),
     "bytes_coreset": Measure("sampling traffic", in_bytes),
     "seconds": Measure("computing time", in_time, True),
@@ -89,6 +91,10 @@ _SETTINGS = {
     "min_support": "min-support {}",
     "score_step": "score step {:g}",
     "margin_step": "margin step {:g}",
+    "refine": "refine {}",
+    "delta": "δ = {:g}",
+    "tol": "tol {:g}",
+    "max_rounds": "max-rounds {}",
     "align": "{} alignment",
     "basis": "{}",
     "pf": "pf = {:g}",
@@ -99,6 +105,10 @@ _SETTINGS = {
     "alpha": "α = {:g}",
     "epochs": "{} epochs",
     "rounds": "{} rounds",
+    "beta": "β = {:g}",
+    "warmup_rounds": "{} warm-up rounds",
+    "warmup_epochs": "{} warm-up epochs",
+    "learning_rate": "learning rate {:g}",
 }
 _ABSENT = {
     "sum_scheme": "sums by the same scheme",
@@ -108,6 +118,7 @@ _ABSENT = {
     "epsilon": "no noise",
     "score_step": "exact scores",
     "margin_step": "exact margins",
+    "refine": "not refined",
     "pf": "no pruning",
 }
 
