@@ -9,6 +9,10 @@ def significant(value: float) -> str:
     return f"{value:,.{max(decimals, 0)}f}"
 
 
+def in_percent(share: float) -> str:
+    return f"{significant(100 * share) if abs(share) >= 1e-6 else 0}%"
+
+
 def in_bytes(count: float) -> str:
     for unit, size in [("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)]:
         if count >= size:

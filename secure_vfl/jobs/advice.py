@@ -6,6 +6,7 @@ from secure_vfl.programs import SEALED
 from secure_vfl.protocols.assessment import Assessment
 from secure_vfl.protocols.methods import method_for
 from secure_vfl.settings import Settings
+from secure_vfl.units import in_percent
 
 STOPPED = "training stopped at"
 LARGE_GAP = 0.02
@@ -24,14 +25,13 @@ def _refine(settings: Settings) -> str:
 
 def on_convergence(settings: Settings, verdict: Verdict) -> list[str]:
     """Warnings."""
-    above = f"an estimated {verdict.gap or 0:.2%} above the best objective on all rows"
+    above = f"an estimated {in_percent(verdict.gap or 0)} above the best objective on all rows"
     if verdict.converged:
         checked = f"the coreset's model is {above}; raise ⟨refine⟩, as to 10, or ⟨coreset⟩"
         return [spell(checked)] * (settings.refine == 1 and (verdict.gap or 0) > LARGE_GAP)
     if verdict.limit is Limit.PASSES:
-        return [
-            spell(f"{STOPPED} ⟨refine={settings.refine}⟩ before it converged, {above}; raise that")
-        ]
+        stopped = f"{STOPPED} ⟨refine={settings.refine}⟩ before it was sure to have converged"
+        return [spell(f"{stopped}, at {above}; raise that")]
     if verdict.limit is Limit.NEITHER:
         stalled = f"{STOPPED} round {verdict.rounds} before it converged, as it could go no further"
         drop = "drop a column that gives the label away or nearly repeats another party's"

@@ -129,11 +129,11 @@ class Member:
             result = summary.with_parties(result, {self.name: own}, counts)
             model = self._stored_part()
             result["notes"].append(f"This party's part is {saved}, beside {record.OF_TRAINING}.")
-            result["notes"].append(outputs.note(own))
             result["notes"].append("The intercept is its share; the parties' shares add up.")
             if not (family.binary or family.counts or own.part.target):
                 result["notes"].append("Its figures are in standard deviations of the label.")
             shown = page(result | counts._asdict(), own.assessment)
+            result["notes"].append(outputs.note(own))
             outputs.save(self.folder.path, {}, shown, own, inputs[self.name].table.ids)
         elif trained and not job.settings.classes:
             q, name = trained.fit.coefficients, "standardised_coefficients"

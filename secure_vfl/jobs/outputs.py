@@ -17,7 +17,7 @@ ModelPage: TypeAlias = Callable[[Summary, Assessment | None], bytes]
 
 def note(own: PartyResult) -> str:
     scores = f", and {TEST_SCORES} has the test rows' scores" * bool(own.assessment)
-    return f"There, {PAGE} is the model's page{scores}."
+    return f"In that folder, {PAGE} is the model's page{scores}."
 
 
 def save(

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from secure_vfl.stores.record import Summary
-from secure_vfl.units import in_bytes, in_time
+from secure_vfl.units import in_bytes, in_percent, in_time
 
 
 class Grid(NamedTuple):
@@ -44,7 +44,7 @@ def training(summary: Summary) -> Grid:
         ending = "converged" if summary["converged"] else "NOT converged"
         lines["protocol"] += f", {summary['rounds']} round(s), {ending}"
     if (gap := summary.get("gap")) is not None:
-        above = f"an estimated {gap:.3%} above the best objective on all rows"
+        above = f"an estimated {in_percent(gap)} above the best objective on all rows"
         lines["gap"] = f"{above}, after {summary['passes']} pass(es)"
     lines["scheme"] = f"{settings['scheme']}, {settings['key_bits']} bits"
     if settings["sum_scheme"] != settings["scheme"]:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from secure_vfl.lab.bench.results import Group
 from secure_vfl.lab.bench.training_cell import ALL_ROWS, MINI_BATCH, UNWEIGHTED
-from secure_vfl.units import in_bytes, in_time, significant
+from secure_vfl.units import in_bytes, in_percent, in_time, significant
 
 AUC_ALLOWANCE, RMSE_ALLOWANCE = 0.005, 0.01
 
@@ -14,10 +14,6 @@ class Measure(NamedTuple):
     title: str
     show: Callable[[Any], str] = "{:.4f}".format
     logarithmic: bool = False
-
-
-def _percent(value: float) -> str:
-    return f"{significant(100 * value) if abs(value) >= 1e-6 else 0}%"
 
 
 def _times(value: float) -> str:
@@ -37,7 +33,7 @@ MEASURES = {
     "lambda": Measure("penalty λ", "{:g}".format, True),
     "rounds": Measure("rounds", _count),
     "passes": Measure("passes", _count),
-    "gap": Measure("estimated gap", _percent),
+    "gap": Measure("estimated gap", in_percent),
     "bytes": Measure("total traffic", in_bytes, True),
     "bytes_coreset": Measure("sampling traffic", in_bytes),
     "seconds": Measure("computing time", in_time, True),
@@ -53,7 +49,7 @@ MEASURES = {
     "balanced_accuracy": Measure("balanced accuracy"),
     "rmse": Measure("test RMSE", "{:.4g}".format),
     "train_loss": Measure("training loss", "{:.4g}".format),
-    "excess_objective": Measure("excess objective", _percent, True),
+    "excess_objective": Measure("excess objective", in_percent, True),
     "closeness": Measure("model closeness", _SHORT, True),
     "observed_epsilon": Measure("observed ε", _SHORT, True),
     "statistical_dimension": Measure("statistical dimension", _SHORT),
@@ -179,6 +175,6 @@ def answer(groups: Sequence[Group]) -> str:
     return (
         f"{best['data']}: {saving} traffic than all {best['train_rows']:,.0f} rows "
         f"({best['basis']}), for {price}. That is {how}; "
-        f"its objective is {_percent(best['excess_objective'])} above the optimum."
+        f"its objective is {in_percent(best['excess_objective'])} above the optimum."
         + ("" if close else " No coreset here comes close to all rows in quality.")
     )
