@@ -197,6 +197,13 @@ def test_nor_do_rare_flags_whose_coefficients_have_overshot():
     assert model.fit(x, y).converged_ and 0 <= shortfall(model, x, y, "l1", 1e-3) < 1e-3
 
 
+def test_the_noise_of_rounded_margins_is_not_taken_for_an_overshoot():
+    x, y = with_rare_flags(43)
+    options = {"min_support": 0, "score_step": 0.0625, "margin_step": 0.0625}
+    model = VerticalLogisticRegression(alpha=0.1, **options, **PLAIN).fit(x, y)
+    assert model.converged_ and 0 <= shortfall(model, x, y, "l1", 0.1) < 1e-3
+
+
 # The page.
 
 

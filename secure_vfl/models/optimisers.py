@@ -21,6 +21,7 @@ COEFFICIENT_CAP = 2.0**16
 CAUTION = 10  # The model's predicted decrease can understate what is left by about this much.
 MOST_OVERSHOT = 0.01  # A bound of first order. On our data sets the true gain is a tenth of it.
 ABOVE_NOISE = 30  # Two losses say something of a step's curvature only this far above their noise.
+STALLED = 2.0**-3  # The reach after three failed steps in a row.
 
 
 class Limit(IntEnum):
@@ -115,7 +116,7 @@ class ScaledBfgs(Optimiser):
         """If its coordinates are columns: the share of each one's spread that is not due to a few
         extreme values. It then checks them one by one for what the curvature may hide."""
         self._loss, self._gradient, self._reach = loss, gradient, 1.0
-        self._negligible = _negligible(loss)
+        self._negligible, self._settled_at = _negligible(loss), math.inf
         self._left = self._plan(gradient)
 
     @property
@@ -149,8 +150,13 @@ class ScaledBfgs(Optimiser):
         left, overshot = abs(decrease) + CAUTION * self._left, 0.0
         if self.bulk is not None:
             left, overshot = left + self._hidden(self.bulk), self._overshot()
-        allowed = max(MOST_OVERSHOT, CAUTION * self._tolerance)
-        self.converged = left < self._tolerance * objective and overshot < allowed * objective
+        allowed, within = max(MOST_OVERSHOT, CAUTION * self._tolerance), self._tolerance * objective
+        self.converged = left < within and overshot < allowed * objective
+        if left < within:
+            self._settled_at = objective
+        # A noisy gradient always shows some overshoot. Failed steps then show that there is none.
+        if self._noise and self._reach <= STALLED and self._settled_at - self.objective < within:
+            self.converged = True
 
     def _overshot(self) -> float:
         """The most that shrinking any coefficients towards zero could gain, by convexity.
