@@ -325,6 +325,7 @@ def test_a_models_own_coreset_gives_that_model(size):
         ({"coreset": ([1, 2], [1, -1])}, "negative or not finite"),
         ({"coreset": ([1, 1], [1, 1])}, "fewer than two rows"),
         ({"coreset": ([1, 2], [1, 1]), "sampler": "lewis"}, "leave out `sampler`"),
+        ({"coreset": ([1, 2], [1, 1]), "alpha": [1, 2]}, "is for one fit"),
         ({"coreset": ([1, 2], [1, 1]), "epsilon": 1}, "would break differential privacy"),
         (
             {"sampler": np.linalg.norm, "epsilon": 1, "delta": 0.1, "schema": {}},
