@@ -114,6 +114,7 @@ BREACHES = [
     case("server", Sizes, fields(widths=(2, 5)), UNFIT, "key-holder"),
     case("server", Sizes, fields(widths=(0, 0, 0)), UNFIT, "key-holder"),
     case("server", Sizes, fields(widths=(2, 2, 2000)), UNFIT, "key-holder"),
+    case("server", Sizes, fields(spread=1), UNFIT, "key-holder"),
     case("server", Sizes, fields(sampled=0), UNFIT, "key-holder"),
     case("server", Sizes, fields(sampled=81), UNFIT, "key-holder"),
     case("server", Sizes, fields(rows=81), "sizes that do not fit this party's data", "party"),
@@ -166,16 +167,17 @@ def test_tiny_scores_cannot_make_weights_that_overflow_a_slot(monkeypatch):
 
 
 @pytest.mark.parametrize("cells", [slice(1), slice(None)], ids=["one cell", "the squares"])
-def test_a_column_beyond_its_bound_is_not_encrypted(cells):
+@pytest.mark.parametrize("least_rows", [0, 80], ids=["in the coreset", "in a pass"])
+def test_a_column_beyond_its_bound_is_not_encrypted(cells, least_rows):
     class Wild(LocalData):
         def block(self, encoding, table):
             block = super().block(encoding, table)
-            block[cells, 0] = 11.5
-            block[cells, 0] -= cells.stop is None
+            if len(block) >= least_rows:
+                block[cells, 0] = 11.5 - (cells.stop is None)
             return block
 
     with pytest.raises(CapacityError, match="standardised column is beyond its bound"):
-        one_process.train(*federation(X, Y, **JOB), "id", prepare=Wild)
+        one_process.train(*federation(X, Y, **JOB, refine=least_rows // 80), "id", prepare=Wild)
 
 
 @pytest.mark.parametrize(("shift", "flag"), [(10, b"\0"), (100, b"\xff")], ids=["party", "server"])

@@ -214,6 +214,7 @@ def test_a_family_with_the_symmetry_is_fitted_exactly_by_shuffled():
     assert np.allclose(fit.coefficients, pooled.optimum(Penalty.of("l2", 1, 7, 6)), atol=1e-3)
 
 
+@pytest.mark.filterwarnings("ignore:on the test rows the joint model is worse")
 def test_they_work_in_plan_bench_and_audit(installed):
     chosen = {"sampler": "row-norm", "protocol": "diagonal", "coreset": 60, **SHORT_KEY}
     coreset, whole = secure_vfl.plan(2000, 4, model="log-ridge", **chosen)
