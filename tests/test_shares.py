@@ -203,6 +203,12 @@ def test_too_few_bits_for_a_residual_are_refused(monkeypatch):
         Ranges(Sizes(1000, 100, (5, 5)), True)
 
 
+def test_a_coreset_so_small_that_a_weight_would_pass_32_bits_is_refused():
+    Ranges(Sizes(5_000_000, 100, (2, 2)), True)
+    with pytest.raises(CapacityError, match="raise `coreset`"):
+        Ranges(Sizes(5_000_000, 10, (2, 2)), True)
+
+
 @pytest.mark.parametrize("lengths", [[0, 0, 0, 4], [3, 3, 3, 3], [np.nan] * 4])
 def test_rows_past_a_bound_are_refused(lengths):
     Bound(3, 4).check(np.array([3, 2, 1, 0]), "rows")

@@ -78,12 +78,15 @@ class Ranges:
         if rows > MOST_ROWS:  # Past it, a margin could outrun the sigmoid's tables.
             cause = f"sealed takes up to {MOST_ROWS:,} training rows, not {rows:,}"
             raise CapacityError(cause, "use fewer, or another ⟨protocol⟩")
-        if self.residual_bits < FEWEST_RESIDUAL or self.heaviest >= 2 ** (32 - WEIGHT):
+        if self.residual_bits < FEWEST_RESIDUAL:
             cause = f"sums over {rows:,} rows of {columns:,} columns would not fit 64 bits"
             if self.sizes.spread > 2:
                 uneven = f"one weight or count is about {self.sizes.spread:,} times their mean"
                 raise CapacityError(f"{cause}, as {uneven}", "cap the largest, or use fewer rows")
             raise CapacityError(cause, "use fewer rows or columns")
+        if self.heaviest >= 2 ** (32 - WEIGHT):
+            cause = f"one of {self.sizes.sampled:,} picks could weigh more than 32 bits hold"
+            raise CapacityError(cause, "raise ⟨coreset⟩, or cap any weights")
 
     def check_cells(self) -> None:
         """A limit of memory, not of range: every cell is kept as three ciphertexts' slots."""
