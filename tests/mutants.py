@@ -59,6 +59,7 @@ FIRST = {  # Only to save time: a survivor faces all the tests. The first folder
         "privacy",
         "plugins",
         "audit",
+        "training",
     ],
     "crypto": [
         "malformed",
@@ -77,7 +78,7 @@ FIRST = {  # Only to save time: a survivor faces all the tests. The first folder
     "tables": ["support", "estimators", "privacy"],
     "settings.py": ["programs", "folders", "privacy"],
     "coresets": ["python"],
-    "models": ["judging", "fits", "plugins"],
+    "models": ["refining", "judging", "fits", "plugins"],
     "registry.py": ["plugins"],
     "jobs": [
         "judging",

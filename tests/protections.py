@@ -184,6 +184,16 @@ PROTECTIONS = {
     ],
     "models/optimisers.py": [
         ("extreme columns are trusted", "left + self._hidden(self.bulk)", "left"),
+        (
+            "an overfitted coreset is trusted",
+            "self.objective > OVERFITTED * self._promised",
+            "False",
+        ),
+        (
+            "a fresh fit is kept at once",
+            "loss + self._penalty(self.point) < self.objective",
+            "True",
+        ),
         ("overshot coefficients are trusted", "overshot < allowed * objective", "True"),
     ],
     "models/row_weights.py": [("light rows get no warning", "< SEVERAL_ROWS", ">= 0")],

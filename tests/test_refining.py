@@ -6,7 +6,7 @@ from federations import SHORT_KEY, as_files, check_cost, counts, standardised, s
 
 from secure_vfl.models.newton import Examples, newton
 from secure_vfl.models.objective import Penalty
-from secure_vfl.models.optimisers import RefiningBfgs
+from secure_vfl.models.optimisers import DoubtingBfgs, RefiningBfgs, ScaledBfgs
 from secure_vfl.protocols.sealed import passes
 
 KINDS = [
@@ -58,6 +58,28 @@ def test_a_pass_that_is_worse_is_not_kept():
     for _ in range(2):
         optimiser.tell(1 + optimiser.point @ optimiser.point, 2 * optimiser.point)
     assert optimiser.best is start and not optimiser.converged
+
+
+def test_nor_is_a_fresh_fit_until_it_is_the_better():
+    start, none, goal = np.full(1, 9.0), Penalty(np.zeros(1), np.zeros(1)), np.full(1, 10.0)
+    fresh = ScaledBfgs(101, -2 * goal, 8 * np.eye(1), none, 1e-3)
+    optimiser, kept = DoubtingBfgs(start, np.eye(1), 0.1, fresh), []
+    while not optimiser.converged:
+        away = optimiser.point - goal
+        optimiser.tell(1 + away @ away, 2 * away)
+        kept.append(optimiser.best[0])
+    assert kept[:2] == [9, 9] and kept[-1] == pytest.approx(10)
+
+
+def test_from_a_coreset_that_its_model_separates_the_passes_start_afresh():
+    rng = np.random.default_rng(3)
+    x = rng.standard_t(3, size=(6000, 6))
+    y = 1 * (x.sum(axis=1) / 2 + rng.logistic(size=6000) > 5)
+    job = {"model": "logistic", "penalty": "l2", "sampler": "uniform", "coreset": 60}
+    runs = [train(x, y, refine=most, **job) for most in (1, 2, 14)]
+    checked, once, refined = (excess(own, x, y) for own in runs)
+    assert checked > 0.5 and 0.25 < runs[0].result.fit.gap / checked < 4
+    assert once <= checked and refined < 1e-3 and runs[2].result.fit.converged
 
 
 def test_under_shuffled_passes_take_up_a_column_that_the_coreset_left_out():

@@ -21,6 +21,7 @@ COEFFICIENT_CAP = 2.0**16
 CAUTION = 10  # The model's predicted decrease can understate what is left by about this much.
 MOST_OVERSHOT = 0.01  # A bound of first order. On our data sets the true gain is a tenth of it.
 ABOVE_NOISE = 30  # Two losses say something of a step's curvature only this far above their noise.
+DOUBT, OVERFITTED = 0.7, 3  # Both were chosen on the benchmarks' data sets.
 STALLED = 2.0**-3  # The reach after three failed steps in a row.
 
 
@@ -192,23 +193,12 @@ class RefiningBfgs(ScaledBfgs):
     ) -> None:
         super().__init__(0, 0 * start, hessian, penalty, tolerance, noise)
         self.point = self.best = start
-        self._checked, self._doubt = False, (0.0, 0.0 * hessian)
-
-    def doubt(self, promised: float, steep: Floats) -> None:
-        """Given the coreset's own objective, and a Hessian for each unit of any objective.
-
-        A coreset that its model overfits is too flat. So the more all rows exceed its objective,
-        the more of that Hessian is added.
-        """
-        self._doubt = promised, steep
+        self._checked = False
 
     def tell(self, loss: float, gradient: Floats) -> None:
         if not self._checked:
             self._loss, self._gradient, self._checked = loss, gradient, True
-            self._negligible, (promised, steep) = _negligible(loss), self._doubt
-            between = math.sqrt(promised * self.objective)  # The optimum is near this.
-            self._hessian = self._hessian + max(0, 1 - promised / self.objective) * between * steep
-            self._left = self._plan(gradient)
+            self._negligible, self._left = _negligible(loss), self._plan(gradient)
             return
         # All rows bend more than a sample that was fitted, in the unexplored directions too.
         step = self.point - self.best
@@ -216,6 +206,44 @@ class RefiningBfgs(ScaledBfgs):
             found = float(step @ (gradient - self._gradient))
             self._hessian = self._hessian * math.sqrt(max(1, found / modelled))
         super().tell(loss, gradient)
+
+
+class DoubtingBfgs(RefiningBfgs):
+    """For a coreset that its model may overfit, which shows when all rows exceed its objective.
+
+    Such a coreset is too flat, so some of the Hessian at zero is added. If it is far too flat, its
+    model is a worse start than zero. That model is then only kept until a fresh fit beats it.
+    """
+
+    def __init__(self, start: Floats, hessian: Floats, promised: float, fresh: ScaledBfgs) -> None:
+        """`promised` is the coreset's own objective. `fresh` is a fit on all rows, yet to begin."""
+        super().__init__(start, hessian, fresh._penalty, fresh._tolerance, fresh._noise)
+        self.bulk, self._promised, self._fresh, self._afresh = fresh.bulk, promised, fresh, False
+
+    def tell(self, loss: float, gradient: Floats) -> None:
+        if self._afresh:
+            self._follow(loss, gradient)
+            return
+        first = not self._checked
+        super().tell(loss, gradient)
+        if not first:
+            return
+        between = math.sqrt(self._promised * self.objective)  # The optimum is near this.
+        self._afresh = self.objective > OVERFITTED * self._promised
+        if self._afresh:
+            self.point, self._left = self._fresh.point, self.objective - between
+        else:
+            (at_zero, steepest), doubt = self._fresh.first, 1 - self._promised / self.objective
+            self._hessian = self._hessian + DOUBT * max(0, doubt) * between / at_zero * steepest
+            self._left = self._plan(gradient)
+
+    def _follow(self, loss: float, gradient: Floats) -> None:
+        (fresh := self._fresh).tell(loss, gradient)
+        if loss + self._penalty(self.point) < self.objective:
+            self.best, self._loss = self.point, loss
+        if fresh.converged or self.best is fresh.best:
+            self._left = self.objective - fresh.objective + fresh._left
+        self.point, self.converged = fresh.point, fresh.converged
 
 
 class QuadraticBfgs(Optimiser):

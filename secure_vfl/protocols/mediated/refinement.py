@@ -10,7 +10,7 @@ from secure_vfl.arrays import Floats, span
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.crypto.fixed_point import bits_for, quantise
 from secure_vfl.crypto.scheme import Integers, Layout
-from secure_vfl.models.optimisers import COEFFICIENT_CAP, RefiningBfgs, ScaledBfgs
+from secure_vfl.models.optimisers import COEFFICIENT_CAP, DoubtingBfgs, ScaledBfgs
 from secure_vfl.net.messages import Encrypted, Message
 from secure_vfl.protocols.mediated import row_weights, setup, trainers
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
@@ -24,8 +24,6 @@ from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
 from secure_vfl.stores.model_part import Linear
 from secure_vfl.tables.local_data import LocalData
-
-DOUBT = 0.7  # Of the Hessian at zero. It was chosen on the benchmarks' data sets.
 
 
 class FormerPlaces(Message, frozen=True):
@@ -61,8 +59,8 @@ def _products(sizes: Sizes) -> list[Layout]:
     return [_layout(sizes, width) for width in sizes.widths]
 
 
-async def _start(me: Server, sizes: Sizes, sample: Sizes, earlier: ScaledBfgs) -> RefiningBfgs:
-    """With the coreset's model and curvature, on the columns that have support on all rows."""
+async def _receive_start(me: Server, sizes: Sizes, sample: Sizes) -> tuple[Floats, list[int]]:
+    """The coreset's model on the columns that have support on all rows, and their old places."""
     points, places = [], list[int]()
     for place, (channel, width) in enumerate(zip(me.parties, sizes.widths, strict=True)):
         points.append(await trainers.receive_coefficients(channel, width, COEFFICIENT_CAP))
@@ -71,17 +69,13 @@ async def _start(me: Server, sizes: Sizes, sample: Sizes, earlier: ScaledBfgs) -
         if len(own) != width or len({*kept} & {*range(sample.widths[place])}) < len(kept):
             raise channel.breach("places that the coreset's fit did not have")
         places += [x if x < 0 else x + sample.own(place).start for x in own]
+    return np.concatenate(points), places
+
+
+def _widened(hessian: Floats, places: list[int]) -> Floats:
     new = np.array(places) < 0
-
-    def widened(hessian: Floats) -> Floats:
-        kept = hessian[np.ix_(places, places)] * np.outer(~new, ~new)
-        return np.asarray(kept + np.diag(new * hessian[-1, -1]))
-
-    penalty, noise = trainers.penalty_for(me.settings, sizes), shuffled.rounding_noise(me)
-    start, (at_zero, steepest) = np.concatenate(points), earlier.first
-    optimiser = RefiningBfgs(start, widened(earlier.hessian), penalty, me.settings.tol, noise)
-    optimiser.doubt(earlier.objective, DOUBT * widened(steepest) / at_zero)
-    return optimiser
+    kept = hessian[np.ix_(places, places)] * np.outer(~new, ~new)
+    return np.asarray(kept + np.diag(new * hessian[-1, -1]))
 
 
 async def _linear_term(me: Server, sizes: Sizes, weights: Integers) -> Floats:
@@ -102,11 +96,15 @@ async def server(me: Server, workload: FitWorkload, fit: Fit, name: str) -> tupl
     saved = me.context.checkpoint.of_fit(f"{name}, refined", sizes.columns)
     me = replace(me, saved=saved, earlier=None).with_settings(max_rounds=most)
     me, weights = await row_weights.server(me, Coreset(np.arange(rows), np.ones(rows)))
-    optimiser = await _start(me, sizes, workload.sizes, cast(ScaledBfgs, fit.optimiser))
+    start, places = await _receive_start(me, sizes, workload.sizes)
     # b. Linear term
     linear = await _linear_term(me, sizes, whole := sizes.quantise_weights(weights))
     # c. Passes
-    optimiser.bulk = await shuffled.receive_bulks(me, sizes)
+    earlier, penalty = cast(ScaledBfgs, fit.optimiser), trainers.penalty_for(me.settings, sizes)
+    (at_zero, steepest), noise = earlier.first, shuffled.rounding_noise(me)
+    fresh = ScaledBfgs(at_zero, linear, _widened(steepest, places), penalty, me.settings.tol, noise)
+    fresh.bulk = await shuffled.receive_bulks(me, sizes)
+    optimiser = DoubtingBfgs(start, _widened(earlier.hessian, places), earlier.objective, fresh)
     passes = (await shuffled.server_rounds(me, sizes, whole, linear, optimiser)).rounds
     await trainers.send_coefficients(me, sizes, optimiser.best)
     workload = workload._replace(passes=passes, refined_widths=sizes.widths)
