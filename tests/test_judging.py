@@ -15,7 +15,7 @@ from sklearn import metrics as reference
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from secure_vfl import SettingsError, VerticalLogisticRegression
+from secure_vfl import SettingsError, VerticalLogisticRegression, load_model
 from secure_vfl.models import comparison, metrics
 from secure_vfl.models.families import FAMILIES
 from secure_vfl.models.newton import Examples, newton
@@ -112,7 +112,10 @@ def test_calibration_and_the_threshold_follow_from_the_test_scores(cli):
 
 
 @pytest.mark.parametrize("threshold", ["0.3", np.float32(3), 0, np.nan])
-def test_a_threshold_must_be_a_probability(threshold):
+def test_a_threshold_must_be_a_probability(cli, threshold):
+    cli.ok("train", *as_files(X, Y), *LOGISTIC, "--out", "m")
+    with pytest.raises(SettingsError, match="`threshold` is out of range"):
+        load_model("m").predict(TWO_FILES, threshold=threshold)
     with pytest.raises(SettingsError, match="`threshold` is out of range"):
         VerticalLogisticRegression(threshold=threshold, **PLAIN).fit(X, Y)
 

@@ -16,7 +16,7 @@ from secure_vfl.api.inputs import take_reading
 from secure_vfl.api.options import settings_of
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.coresets.draw import Coreset
-from secure_vfl.errors import DataError, require, require_range
+from secure_vfl.errors import DataError, require
 from secure_vfl.jobs.catalogue import job_for
 from secure_vfl.jobs.party_files import as_labelled
 from secure_vfl.models.families import FAMILIES
@@ -95,9 +95,6 @@ def prepared(
     if isinstance(options.get("class_weight"), Mapping):
         require(family.binary, f"{family.name} has no classes", "leave out ⟨class_weight⟩")
     weights = _weights_of(sample_weight, options, y)
-    given_threshold = np.asarray(options.pop("threshold", None)).tolist()
-    require_range("threshold", isinstance(given_threshold, float | None), "above 0 and below 1")
-    threshold: float | None = given_threshold
     if isinstance(options["coreset"], tuple | list):
         require(weights is None, "a given ⟨coreset⟩ has its own weights", "multiply them there")
         options["coreset"] = given = checked_coreset(options["coreset"], len(y))
@@ -105,7 +102,7 @@ def prepared(
             options["coreset"], weights = None, given.weights
     kept = np.arange(len(y)) if weights is None else np.flatnonzero(weights)
     labels, classes = labels_of(y[kept], family, label)
-    check_threshold(threshold, len(classes))
+    threshold = check_threshold(options.pop("threshold", None), len(classes))
     labels = replace(
         labels, weights=weights if weights is None else weights[kept], threshold=threshold
     )

@@ -101,10 +101,9 @@ class ModelPart(Record, frozen=True, kw_only=True):
         return margins_of(self.fits, table)
 
     def with_threshold(self, threshold: float | None) -> "ModelPart":
-        if threshold is None or not self.target:
+        if not (self.target and (checked := check_threshold(threshold, len(self.target.classes)))):
             return self
-        check_threshold(threshold, len(self.target.classes))
-        return structs.replace(self, target=structs.replace(self.target, threshold=threshold))
+        return structs.replace(self, target=structs.replace(self.target, threshold=checked))
 
     def predicted_classes(self, scores: Floats) -> Rows:
         """Their places among the label's."""

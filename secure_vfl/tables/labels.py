@@ -80,10 +80,14 @@ def read_classes(sheet: Sheet, name: str, column: Column, positive: str) -> Labe
     return labels if several else replace(labels, classes=(classes[1 - place], classes[place]))
 
 
-def check_threshold(threshold: float | UnsetType | None, classes: int = 2) -> None:
-    if isinstance(threshold, int | float):
-        require_range("threshold", 0 < threshold < 1, "above 0 and below 1")
-        require(classes == 2, "⟨threshold⟩ is for a label of two classes", "leave it out")
+def check_threshold(threshold: object, classes: int = 2) -> float | None:
+    """Gives it as Python's own float, which NumPy's may not be, or None if there is none."""
+    if threshold is None or threshold is UNSET:
+        return None
+    value = np.asarray(threshold).tolist()
+    require_range("threshold", isinstance(value, float) and 0 < value < 1, "above 0 and below 1")
+    require(classes == 2, "⟨threshold⟩ is for a label of two classes", "leave it out")
+    return float(value)
 
 
 class Target(Record, frozen=True, kw_only=True):
