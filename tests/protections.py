@@ -169,6 +169,12 @@ PROTECTIONS = {
         ("rounding is never unlearned", "= NoisyQuadraticBfgs(", "= NoisyQuadraticBfgs.__base__("),
         ("flat directions are not probed", "0.02, 6, 8", "0.02, 0, 8"),
         ("the bound stops no fit", "        if walk.at_the_bound:", "        if False:"),
+        (
+            "the bound stops no pass",
+            "(optimiser.converged or walk.at_the_bound)",
+            "optimiser.converged",
+        ),
+        ("passes trust extreme values", "optimiser.converged &= probing", "probing"),
         ("extreme values are trusted", "settings.tol, own.flattest)", "settings.tol, math.inf)"),
     ],
     "protocols/sealed/prediction.py": [
@@ -194,6 +200,7 @@ PROTECTIONS = {
             "loss + self._penalty(self.point) < self.objective",
             "True",
         ),
+        ("noise is taken for an overshoot", "self._reach <= STALLED", "False"),
         ("overshot coefficients are trusted", "overshot < allowed * objective", "True"),
     ],
     "models/row_weights.py": [("light rows get no warning", "< SEVERAL_ROWS", ">= 0")],

@@ -167,6 +167,15 @@ def test_runs_that_differ_in_a_setting_have_medians_of_their_own(bench, sweep, n
     assert name in Path("out/report.html").read_text()
 
 
+def test_a_measured_run_from_before_there_were_passes_is_still_drawn(bench):
+    suite = SUITE.replace("[60, 120]", "60") + "baselines = []\nrepeats = 1\nencrypt = true\n"
+    bench(suite := suite + 'scheme = "insecure-plain"')
+    journal = Path("out/journal.jsonl")
+    older, removed = re.subn(r'"(bytes|seconds)_refine":[^,}]+,', "", journal.read_text())
+    journal.write_text(older)
+    assert removed and "bytes_refine" not in bench(suite)
+
+
 def test_every_setting_that_a_sweep_may_list_tells_its_runs_apart():
     fixed = {"seed", "test_fraction", "insecure_short_key", "schema"}
     refused = {"lambdas", "bins", "class_weight", "weighted", "classes"}

@@ -127,7 +127,9 @@ def test_the_greeting_names_whatever_differs(federation):
     assert "disagrees about score_step;" in complaint(hello(settings=coarse))
     assert "disagrees about label_party;" in complaint(hello(roster=relabelled))
     assert "disagrees about the task" in complaint(hello_for(federation, "predict"))
-    assert "speaks protocol version 2, not 3" in complaint(structs.replace(hello(), version=2))
+    for old in (1, 2):
+        refusal = complaint(structs.replace(hello(), version=old))
+        assert f"speaks protocol version {old}, not 3" in refusal
     assert "sent no greeting" in complaint(b"GET / HTTP/1.1")
 
 

@@ -187,6 +187,14 @@ def test_or_sealed_says_that_it_could_not_follow_them():
         assert not model.fit(x, y).converged_
 
 
+def test_and_so_do_its_passes():
+    x, y = with_extreme_values(1e6)
+    model = VerticalLogisticRegression(alpha=0, coreset=600, protocol="sealed", refine=12, **PLAIN)
+    for _ in range(6):  # No seed fixes the rotation, and unchecked passes err in two of three.
+        with pytest.warns(ConvergenceWarning):
+            assert not model.fit(x, y).converged_ and shortfall(model, x, y, "l2", 0) > 0.01
+
+
 def with_rare_flags(seed):
     rng = np.random.default_rng(seed)
     x = 1.0 * (rng.random((300, 40)) < np.geomspace(0.01, 0.4, 40))

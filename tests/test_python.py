@@ -338,7 +338,6 @@ def test_a_bad_coreset_is_named(options, message):
         VerticalRidge(**options).fit(X, Y)
 
 
-@pytest.mark.filterwarnings("ignore:on the test rows the joint model is worse")  # It has no seed.
 def test_the_examples_on_the_page_run_in_their_order(cli, monkeypatch):
     page = (EXAMPLE.parent / "docs" / "python.md").read_text("utf-8")
     code = "".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))

@@ -52,6 +52,14 @@ def test_one_pass_estimates_the_gap_and_a_few_close_it(protocol, model, weighted
     assert refined < 2e-4 and refined < once < checked and fits[3].converged
 
 
+def test_under_sealed_no_pass_is_spent_on_a_model_at_the_bound():
+    x, y = synthetic("ridge")
+    x[:, 5] = x[:, 0] + 0.01 * x[:, 0].std() * standardised(y)
+    job = {"model": "ridge", "protocol": "sealed", "coreset": 200, "lambda": 0}
+    fit = train(x, y, 2, refine=30, **job).result.fit
+    assert fit.passes < 10 and not fit.converged
+
+
 def test_a_pass_that_is_worse_is_not_kept():
     start, none = np.ones(2), Penalty(np.zeros(2), np.zeros(2))
     optimiser = RefiningBfgs(start, 1e-3 * np.eye(2), none, 1e-3)

@@ -19,7 +19,7 @@ from secure_vfl import CapacityError, DataError, ProtocolError
 from secure_vfl.jobs import one_process
 from secure_vfl.protocols.results import ModelName
 from secure_vfl.protocols.sealed import descent, objective, pair, prepare, ranges, rounds
-from secure_vfl.protocols.sealed.agreement import Weighing
+from secure_vfl.protocols.sealed.agreement import Extremes, Weighing
 from secure_vfl.protocols.sealed.gather import AllRows, MaskedPicks
 from secure_vfl.protocols.sealed.keys import OwnKeys
 from secure_vfl.protocols.sealed.pair import SeedReply, SeedRequest, Transfers
@@ -72,6 +72,7 @@ BREACHES = [
     (B, Transfers, change(parts=lambda x: [x[0] + b"0", *x[1:]]), "transfer of the wrong size", {}),
     (A, Transfers, change(parts=lambda x: []), UNDUE, {}),
     (A, Weighing, change(spread=lambda _: 33), UNDUE, {"class_weight": "balanced"}),
+    (B, Extremes, change(halvings=lambda _: 128), UNDUE, {}),
     (B, Shares, change(words=shorter), "wrong number of shares", {}),
     (C, Shares, change(words=shorter), "wrong number of shares", {"parties": 3}),
 ]
@@ -198,7 +199,8 @@ def test_two_processes_train_and_predict_with_no_other_role(cli, address, progra
     assert not saved("bank") and not saved("shop")
     programs.start("--predict", roles=TWO, timeout=30)
     assert len({own["rows"] for own in programs.results().values()}) == 1
-    assert {path.parent.name for path in Path("f").glob("*/*.csv")} == {"bank"}
+    written = sorted(path.as_posix() for path in Path("f").glob("*/*.csv"))
+    assert written == ["f/bank/predictions.csv", "f/bank/test-scores.csv"]
 
 
 @pytest.mark.parametrize(

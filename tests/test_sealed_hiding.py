@@ -107,7 +107,7 @@ def test_the_rotation_hides_the_gram_matrix_but_not_its_strongest_correlation(mo
         seen = recorded(x, y, model="ridge", coreset="none")
         return [own.value for own in sealed_outputs.from_gradients(seen)]
 
-    gram, column, strongest = np.median([found() for _ in range(3)], axis=0)
+    gram, column, strongest = np.median([found() for _ in range(11)], axis=0)
     assert gram < 0.2 and column < 0.4 and strongest > 0.8
     monkeypatch.setattr(objective, "rotation_from", lambda _, d: np.eye(d, dtype=int) << ROTATION)
     assert min(found()) > 0.7
