@@ -37,8 +37,9 @@ class Registry(Generic[T]):
     @cached_property
     def plug_ins(self) -> dict[str, EntryPoint]:
         """None can take the name of one of ours."""
-        own = self.built_in()
-        return {x.name: x for x in entry_points(group=self.group) if x.name not in own}
+        own, found = self.built_in(), entry_points(group=self.group)
+        # They are of another class once Dask has imported the `importlib_metadata` backport.
+        return {x.name: EntryPoint(x.name, x.value, x.group) for x in found if x.name not in own}
 
     @cached_property
     def _entries(self) -> dict[str, Any]:

@@ -131,6 +131,12 @@ def run_federation(*options):
         )
 
 
+def test_they_load_after_dask(installed):
+    code = "import distributed; from secure_vfl.protocols.methods import METHODS as M"
+    code += "; print(type(M['diagonal']).__name__)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "Trainer\n"
+
+
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
 def test_an_example_is_one_short_file_that_imports_only_the_plug_in_module(example):
     (module,) = example.glob("*.py")
