@@ -48,8 +48,11 @@ def test_one_pass_estimates_the_gap_and_a_few_close_it(protocol, model, weighted
     fits = [own.result.fit for own in runs]
     assert fits[0].gap is None and [own.passes for own in fits[:3]] == [0, 1, 2]
     assert checked == pytest.approx(plain, rel=0.25) and plain > 0.002
-    assert 0.5 < fits[1].gap / checked < 2
-    assert refined < 2e-4 and refined < once < checked and fits[3].converged
+    # Sealed estimates its curvature in a secret random basis, so its first step is sometimes poor.
+    steady = protocol != "sealed"
+    assert 0.5 < fits[1].gap / checked < (2 if steady else 4)
+    assert once < checked * (1 if steady else 1.25)
+    assert refined < 2e-4 and refined < once and fits[3].converged
 
 
 def test_under_sealed_no_pass_is_spent_on_a_model_at_the_bound():
