@@ -5,7 +5,7 @@ BUILD_INPUTS := pyproject.toml setup.py $(wildcard $(KERNEL)/*.c $(KERNEL)/*.h)
 
 SANITIZERS := -g -fsanitize=address,undefined -fno-sanitize-recover=all
 
-.PHONY: demo test lint docs mutants sanitize
+.PHONY: demo test lint docs mutants sanitize lowest
 
 demo: .venv/installed
 	$(BIN)/secure-vfl demo
@@ -25,6 +25,16 @@ docs: .venv/installed-dev
 # Removes each protection in turn, and fails if the tests stay green. ONLY=PATTERN picks by name.
 mutants: .venv/installed-dev
 	$(BIN)/python tests/mutants.py "$(ONLY)"
+
+# Runs the tests with every dependency at the lowest version that pyproject.toml allows.
+lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	sed -nE 's/.*"([a-z0-9-]+)(\[toml\])?>=([0-9.]+).*/\1==\3/p' pyproject.toml \
+		| grep -v setuptools > .venv-lowest/lowest.txt
+	.venv-lowest/bin/python -m pip install --quiet --disable-pip-version-check \
+		--constraint .venv-lowest/lowest.txt --editable '.[dev]'
+	OPENBLAS_NUM_THREADS=1 .venv-lowest/bin/pytest --numprocesses=auto --maxprocesses=4 \
+		-W ignore::pyparsing.warnings.PyparsingDeprecationWarning
 
 # Rebuilds each kernel that runs here, and the IFMA stand-in, under ASan and UBSan. Needs GCC.
 sanitize: .venv/installed-dev

@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -23,7 +24,7 @@ from secure_vfl.crypto.bigint.ring import unflatten
 from secure_vfl.crypto.paillier import Paillier
 from secure_vfl.jobs import one_process
 from secure_vfl.jobs.catalogue import job_for, settings_from
-from secure_vfl.jobs.party_files import readings_for
+from secure_vfl.jobs.party_options import readings_for
 from secure_vfl.lab.bench.primitives_cell import BITS, PrimitivesCell, cpu_time
 from secure_vfl.lab.bench.results import machine
 from secure_vfl.lab.datasets import locate
@@ -34,9 +35,10 @@ from secure_vfl.protocols.mediated.secure_sum import SecureSum
 from secure_vfl.protocols.methods import SAMPLERS
 from secure_vfl.runtime.context import Observers
 from secure_vfl.runtime.one_process import run_roles
+from secure_vfl.tables.cells import TEXT
+from secure_vfl.tables.from_sheets import training_table
 from secure_vfl.tables.local_data import LocalData
-from secure_vfl.tables.sheets import TEXT
-from secure_vfl.tables.table import Reading, training_table
+from secure_vfl.tables.reading import Reading
 
 
 def measured(command, **variables):
@@ -67,7 +69,8 @@ def federation(rows, columns, parties, **options):
     y = x @ rng.normal(size=columns) / np.sqrt(columns) + rng.logistic(size=rows) > 0
     groups = Groups(parties, None, column_names(None, columns))
     settings = settings_from({"model": "logistic", "test_fraction": 0, "seed": 0, **options})
-    tables = groups.tables(x, labels_of(y, settings.family)[0])
+    tables = groups.tables(x)
+    tables["party1"] = replace(tables["party1"], labels=labels_of(y, settings.family)[0])
     return job_for(settings, tables, "party1"), tables
 
 
@@ -106,7 +109,7 @@ def alignment_time():
         n: partial(alignment.party, ids=x) for n, x in zip(job.roster.parties, ids, strict=True)
     }
     run = run_roles(job, workflow.training_view(job), after_keys(alignment.server, idle, roles))
-    if {len(rows) for rows in run.parties.values()} != {90_000}:
+    if {len(own.rows) for own in run.parties.values()} != {90_000}:
         raise SystemExit("the intersection is wrong")
     return {"seconds": run.meter.cost()["seconds"]["by_phase"]["align"]}
 

@@ -14,19 +14,21 @@ if TYPE_CHECKING:
         VerticalRidge,
     )
     from secure_vfl.api.horizontal import train_horizontal
+    from secure_vfl.api.inspection import inspect
     from secure_vfl.api.lab import audit, bench, plan
     from secure_vfl.api.model import load_model, train
     from secure_vfl.horizontal.pruning import class_centres, distance_contrast, double_prune
 
 __all__ = ["CapacityError", "DataError", "ProtocolError", "SecureVflError", "SettingsError"]
 __all__ += ["VerticalLogisticRegression", "VerticalRidge", "build_coreset", "train_horizontal"]
-__all__ += ["VerticalPoissonRegressor", "audit", "bench", "load_model", "plan", "train"]
+__all__ += ["VerticalPoissonRegressor", "audit", "bench", "inspect", "load_model", "plan", "train"]
 __all__ += ["class_centres", "distance_contrast", "double_prune"]
 
 # Imported on first use: scikit-learn takes a second to load, and workers never need it.
 _HOMES = {
     "api.estimators": ("VerticalLogisticRegression", "VerticalPoissonRegressor", "VerticalRidge"),
     "api.coreset": ("build_coreset",),
+    "api.inspection": ("inspect",),
     "api.lab": ("audit", "bench", "plan"),
     "api.model": ("load_model", "train"),
     "api.horizontal": ("train_horizontal",),

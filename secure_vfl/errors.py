@@ -18,7 +18,7 @@ _IN_PYTHON = {"lambda": "alpha", "seed": "random_state", "party": "parties"}
 
 def _literal(name: str, value: str) -> str:
     quoted = value if re.fullmatch(r"[0-9][0-9.]*|['\"].*", value) else repr(value)
-    return f"[{quoted}]" if name in ("categorical", "drop") else quoted
+    return f"[{quoted}]" if name in ("categorical", "drop", "date") else quoted
 
 
 def as_flag(name: str, value: str) -> str:
@@ -77,6 +77,14 @@ class CapacityError(SecureVflError, ValueError):
 
 class ProtocolError(SecureVflError):
     """A peer sent something that the protocol does not allow, or went away."""
+
+
+class MismatchError(ProtocolError):
+    """Two roles do not mean the same job."""
+
+
+class WorkerError(SecureVflError):
+    """A worker process or a Dask cluster went away."""
 
 
 class ConnectionLostError(ProtocolError):

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -19,14 +19,6 @@ def check_writable(folder: Path) -> None:
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise DataError(f"{existing}: it is not a writable folder", "choose another ⟨out⟩")
-
-
-def check_output_file(path: Path, inputs: Iterable[Path]) -> None:
-    check_writable(path.parent)
-    if path.is_dir():
-        raise DataError(f"{path}: it is a folder", "give ⟨out⟩ a file's name")
-    if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
-        raise DataError(f"{path}: writing it would destroy an input", "choose another ⟨out⟩")
 
 
 def write_files(contents: Mapping[Path, bytes], private: Collection[Path] = ()) -> None:
@@ -83,5 +75,7 @@ def read_record(path: Path, kind: type[R], version: int, remedy: str) -> R:
             raise DataError(f"{path}: it has format version {found}", "upgrade secure-vfl")
         with spelled(as_key):
             return decode(text, type=kind)
+    except RecursionError:
+        raise DataError(f"{path}: it is nested too deeply", remedy) from None
     except msgspec.DecodeError as error:
         raise DataError(f"{path}: {str(error).replace('`$.', '`')}", remedy) from None

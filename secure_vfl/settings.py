@@ -128,6 +128,8 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
     refine: int | UnsetType = UNSET
     bins: int | UnsetType = UNSET
     class_weight: Literal["balanced"] | UnsetType = UNSET
+    repeated_ids: bool | UnsetType = UNSET
+    """Whether the label party may have several rows for one ID."""
     # These two follow from the label party's file. They are here so that all agree to them.
     weighted: bool | UnsetType = UNSET
     classes: int | UnsetType = UNSET
@@ -206,7 +208,8 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
         if len(self.strengths) == 1:
             force_setattr(self, "strength", self.strengths[0])
             force_setattr(self, "lambdas", UNSET)
-        for option, plain in [("refine", 0), ("bins", 0), ("weighted", False), ("classes", 2)]:
+        usual = {"refine": 0, "bins": 0, "weighted": False, "repeated_ids": False, "classes": 2}
+        for option, plain in usual.items():
             if getattr(self, option) == plain:
                 force_setattr(self, option, UNSET)
         few = len(self.strengths) <= MOST_STRENGTHS
@@ -221,6 +224,7 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
             (self.lambdas, "a list for ⟨lambda⟩", "give one value"),
             (self.classes, "several classes", "fit one against the rest with ⟨positive⟩"),
             (self.weighs, "weights", "leave them out"),
+            (self.repeated_ids, "several rows for one ID", "keep one"),
             (self.bins, "⟨bins⟩, whose edges come from the data", "leave it out"),
         ]
         for asked, what, remedy in unfit:

@@ -17,7 +17,7 @@ from secure_vfl.protocols.mediated import alignment, workflow
 from secure_vfl.protocols.mediated.keys import after_keys
 from secure_vfl.runtime.context import Observers
 from secure_vfl.runtime.one_process import run_roles
-from secure_vfl.tables.sheets import TEXT
+from secure_vfl.tables.cells import TEXT
 
 PLAIN = {"scheme": "insecure-plain"}
 SHORT_KEY = {"scheme": "paillier", "key_bits": 512, "insecure_short_key": True}

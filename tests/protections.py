@@ -361,7 +361,8 @@ PROTECTIONS = {
         ),
     ],
     "runtime/networked.py": [
-        ("a role may connect twice", "if role not in connected_roles:", "if True:"),
+        ("a role may connect twice", "if door.stopped or role not in connected_roles:", "if True:"),
+        ("a role that is done may die unseen", "until_done=not serving", "until_done=True"),
         ("a party's error is passed on", "serving and isinstance(failure, harmless)", "True"),
         ("a listening party's error is passed on", "if me in roster.parties", "if False"),
     ],
@@ -390,7 +391,23 @@ PROTECTIONS = {
     ],
     "tables/encoding.py": [
         ("sibling flags are kept", "if encoder.column not in gone", "if True"),
-        ("strange levels get no warning", "if share > MOST_UNSEEN", "if False"),
+        ("strange levels get no warning", "or 1)) > MOST_UNSEEN", "or 1)) > 1"),
+        ("one person's rows support flags", "marks, least, sample.people", "marks, least"),
+        ("one person's rows are support", "column], least, sample.people)", "column], least)"),
+    ],
+    "tables/stamps.py": [
+        ("a file may change in use", "if not same:", "if False:"),
+        ("only a file's time shows a change", "start + file.read()", 'b""'),
+    ],
+    "tables/drift.py": [("a renamed level gets no flag", " or renamed:", ":")],
+    "tables/schema.py": [("a private model keeps a style", "style=style)", "style=own_style)")],
+    "protocols/results.py": [
+        ("a private job keeps a plain model", " and not settings.private", "")
+    ],
+    "protocols/split.py": [("a person is in both parts", "if people is not None", "if False")],
+    "stores/names.py": [
+        ("a stored name may be an output", "if any(fnmatchcase(", "if False and any(fnmatchcase("),
+        ("a renamed key may be an output", ".startswith(_OPENINGS)", " is None"),
     ],
     "jobs/member.py": [
         ("an edited federation file is not checked", "  check(settings)", "  pass"),
@@ -398,8 +415,11 @@ PROTECTIONS = {
         ("a prediction may claim privacy", "training or settings.private", "training"),
     ],
     "api/groups.py": [("a label may be out of range", "not np.isfinite(values).all()", "False")],
-    "jobs/party_files.py": [("a stranger may be scored", 'require_choice("party",', "(")],
-    "tables/table.py": [("any date order passes", 'require_choice("date order",', "(")],
+    "jobs/party_files.py": [
+        ("a stranger may be scored", 'require_choice("party", name, parts)', "pass"),
+    ],
+    "jobs/party_options.py": [("an option may name a stranger", 'require_choice("party",', "(")],
+    "tables/reading.py": [("any date order passes", 'require_choice("date order",', "(")],
     "registry.py": [
         ("a plug-in's error shows its text", "= type(error).__name__,", "= repr(error),"),
         ("a plug-in may replace one of ours", " if x.name not in own}", "}"),

@@ -55,15 +55,15 @@ def until_only_missing(role):
         time.sleep(0.01)
 
 
-def member(role, silence=20.0):
+def member(role, silence=20.0, wait=20.0):
     folder = folders.open_folder(Path("f") / role)
-    return Member(folder, folder.federation.address, Timeouts(silence, 20), REPORTS.append)
+    return Member(folder, folder.federation.address, Timeouts(silence, wait), REPORTS.append)
 
 
 @contextlib.contextmanager
-def threads(*roles, silence=20.0):
+def threads(*roles, silence=20.0, wait=20.0):
     """The same code as `run`, without the seconds that a process takes to start."""
     REPORTS.clear()
-    members = {role: member(role, silence) for role in roles}
+    members = {role: member(role, silence, wait) for role in roles}
     with ThreadPoolExecutor(len(roles)) as pool:
         yield {role: pool.submit(own.train, model_page) for role, own in members.items()}

@@ -10,7 +10,7 @@ from secure_vfl.errors import DataError, ProtocolError
 from secure_vfl.lab.planning.forecast import no_costs
 from secure_vfl.protocols import intersection
 from secure_vfl.protocols.mediated import alignment
-from secure_vfl.tables.ids import join
+from secure_vfl.tables.matching import join
 
 
 @pytest.mark.parametrize("parties", [2, 3, 10])
@@ -18,9 +18,9 @@ def test_it_finds_the_rows_that_a_local_join_does(parties, rng, monkeypatch):
     for module in (alignment, intersection):
         monkeypatch.setattr(module, "BLOCK_IDS", 16)
     ids, run = align(*([f"p{k}" for k in rng.permutation(70)[: 66 - j]] for j in range(parties)))
-    for name, rows in join(ids, []).items():
+    for name, rows in join(ids).rows.items():
         assert 0 < len(rows) < 66
-        assert np.array_equal(run.parties[name], rows)
+        assert np.array_equal(run.parties[name].rows, rows)
     alignment.cost(costs := no_costs(run.job), run.result)
     assert costs.bytes == pytest.approx(run.meter.cost()["bytes"]["by_phase"]["align"], rel=0.01)
 
@@ -31,16 +31,16 @@ def test_it_finds_the_rows_that_a_local_join_does(parties, rng, monkeypatch):
 )
 def test_leading_zeros_count_only_where_they_tell_people_apart(lists, common):
     ids, run = align(*lists)
-    for name, rows in join(ids, []).items():
+    for name, rows in join(ids).rows.items():
         assert len(rows) == common
-        assert np.array_equal(run.parties[name], rows)
+        assert np.array_equal(run.parties[name].rows, rows)
 
 
 def test_equal_sets_skip_the_work_for_each_id():
     people = [f"p{k}" for k in range(500)]
     _, run = align(people, people[::-1], people)
     assert run.meter.cost()["bytes"]["by_phase"]["align"] < 1000
-    assert np.array_equal(run.parties["party1"], 499 - run.parties["party2"])
+    assert np.array_equal(run.parties["party1"].rows, 499 - run.parties["party2"].rows)
 
 
 def test_no_id_and_no_plain_hash_leaves_its_owner():

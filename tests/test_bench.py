@@ -178,7 +178,7 @@ def test_a_measured_run_from_before_there_were_passes_is_still_drawn(bench):
 
 def test_every_setting_that_a_sweep_may_list_tells_its_runs_apart():
     fixed = {"seed", "test_fraction", "insecure_short_key", "schema"}
-    refused = {"lambdas", "bins", "class_weight", "weighted", "classes"}
+    refused = {"lambdas", "bins", "class_weight", "weighted", "classes", "repeated_ids"}
     renamed = {"strength", "sampler", "prune"}
     for kind, settings in [("training", Settings), ("horizontal", HorizontalSettings)]:
         assert {*settings.__struct_fields__} - fixed - refused - renamed <= {

@@ -73,7 +73,7 @@ def test_split_train_predict(cli, model):
 def test_a_models_part_holds_only_its_own_columns(cli):
     result = cli.json(*QUICK, "--out", "model")
     part = Path("model/insurer.model.json").read_text()
-    assert json.loads(part)["version"] == 1
+    assert json.loads(part)["version"] == 2
     assert not any(name in part for name in ["frequent", *result["coefficients"]["survey"]])
 
 
@@ -87,7 +87,7 @@ def test_predict_refuses_a_model_that_does_not_fit(cli):
     good = part.read_text()
     for text, message in [
         (Path("other/survey.model.json").read_text(), "different runs"),
-        (good.replace('"version": 1', '"version": 2'), "upgrade secure-vfl"),
+        (good.replace('"version": 2', '"version": 3'), "upgrade secure-vfl"),
         (good.replace('"coefficients": [', '"coefficients": [1,'), "do not match"),
         (good[:100], "survey.model.json"),
     ]:

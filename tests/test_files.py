@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from secure_vfl.tables import readers
-from secure_vfl.tables.columns import level_key
-from secure_vfl.tables.dates import parse_date
-from secure_vfl.tables.numbers import parse_number
+from secure_vfl.tables import sheets
+from secure_vfl.tables.dates import USUAL_FIRST_YEAR, parse_dates
+from secure_vfl.tables.levels import level_key
+from secure_vfl.tables.numbers import readings_of
+from secure_vfl.tables.shapes import Shapes
 
 ROWS = 60
 TRAIN = ["train", "--id", "id", "--label", "bad", "--model", "logistic", "--protocol", "gram"]
@@ -167,7 +168,7 @@ def test_a_label_at_two_parties_is_refused(cli, bank):
 
 @pytest.mark.parametrize("save", [saved, gzipped, parquet, workbook])
 def test_size_limits(cli, bank, save, monkeypatch):
-    monkeypatch.setattr(readers, "MAX_CELLS", 200)
+    monkeypatch.setattr(sheets, "MAX_CELLS", 200)
     assert "over 200 cells" in cli.error(*TRAIN, f"bank={save(bank)}")
 
 
@@ -237,12 +238,12 @@ def test_min_support_names_thin_columns_and_merges_rare_levels(cli, bank):
     ],
 )
 def test_numbers(text, readings):
-    assert parse_number(text).readings == readings
+    assert readings_of(text) == readings
 
 
 @pytest.mark.parametrize("text", ["1st", "A1", "10-20", "1.2.3", "555 12 34", "--1", "(1"])
 def test_not_numbers(text):
-    assert parse_number(text) is None
+    assert readings_of(text) == {}
 
 
 @pytest.mark.parametrize(
@@ -256,9 +257,10 @@ def test_not_numbers(text):
     ],
 )
 def test_dates(text, days):
-    assert set(parse_date(text).values()) == {days}
+    readings = parse_dates(Shapes([text]), USUAL_FIRST_YEAR).readings
+    assert readings["day-first"].tolist() == [days]
 
 
 def test_unicode_forms_and_a_final_stop_make_no_new_level_or_bad_number():
     assert len({level_key(x) for x in ("Köln", "Ko\u0308ln", "Ｋöｌｎ", "Köln.")}) == 1
-    assert parse_number("１２．５").readings["."] == 12.5
+    assert readings_of("１２．５")["."] == 12.5

@@ -1,6 +1,7 @@
 """Each guard in the protocols, against a peer that breaks the rule through the real channel."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from secure_vfl import CapacityError, DataError, ProtocolError
 from secure_vfl.crypto.signatures import trial_credentials
 from secure_vfl.horizontal import protocol
 from secure_vfl.jobs import one_process
+from secure_vfl.protocols import settling
 from secure_vfl.protocols.intersection import BlindedIds, CommonIds, IdCounts
 from secure_vfl.protocols.mediated import keys
 from secure_vfl.protocols.mediated.keys import Introductions, Nonces, PublicKeys
@@ -31,13 +33,17 @@ from secure_vfl.protocols.mediated.trainers import Coefficients
 from secure_vfl.protocols.mediated.trainers.gram_pass import RowParts
 from secure_vfl.protocols.mediated.trainers.iteration import Round
 from secure_vfl.protocols.mediated.trainers.shuffled import Bulks
+from secure_vfl.protocols.repeats import Repeats
 from secure_vfl.protocols.results import ModelName
 from secure_vfl.protocols.roles import Nonce
+from secure_vfl.protocols.settling import ChosenModel, HeldModels
 from secure_vfl.protocols.several_fits import Choice
 from secure_vfl.protocols.sizes import Sizes
 from secure_vfl.protocols.split import OwnRows, OwnWidth
+from secure_vfl.runtime.one_process import run_roles
+from secure_vfl.tables.cells import TEXT
 from secure_vfl.tables.local_data import LocalData
-from secure_vfl.tables.sheets import TEXT
+from secure_vfl.tables.matching import Matched
 
 X, Y = synthetic("logistic", rows=100)
 JOB = {"model": "logistic", "coreset": 40, "test_fraction": 0.2, "align": "private"}
@@ -289,3 +295,33 @@ def test_a_key_too_many_is_refused_though_it_is_signed(monkeypatch):
     misbehave(monkeypatch, "key-holder", PublicKeys, resigned(extra=[b""]))
     with pytest.raises(ProtocolError, match=r"^key-holder sent the keys of another kind of job"):
         run()
+
+
+@pytest.mark.parametrize(
+    ("counts", "complaint"),
+    [
+        (rows(1) * 99, "the wrong number of IDs"),
+        (rows(1) * 100 + b"\1", "that no file could have"),
+        (rows(0) * 100, "that no file could have"),
+        (rows(2**24) * 100, "that no file could have"),
+    ],
+    ids=["too few", "a stray byte", "zeros", "too many rows"],
+)
+def test_counts_of_repeated_rows_are_checked(monkeypatch, counts, complaint):
+    misbehave(monkeypatch, "server", Repeats, fields(counts=counts), nth=0)
+    monkeypatch.setattr(Matched, "repeated", None)
+    with pytest.raises(ProtocolError, match=f"server sent counts of rows.* {complaint}"):
+        run(repeated_ids=True)
+
+
+def test_a_party_scores_with_no_model_but_its_own(monkeypatch):
+    job = structs.replace(federation(X, Y, **JOB)[0], networked=True)
+    held = dict.fromkeys(job.roster.parties, HeldModels("old", ""))
+    roles = {name: partial(settling.settle, own=held.get(name)) for name in job.roster.roles}
+    assert run_roles(job, [settling.DECLARATION], roles).result == "old"
+    other = {job.roster.parties[-1]: partial(settling.settle, own=HeldModels("older", "new"))}
+    with pytest.raises(DataError, match="different runs"):
+        run_roles(job, [settling.DECLARATION], roles | other)
+    misbehave(monkeypatch, "server", ChosenModel, fields(run="another"))
+    with pytest.raises(ProtocolError, match="a model that this party lacks"):
+        run_roles(job, [settling.DECLARATION], roles)

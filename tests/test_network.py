@@ -264,7 +264,7 @@ def test_scoring_goes_on_where_no_record_can_be_kept(cli, address):
     Path("f/bank/prediction-record.json").mkdir()
     with ThreadPoolExecutor(len(ROLES)) as pool:
         results = dict(zip(ROLES, pool.map(lambda x: member(x).predict(None), ROLES), strict=True))
-    assert "no record of this run was kept" in results["bank"]["warnings"][0]
+    assert "no record of this run was kept" in results["bank"]["warnings"][-1]
     assert len(pd.read_csv("f/bank/predictions.csv")) == results["bank"]["rows"]
 
 
@@ -290,13 +290,17 @@ def test_the_server_cannot_test_a_guess_against_a_fingerprint():
 
 def test_the_handshake_names_what_differs(cli, address):
     cli.ok("init", "f", "--address", address, *JOB, *PLAIN)
-    with threads("server") as running, dial(address, member("shop").folder.tls) as mock:
+    with threads("server", wait=2) as running, dial(address, member("shop").folder.tls) as mock:
         mock.sendall(frame(Kind.LAST, msgspec.msgpack.encode(Hello(version=7))))
         assert "shop speaks protocol version 7" in str(running["server"].exception())
     file = Path("f/shop/federation.toml")
     file.write_text(file.read_text().replace("lambda = 1.0", "lambda = 2.0"))
     with threads("server", "shop") as running:
-        assert all("disagrees about lambda;" in str(own.exception()) for own in running.values())
+        assert "server disagrees about lambda;" in str(running["shop"].exception())
+        for late in ("bank", "shop", "key-holder", "telco"):
+            assert "disagrees about lambda;" in cli.error("run", f"f/{late}", "--wait", 20)
+            assert cli.code == 1
+        assert "shop disagrees about lambda;" in str(running["server"].exception(timeout=5))
 
 
 def test_the_server_cannot_swap_the_public_key(cli, address):

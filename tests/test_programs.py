@@ -67,7 +67,9 @@ def direct(monkeypatch):
         return {name: partial(count_columns, own) for name, own in inputs.items()}
 
     monkeypatch.setitem(PROGRAMS, "direct", Program())
-    monkeypatch.setitem(WORKFLOWS, "direct", Workflow(roles, None, lambda *_: [VIEW], None, None))
+    monkeypatch.setitem(
+        WORKFLOWS, "direct", Workflow(roles, None, lambda *_: [VIEW], lambda _: [], None)
+    )
     trainer = replace(METHODS["gram"], name="direct", program="direct")
     monkeypatch.setitem(METHODS._entries, "direct", trainer)
     monkeypatch.setitem(FAMILIES._entries, "logistic", replace(LOGISTIC, protocol="direct"))

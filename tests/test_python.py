@@ -51,7 +51,8 @@ def test_train_load_and_predict_give_what_the_commands_give(cli, parties):
         assert len(table) >= printed["features"] and model.intercept == printed["intercept"]
         assert all(printed["coefficients"][p][column] == x for p, column, x in table.values)
         expected = pd.read_csv("scores.csv", dtype={"person": str, "prediction": str})
-        pd.testing.assert_frame_equal(pd.DataFrame(model.predict(parties)), expected)
+        with pytest.warns(UserWarning, match="196 of 4,000 rows have an ID that another"):
+            pd.testing.assert_frame_equal(pd.DataFrame(model.predict(parties)), expected)
 
 
 def test_audit_gives_the_commands_findings(cli):
@@ -383,15 +384,16 @@ def test_a_model_from_frames_scores_their_files_and_gives_their_types(cli, flagg
     }
 
 
-def test_levels_that_are_written_another_way_get_a_warning(table, cli):
+def test_levels_that_are_written_another_way_mean_the_same_or_are_named(table, cli):
     x, y = table
     model = ridge(score_step=0.0625).fit(x, y)
-    with pytest.warns(UserWarning, match="shop: 100% of column 'member' has levels"):
-        model.predict(x.assign(member=x.member.cat.codes))
+    assert np.array_equal(model.predict(x.assign(member=x.member.cat.codes)), model.predict(x))
+    with pytest.warns(UserWarning, match="shop: column 'member' has levels that the model"):
+        model.predict(x.assign(member=x.member.cat.rename_categories({"yes": "paid"})))
     parties, job = frames(), {**JOB, "coreset": None}
     trained = secure_vfl.train(parties, **job)
     parties["survey"]["health"] = parties["survey"].health.str[0]
-    with pytest.warns(UserWarning, match="survey: 100% of column 'health'"):
+    with pytest.raises(DataError, match="survey: column 'health' has none of the levels"):
         trained.predict(parties)
 
 

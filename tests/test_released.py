@@ -72,7 +72,7 @@ def test_every_command_takes_the_flags_that_it_took():
     for command, flags in SURFACE["commands"].items():
         for flag, old in flags.items():
             new = now[command][flag]
-            assert (new["switch"], new["repeats"]) == (old["switch"], old["repeats"]), flag
+            assert new["switch"] == old["switch"] and new["repeats"] >= old["repeats"], flag
             assert not new["choices"] or set(old["choices"]) <= set(new["choices"]), flag
         required = {flag for flag, own in now[command].items() if own["required"]}
         assert required <= {flag for flag, own in flags.items() if own["required"]}, command
@@ -150,6 +150,7 @@ def test_pickled_estimators_fit_again_to_the_same_model():
     assert np.allclose(fitted.coef_, unpickled("ridge").coef_)
 
 
+@pytest.mark.filterwarnings("ignore:.*(in|since) training")
 def test_a_pickled_estimator_still_takes_durations_as_their_ticks():
     ticks, ridge = np.arange(12).reshape(4, 3), unpickled("ridge")
     assert np.allclose(ridge.predict(pd.DataFrame(ticks.astype("m8[s]"))), ridge.predict(ticks))

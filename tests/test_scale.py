@@ -1,5 +1,6 @@
 """Parquet files that stay on disk, and work on a Dask cluster."""
 
+import os
 from pathlib import Path
 
 import duckdb
@@ -8,8 +9,10 @@ import pandas as pd
 import pytest
 from federations import flags, synthetic
 
-from secure_vfl import workers
-from secure_vfl.tables import on_disk, readers
+from secure_vfl import DataError, workers
+from secure_vfl.tables import parquet
+from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.stamps import Stamped
 
 FILES = {"a": "a.parquet", "b": "b.parquet"}
 TRAIN = ["train", *flags(FILES), "--id", "id", "--label", "y", "--model", "logistic", "--seed", 1]
@@ -34,8 +37,8 @@ def save(frame):
 
 
 def stay_on_disk(monkeypatch):
-    monkeypatch.setattr(readers, "MEMORY_CELLS", 0)
-    monkeypatch.setattr(readers, "PARQUET_ROWS", 250)
+    monkeypatch.setattr(parquet, "MEMORY_CELLS", 0)
+    monkeypatch.setattr(parquet, "PARQUET_ROWS", 250)
     monkeypatch.setattr("secure_vfl.tables.local_data.BLOCK_CELLS", 1000)
 
 
@@ -47,12 +50,14 @@ def flat(result):
 def test_training_from_disk_gives_the_same_model(cli, table, monkeypatch, sampler):
     in_memory, spans = cli.json(*PLAIN, "--sampler", sampler), []
 
+    read = parquet.ParquetFiles.read
+
     def spy(path, index, rows, numeric):
         spans.append(rows.stop - rows.start)
-        return readers.parquet_cells(path, index, rows, numeric)
+        return read(path, index, rows, numeric)
 
     stay_on_disk(monkeypatch)
-    monkeypatch.setattr(on_disk, "parquet_cells", spy)
+    monkeypatch.setattr(parquet.ParquetFiles, "read", spy)
     from_disk = cli.json(*PLAIN, "--sampler", sampler)
     assert flat(from_disk) == pytest.approx(flat(in_memory), rel=1e-4)
     assert from_disk["notes"] == in_memory["notes"]
@@ -71,7 +76,8 @@ def test_a_dask_cluster_gives_the_same_results(cli, table, monkeypatch):
     stay_on_disk(monkeypatch)
     monkeypatch.setenv(workers.DASK, "")
     job = [*TRAIN, "--key-bits", 512, "--insecure-short-key", "--coreset", 150, "--max-rounds", 2]
-    suite = '[[sweep]]\ndata = "randhie"\ncoreset = 100\nrepeats = 2\nscheme = "insecure-plain"\n'
+    suite = '[[data]]\nname = "a"\nfile = "a.parquet"\nlabel = "y"\nid = "id"\nmodel = "logistic"\n'
+    suite += '[[sweep]]\ndata = "a"\ncoreset = 100\nrepeats = 2\nscheme = "insecure-plain"\n'
     Path("suite.toml").write_text(suite)
     local = cli.json(*job)
     cli.ok("bench", "suite.toml", "--out", "local")
@@ -84,6 +90,7 @@ def test_a_dask_cluster_gives_the_same_results(cli, table, monkeypatch):
         def executed():
             return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
 
+        client.run(os.chdir, "/")  # Its workers have a working folder of their own.
         remote = cli.json(*job, "--dask", cluster.scheduler_address)
         after_training = executed()
         assert after_training > 20
@@ -92,3 +99,29 @@ def test_a_dask_cluster_gives_the_same_results(cli, table, monkeypatch):
     assert flat(remote) == flat(local)
     quality = [pd.read_csv(f"{x}/results.csv").excess_objective for x in ("local", "remote")]
     assert np.allclose(*quality)
+
+
+def test_a_change_that_keeps_a_files_size_and_time_is_noticed(tmp_path):
+    (path := tmp_path / "t.csv").write_text("id\n1\n2\n")
+    stamped, status = Stamped.of(path), path.stat()
+    path.write_text("id\n2\n1\n")
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    with pytest.raises(DataError, match="changed while in use"):
+        stamped.check()
+
+
+def test_a_file_that_is_replaced_during_training_is_noticed(cli, table, monkeypatch):
+    stay_on_disk(monkeypatch)
+    scores = LocalData.scores
+
+    def replace_it_first(*arguments):
+        status = Path("b.parquet").stat()
+        duckdb.sql("FROM 'b.parquet' ORDER BY id").write_parquet("other.parquet")
+        Path("other.parquet").replace("b.parquet")
+        os.utime("b.parquet", ns=(status.st_atime_ns, status.st_mtime_ns))
+        return scores(*arguments)
+
+    monkeypatch.setattr(
+        LocalData, "scores", lambda *x: (scores if x[0].target else replace_it_first)(*x)
+    )
+    assert "b.parquet: it changed while in use" in cli.error(*PLAIN) and cli.code == 1

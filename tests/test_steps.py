@@ -28,7 +28,9 @@ TRAIN += ["--scheme", "insecure-plain", "--seed", 1]
 
 def log_odds(cli, model, *options):
     warnings = cli.json("predict", model, *PARTIES, "--out", "scores.csv", *options)["warnings"]
-    return logit(pd.read_csv("scores.csv").probability.to_numpy()), warnings
+    return logit(pd.read_csv("scores.csv").probability.to_numpy()), warnings[
+        :-1
+    ]  # The last counts unmatched rows.
 
 
 def test_a_model_keeps_its_step_and_predict_may_name_another(cli):

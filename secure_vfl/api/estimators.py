@@ -19,9 +19,10 @@ from secure_vfl.coresets.draw import Coreset
 from secure_vfl.jobs import one_process, summary
 from secure_vfl.models.families.logistic import LOGISTIC, sigmoid
 from secure_vfl.settings import Schema
+from secure_vfl.tables.drift import check_levels
 from secure_vfl.tables.encoding import Encoding
 from secure_vfl.tables.frames import is_frame
-from secure_vfl.tables.table import Reading
+from secure_vfl.tables.reading import CONVENTIONS, Reading
 
 
 class _Vertical(BaseEstimator):  # type: ignore[misc]
@@ -40,6 +41,8 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
     bins: int | None = None
     class_weight: Any = None
     threshold: float | None = None
+    date: Any = None
+    first_year: int | None = None
     _reading: Reading = AS_IT_COMES
 
     def __init__(
@@ -73,6 +76,8 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         bins: int | None = None,
         class_weight: str | Mapping[Any, float] | None = None,
         threshold: float | None = None,
+        date: Sequence[str] | None = None,
+        first_year: int | None = None,
     ) -> None:
         self.parties, self.label_party = parties, label_party
         self.alpha, self.penalty = alpha, penalty
@@ -86,6 +91,7 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         self.decimal_mark, self.date_order = decimal_mark, date_order
         self.refine, self.bins = refine, bins
         self.class_weight, self.threshold = class_weight, threshold
+        self.date, self.first_year = date, first_year
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -134,20 +140,23 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, X: Any, exposure: ArrayLike | None = None) -> Floats:
         check_is_fitted(self, "coef_")
-        kinds = {x: kind for own in self._parts.values() for x, kind in own.kinds.items()}
-        codes, groups = [name for name, kind in kinds.items() if kind == "category"], self._groups
+        needs = {x: how for own in self._parts.values() for x, how in own.needs().items()}
+        codes, groups = [x for x, (kind, _) in needs.items() if kind == "category"], self._groups
         # An estimator from a release that read no frames took even dates as scikit-learn's numbers.
         if is_frame(X) and len(X) and "_reading" in vars(self):
             validate_data(self, X, reset=False, skip_check_array=True)
             x = cells_of(X, groups.names, codes) or check_array(X, estimator=self, **AS_FLOATS)
         else:
             x = validate_data(self, X, reset=False, **AS_FLOATS)
-        tables = groups.tables(x, structs.replace(self._reading, strict=False), kinds)
+        given = {x: own for x in CONVENTIONS if (own := getattr(self, x))}  # Perhaps since `fit`.
+        tables = groups.tables(x, structs.replace(self._reading, strict=False, **given), needs)
         holder = tables[name := groups.roster.label_party]
         tables[name] = replace(holder, offsets=offsets_of(exposure, len(holder)))
-        strange = [own.widest.warnings(tables[name]) for name, own in self._parts.items()]
-        warn_of({"warnings": [warning for own in strange for warning in own]}, depth=4)
-        return one_process.scores(one_process.predict(self._parts, tables))
+        for party, part in self._parts.items():
+            check_levels(part.widest, tables[party])
+        run = one_process.predict(self._parts, tables)
+        warn_of({"warnings": [x for own in run.parties.values() for x in own.concerns]}, depth=4)
+        return one_process.scores(run)
 
 
 class VerticalLogisticRegression(ClassifierMixin, _Vertical):  # type: ignore[misc]

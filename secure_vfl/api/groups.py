@@ -15,13 +15,17 @@ from secure_vfl.models.families import Family
 from secure_vfl.names import fold
 from secure_vfl.settings import MOST_CLASSES, Roster, Settings
 from secure_vfl.tables import schema
-from secure_vfl.tables.columns import Column, ColumnReader, Kind
-from secure_vfl.tables.frames import is_frame, sheet_of
+from secure_vfl.tables.cells import EXACT_WHOLE, TEXT, Cells
+from secure_vfl.tables.columns import MAX_LEVELS, Column, ColumnReader, Kind
+from secure_vfl.tables.frames import column_at, is_frame, sheet_of
 from secure_vfl.tables.labels import Labels
 from secure_vfl.tables.partition import even_split, party_name
-from secure_vfl.tables.sheets import TEXT, Sheet
-from secure_vfl.tables.table import Reading, Table, read_feature
+from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.sheets import Sheet
+from secure_vfl.tables.styles import Style
+from secure_vfl.tables.table import Table
 
+Needs: TypeAlias = Mapping[str, tuple[Kind, Style | None]]
 Group: TypeAlias = Iterable[int | str] | slice
 Parties: TypeAlias = int | Mapping[str, Group] | Iterable[Group]
 """How many parties share the columns evenly, or each party's columns by position or name."""
@@ -90,33 +94,44 @@ class Groups:
         self,
         x: Floats | Sheet,
         reading: Reading = AS_IT_COMES,
-        kinds: Mapping[str, Kind] | None = None,
+        needs: Needs | None = None,
     ) -> dict[str, Table]:
-        """Each party reads its columns as it would its file or, for a model, as these `kinds`."""
+        """Each party reads its columns as it would its file or as a model `needs` them."""
         if not isinstance(x, Sheet):
-            x = Sheet("X", self.names, [own.copy() for own in x.T], np.arange(len(x)), "position")
+            x = Sheet(
+                "X",
+                self.names,
+                [Cells.of_floats(own.copy()) for own in x.T],
+                np.arange(len(x)),
+                "position",
+            )
         ids, tables = np.arange(len(x.lines)).astype(TEXT), {}
         for party, own in self.columns.items():
             names = [self.names[k] for k in own]
-            wanted = [name for name in names if kinds is None or name in kinds]
+            wanted = [name for name in names if needs is None or name in needs]
             columns = _read(
-                x, [name for name in wanted if name not in reading.drop], reading, kinds
+                x, [name for name in wanted if name not in reading.drop], reading, needs
             )
             tables[party] = Table(party, ids, columns)
         return tables
 
 
 def _read(
-    sheet: Sheet, names: list[str], reading: Reading, kinds: Mapping[str, Kind] | None
+    sheet: Sheet, names: list[str], reading: Reading, needs: Needs | None
 ) -> dict[str, Column]:
     """Only these columns have a say in how their numbers and dates are written."""
     places = {name: sheet.names.index(name) for name in names}
-    codes = {*reading.categorical, *(x for x, kind in (kinds or {}).items() if kind == "category")}
+    codes = {
+        *reading.categorical,
+        *(x for x, (kind, _) in (needs or {}).items() if kind == "category"),
+    }
     skipped = frozenset(k for k, x in enumerate(sheet.names) if x in codes or x not in places)
-    reader = ColumnReader(sheet, reading.decimal_mark, reading.date_order, skipped, reading.strict)
-    if kinds:
-        return {name: reader.read(k, kinds[name]) for name, k in places.items()}
-    return {name: read_feature(reader, k, name, name in codes) for name, k in places.items()}
+    reader = ColumnReader(sheet, reading, skipped)
+    if needs:
+        return {name: reader.read(k, *needs[name]) for name, k in places.items()}
+    kinds: dict[str, Kind] = dict.fromkeys(reading.columns("date"), "date")
+    kinds |= dict.fromkeys(codes, "category")
+    return {x: reader.read(k, kinds.get(x), most_levels=MAX_LEVELS) for x, k in places.items()}
 
 
 def column_names(names: Iterable[object] | None, count: int) -> list[str]:
@@ -146,7 +161,12 @@ def has_text(data: Any) -> bool:
     return is_frame(data) and any(getattr(own, "kind", "O") not in "biufc" for own in data.dtypes)
 
 
+def _has_long_codes(frame: Any) -> bool:
+    whole = (column_at(frame, k) for k, own in enumerate(frame.dtypes) if own.kind in "iu")
+    return any((np.abs(own.to_numpy(float, na_value=0)) >= EXACT_WHOLE).any() for own in whole)
+
+
 def cells_of(data: Any, names: list[str], codes: Collection[str]) -> Sheet | None:
     """None for an array or a frame of plain numbers, which scikit-learn checks and converts."""
-    needed = has_text(data) or (is_frame(data) and codes)
-    return sheet_of(data, "X", names, codes) if needed else None
+    needed = has_text(data) or (is_frame(data) and (codes or _has_long_codes(data)))
+    return sheet_of(data, "X", names, flags_as_numbers=True) if needed else None

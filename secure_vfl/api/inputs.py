@@ -1,7 +1,7 @@
 """The parties' data as Python gives it, and the arguments that say how to read it."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,11 +10,13 @@ import numpy as np
 
 from secure_vfl.api.groups import positions
 from secure_vfl.errors import require
-from secure_vfl.jobs.party_files import PartyData
+from secure_vfl.jobs.party_options import PartyData
+from secure_vfl.tables.cells import cell_text
 from secure_vfl.tables.frames import is_frame, sheet_of
-from secure_vfl.tables.sheets import cell_text
-from secure_vfl.tables.table import Reading
+from secure_vfl.tables.reading import CONVENTIONS, LISTS, OPENING, Reading
 
+Key: TypeAlias = str | Sequence[str] | Mapping[str, str | Sequence[str]]
+"""The ID column, several that make a key together, or those of each party."""
 Folder: TypeAlias = str | os.PathLike[str] | None
 
 
@@ -22,15 +24,19 @@ def path_of(folder: Folder) -> Path | None:
     return Path(folder).expanduser() if folder else None
 
 
-def take_reading(options: dict[str, Any], names: Sequence[str] = (), **named: str) -> Reading:
+def take_reading(options: dict[str, Any], names: Sequence[str] = (), **named: Any) -> Reading:
     """A column may stand for a list of them, and go by its position among `names`."""
-    keys: tuple[str, ...] = "categorical", "drop", "decimal_mark", "date_order"
-    keys += ("positive", "weight", "exposure", "threshold") * ("label" in named)
+    keys: tuple[str, ...] = *LISTS, *CONVENTIONS
+    keys += ("positive", "weight", "exposure", "threshold", *OPENING) * ("label" in named)
     own = {key: options.pop(key, None) for key in keys} | named
-    for key in (key for key in ("categorical", "drop") if own[key] is not None):
-        columns = [own[key]] if isinstance(own[key], str | Integral) else own[key]
-        chosen = [names[k] for k in positions(columns, [*names])] if names else columns
-        own[key] = [*map(str, chosen)]
+
+    def listed(given: Any) -> Any:
+        if isinstance(given, Mapping) and not names:
+            return {party: listed(columns) for party, columns in given.items()}
+        columns: Any = [given] if isinstance(given, str | Integral) else given
+        return [*map(str, [names[k] for k in positions(columns, [*names])] if names else columns)]
+
+    own |= {key: listed(own[key]) for key in LISTS if own[key] is not None}
     if own.get("positive") is not None:
         own["positive"] = cell_text(np.asarray(own["positive"]).item())
     return Reading.parse(own)
@@ -43,17 +49,16 @@ def named_parties(parties: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def party_data(
-    parties: Mapping[str, Any], id_column: str, codes: Collection[str] = (), training: bool = True
+    parties: Mapping[str, Any], keys: Callable[[str], Sequence[str]]
 ) -> dict[str, PartyData]:
-    """Each party's path, or its data frame as a sheet. For a model, `codes` are its categories."""
+    """Each party's path, or its data frame as a sheet. `keys` gives a party's ID columns."""
     found: dict[str, PartyData] = {}
     for name, own in named_parties(parties).items():
         if isinstance(own, str | os.PathLike):
             found[name] = Path(own).expanduser()
             continue
         require(is_frame(own), f"the data of {name} is no path and no data frame", "give one")
-        names = [*map(str, own.columns)]
-        found[name] = sheet = sheet_of(own, name, names, [id_column, *codes], training)
-        if not sheet.has(id_column):
-            raise sheet.error(f"it has no column {id_column!r}", "check ⟨id⟩, or reset the index")
+        found[name] = sheet = sheet_of(own, name, [*map(str, own.columns)])
+        for column in (x for x in keys(name) if x and not sheet.has(x)):
+            raise sheet.error(f"it has no column {column!r}", "check ⟨id⟩, or reset the index")
     return found

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from secure_vfl.api.inputs import Folder, party_data, path_of, take_reading
+from secure_vfl.api.inputs import Folder, Key, party_data, path_of, take_reading
 from secure_vfl.api.options import settings_of
 from secure_vfl.api.records import Records, warn_of
 from secure_vfl.errors import SecureVflError, require, require_choice
@@ -13,7 +13,7 @@ from secure_vfl.lab.report import page
 from secure_vfl.lab.run_audit import run_audit
 from secure_vfl.lab.run_bench import run_bench
 from secure_vfl.lab.run_plan import Question, run_plan
-from secure_vfl.tables.table import Reading
+from secure_vfl.tables.reading import Reading
 
 
 def _quietly(doing: str) -> None:
@@ -45,8 +45,8 @@ def plan(
 def audit(
     parties: Mapping[str, Any],
     *,
-    id: str,
-    label: str,
+    id: Key,
+    label: str | Mapping[str, str],
     model: str,
     out: Folder = None,
     operators: Mapping[str, str] | None = None,
@@ -58,7 +58,7 @@ def audit(
     `scenario`. `out` gets the page and the figures.
     """
     reading = take_reading(options, id=id, label=label)
-    files = party_data(parties, id, reading.categorical)
+    files = party_data(parties, lambda name: reading.of(name).key)
     with settings_of(options | {"model": model}) as settings:
         result = run_audit(files, reading, settings, operators or {}, path_of(out), _quietly)
     warn_of(result)

@@ -22,8 +22,8 @@ from secure_vfl.jobs.party_files import as_labelled
 from secure_vfl.models.families import FAMILIES
 from secure_vfl.settings import Job
 from secure_vfl.tables.frames import is_frame
-from secure_vfl.tables.labels import check_threshold
-from secure_vfl.tables.table import Reading, Table
+from secure_vfl.tables.reading import Reading, check_threshold
+from secure_vfl.tables.table import Table
 
 AS_FLOATS = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
 

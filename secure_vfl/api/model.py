@@ -8,16 +8,17 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from secure_vfl.api.inputs import Folder, named_parties, party_data, path_of, take_reading
+from secure_vfl.api.inputs import Folder, Key, party_data, path_of, take_reading
 from secure_vfl.api.options import settings_of
 from secure_vfl.api.records import Records, warn_of
 from secure_vfl.errors import require_choice
 from secure_vfl.jobs import trial
-from secure_vfl.jobs.party_files import PartyData
 from secure_vfl.lab.report.model_page import model_page
 from secure_vfl.stores.model_part import ModelPart, in_own_units, load_parts
 from secure_vfl.stores.record import Summary
 from secure_vfl.tables.frames import column_at
+from secure_vfl.tables.ids import columns_of, key_of
+from secure_vfl.tables.reading import Reading
 from secure_vfl.tables.sheets import Sheet
 
 
@@ -60,41 +61,44 @@ class Model(Records):
         self,
         parties: Mapping[str, Any],
         *,
-        id: str | None = None,
-        decimal_mark: str = "",
-        date_order: str = "",
+        id: Key | None = None,
+        decimal_mark: str | Mapping[str, str] = "",
+        date_order: str | Mapping[str, str] = "",
         score_step: float | None = None,
         threshold: float | None = None,
+        first_year: int | Mapping[str, int] | None = None,
+        sheet: str | Mapping[str, str] | None = None,
+        encoding: str | Mapping[str, str] | None = None,
+        no_header: bool | Mapping[str, bool] = False,
+        repeated_ids: bool = False,
+        score_unmatched: bool = False,
     ) -> Records:
         """Scores the rows that every party has, by the encrypted protocol.
 
         `parties` maps each name to a path or a data frame. A record has the ID, the `prediction`
         and, for two classes, the `probability`. Of several, each has its `probability_NAME`.
+        `score_unmatched` adds the label party's other rows, and `scored_by`.
         """
         given = {"id": id, "decimal_mark": decimal_mark, "date_order": date_order}
-        reading = {name: value for name, value in given.items() if value}
-        files: dict[str, PartyData] = {}
-        for name, data in named_parties(parties).items():
+        given |= {"sheet": sheet, "encoding": encoding}
+        reading = Reading.parse(given | {"first_year": first_year, "no_header": no_header})
+
+        def key(name: str) -> tuple[str, ...]:
             require_choice("party", name, self._parts)
-            own = self._parts[name]
-            codes = [column for column, kind in own.kinds.items() if kind == "category"]
-            files |= party_data({name: data}, id or own.id_column, codes, training=False)
+            return own.key if (own := reading.of(name)).id else self._parts[name].key
+
         parts = {name: own.with_threshold(threshold) for name, own in self._parts.items()}
-        result, part, ids, scores = trial.predict(parts, files, reading, score_step, None)
+        files, how = party_data(parties, key), (repeated_ids, score_unmatched)
+        result, scored, *_ = trial.predict(parts, files, reading, score_step, None, *how)
         warn_of(result)
-        columns = {
-            x: own.tolist() for x, own in ({part.id_column: ids} | part.predictions(scores)).items()
-        }
-        if isinstance(sheet := files[part.party], Sheet):
-            place = sheet.find(id or part.id_column) or 0
-            own_ids = dict(
-                zip(
-                    sheet.columns[place].tolist(),
-                    column_at(parties[part.party], place).to_list(),
-                    strict=True,
-                )
-            )
-            columns[part.id_column] = [own_ids[text] for text in columns[part.id_column]]
+        part, ids = scored.part, [own.tolist() for own in columns_of(scored.ids)]
+        if isinstance(cells := files[part.party], Sheet):  # A frame gets its own values back.
+            for k, place in enumerate(cells.find(name) or 0 for name in key(part.party)):
+                values = column_at(parties[part.party], place).to_list()
+                known = dict(zip(key_of([cells.texts(place)]).tolist(), values, strict=True))
+                ids[k] = [known[text] for text in ids[k]]
+        columns = dict(zip(part.key, ids, strict=True))
+        columns |= {name: own.tolist() for name, own in scored.columns.items()}
         if part.target and part.target.classes:
             typed = _typed(part.target.classes)
             columns["prediction"] = [typed[text] for text in columns["prediction"]]
@@ -105,8 +109,8 @@ class Model(Records):
 def train(
     parties: Mapping[str, Any],
     *,
-    id: str,
-    label: str,
+    id: Key,
+    label: str | Mapping[str, str],
     model: str,
     out: Folder = None,
     operators: Mapping[str, str] | None = None,
@@ -117,7 +121,7 @@ def train(
     `options` are those of `secure-vfl train`, with `alpha` for λ and `random_state` for the seed.
     """
     reading, folder = take_reading(options, id=id, label=label), path_of(out)
-    files = party_data(parties, id, reading.categorical)
+    files = party_data(parties, lambda name: reading.of(name).key)
     with settings_of(options | {"model": model}) as settings:
         result, parts = trial.train(
             files, reading, settings, operators or {}, folder, None, model_page

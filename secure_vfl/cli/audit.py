@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from secure_vfl.cli import options
+from secure_vfl.cli import options, reading_flags
 from secure_vfl.cli.summaries import show_sections, show_summary
 from secure_vfl.cli.terminal import progress
 from secure_vfl.lab.report import statement
@@ -14,7 +14,7 @@ from secure_vfl.lab.run_audit import FIGURES, PAGE, run_audit
 
 @click.command("audit")
 @options.party_files()
-@options.reading_options
+@reading_flags.reading_options
 @options.settings_options
 @options.operators
 @click.option("--out", type=options.PATH, metavar="DIR", help=f"Save {PAGE} and {FIGURES} here.")
@@ -23,7 +23,7 @@ def command(
     files: dict[str, Path], operators: dict[str, str], out: Path | None, as_json: bool, **rest: Any
 ) -> None:
     """Train as `train` does, then measure what each role can infer from its view."""
-    reading, settings = options.reading_and_settings(rest)
+    reading, settings = reading_flags.reading_and_settings(rest, files)
     with progress() as report:
         result = run_audit(files, reading, settings, operators, out, report)
     show_summary(result, as_json)

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from secure_vfl.cli import options
+from secure_vfl.cli import options, reading_flags
 from secure_vfl.cli.options import NameIn
 from secure_vfl.cli.terminal import complain, heading, progress, say, show_table
 from secure_vfl.errors import SecureVflError
@@ -22,17 +22,18 @@ from secure_vfl.models.families import FAMILIES
 )
 @click.option("--data", type=options.PATH, metavar="DIR", help="Holds downloaded data sets.")
 @options.party_files(required=False)
-@click.option("--id", metavar="COLUMN", help="With --party.")
+@reading_flags.id_columns("With --party.")
 @click.option("--label", metavar="COLUMN", help="With --party.")
 @click.option("--model", type=NameIn(FAMILIES), help="With --party.")
 @click.option("--schema", metavar="FILE", help="Public ranges, for sweeps over epsilon.")
-@options.positive
-@options.column_options
+@reading_flags.positive
+@reading_flags.column_options
 @options.dask
 def command(
     name: str, out: Path | None, data: Path | None, files: dict[str, Path], **rest: Any
 ) -> None:
     """Run a suite: a TOML file or a built-in name. With --party it runs on your own files."""
+    rest = reading_flags.reading_fields(rest, files) | rest
     with progress() as report:
         rows, warnings = run_bench(name, out, data, files, rest, report, folder_needed=True)
     for line in warnings:

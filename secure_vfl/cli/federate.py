@@ -10,7 +10,7 @@ from secure_vfl.cli.init import address
 from secure_vfl.cli.summaries import show_page
 from secure_vfl.cli.terminal import say
 from secure_vfl.errors import DataError
-from secure_vfl.files import check_output_file, read_text, write_files
+from secure_vfl.files import read_text, write_files
 from secure_vfl.jobs import preview
 from secure_vfl.jobs.catalogue import job_for, settings_from
 from secure_vfl.lab.report import statement
@@ -18,6 +18,7 @@ from secure_vfl.programs import HELPERS, PROGRAMS
 from secure_vfl.protocols.methods import method_for
 from secure_vfl.stores import folders
 from secure_vfl.stores.folders import Federation
+from secure_vfl.stores.names import FEDERATION, check_output_file
 
 
 @click.command("federate")
@@ -31,16 +32,16 @@ from secure_vfl.stores.folders import Federation
 @click.option(
     "--out",
     type=options.PATH,
-    default=folders.FEDERATION,
+    default=FEDERATION,
     metavar="FILE",
-    help=f"[{folders.FEDERATION}]",
+    help=f"[{FEDERATION}]",
 )
 def command(
     files: tuple[Path, ...], label_party: str, address: str, out: Path, **rest: Any
 ) -> None:
     """Make the shared federation file from every role's certificate."""
     settings = settings_from(rest | {"align": "private"})
-    check_output_file(out, inputs=files)
+    check_output_file(out, inputs=files, own_name=FEDERATION)
     members = {}
     for path in files:
         certificate = folders.certificate_from(read_text(path, "check the path"), path)
@@ -65,4 +66,4 @@ def command(
     write_files({out: folders.toml_bytes(federation)})
     show_page(statement.to_sign(preview.of_federation(federation)))
     say()
-    say(f"Put a copy of {out} in every role's folder, as {folders.FEDERATION}.")
+    say(f"Put a copy of {out} in every role's folder, as {FEDERATION}.")

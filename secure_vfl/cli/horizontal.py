@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from secure_vfl.cli import options
+from secure_vfl.cli import options, reading_flags
 from secure_vfl.cli.summaries import show_summary
 from secure_vfl.cli.terminal import heading, progress, show_table
 from secure_vfl.errors import require
@@ -62,7 +62,7 @@ def _show(result: Summary) -> None:
 @options.key_options
 @options.test_fraction
 @click.option("--seed", type=int, help="Fixes the splits and the training, never a key.")
-@options.column_options
+@reading_flags.column_options
 @options.as_json
 def command(files: tuple[Path, ...], as_json: bool, **rest: Any) -> None:
     """Train a classifier on rows that stay with their clients, pruned by FedCS.
@@ -76,8 +76,8 @@ def command(files: tuple[Path, ...], as_json: bool, **rest: Any) -> None:
         "leave them out when each client has its own",
     )
     rest["id"] = ROW
-    reading, settings = options.take_reading(rest), HorizontalSettings.parse(rest)
-    sheets = [numbered(read_sheet(path, reading.label), ROW) for path in files]
+    reading, settings = reading_flags.take_reading(rest), HorizontalSettings.parse(rest)
+    sheets = [numbered(read_sheet(path, reading, reading.label), ROW) for path in files]
     tables, classes, notes = examples_in(sheets, reading)
     with progress() as report:
         run = runner.train(tables, len(classes), settings, observers=Observers(report), **dealing)

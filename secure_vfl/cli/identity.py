@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from secure_vfl.cli import options
+from secure_vfl.cli import options, reading_flags
 from secure_vfl.cli.terminal import say
 from secure_vfl.errors import require
-from secure_vfl.jobs.party_files import readings_for
+from secure_vfl.jobs.party_options import readings_for
 from secure_vfl.programs import HELPERS
 from secure_vfl.stores import folders
 
@@ -18,11 +18,11 @@ from secure_vfl.stores import folders
 @click.option("--name", help="A party's name, server or key-holder. [DIR's name]")
 @click.option("--operator", required=True, metavar="ORGANISATION", help="Who runs this role.")
 @click.option("--data", type=options.PATH, metavar="FILE", help="A party's own file.")
-@click.option("--id", metavar="COLUMN", help="Goes with --data.")
+@reading_flags.id_columns("Goes with --data.")
 @click.option("--label", metavar="COLUMN", help="At the party that holds it.")
-@options.positive
-@options.label_options
-@options.column_options
+@reading_flags.positive
+@reading_flags.label_options
+@reading_flags.column_options
 def command(folder: Path, name: str | None, operator: str, data: Path | None, **rest: Any) -> None:
     """Make one role's folder, with a private key that never leaves it."""
     name = name or folder.resolve().name
@@ -31,7 +31,7 @@ def command(folder: Path, name: str | None, operator: str, data: Path | None, **
         require(not (data or any(rest.values())), f"the {name} holds no data", "leave out --data")
     else:
         require(bool(data and rest["id"]), "a party needs --data and --id", "give both")
-        path, reading = Path(data or "").resolve(), options.take_reading(rest)
+        path, reading = Path(data or "").resolve(), reading_flags.take_reading(rest)
         readings_for({name: path}, reading)
         role = folders.RoleFile(name=name, data=str(path), reading=reading)
     contents, pem = folders.new_identity(folder, role, operator.strip())

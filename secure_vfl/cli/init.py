@@ -6,12 +6,14 @@ from typing import Any
 
 import click
 
-from secure_vfl.cli import options
+from secure_vfl.cli import options, reading_flags
 from secure_vfl.cli.terminal import say
 from secure_vfl.files import check_writable
-from secure_vfl.jobs.party_files import read_for_training, readings_for
+from secure_vfl.jobs.party_files import read_for_training
+from secure_vfl.jobs.party_options import readings_for
 from secure_vfl.stores import folders
 from secure_vfl.stores.folders import Federation, RoleFile
+from secure_vfl.stores.names import FEDERATION
 
 address = click.option(
     "--address",
@@ -25,8 +27,8 @@ address = click.option(
 @click.argument("folder", metavar="DIR", type=options.PATH)
 @address
 @options.party_files()
-@options.reading_options
-@options.label_options
+@reading_flags.reading_options
+@reading_flags.label_options
 @options.settings_options
 @options.model_options
 @options.operators
@@ -37,7 +39,7 @@ def command(
 
     All the private keys are made here. For real use, see `identity` and `federate`.
     """
-    reading, settings = options.reading_and_settings(rest | {"align": "private"})
+    reading, settings = reading_flags.reading_and_settings(rest | {"align": "private"}, files)
     folders.parse_address(address)
     check_writable(folder)
     job, _ = read_for_training(files, reading, settings, operators)
@@ -55,9 +57,7 @@ def command(
         address=address, settings=settings, roster=roster, certificates=certificates
     )
     shared = folders.toml_bytes(federation)
-    folders.write_folders(
-        contents | {folder / x / folders.FEDERATION: shared for x in roster.roles}
-    )
+    folders.write_folders(contents | {folder / x / FEDERATION: shared for x in roster.roles})
     say("Start these in any order, each in its own terminal:")
     for name in roster.roles:
         say(f"  {shlex.join(['secure-vfl', 'run', str(folder / name)])}")

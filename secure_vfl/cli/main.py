@@ -15,7 +15,7 @@ from secure_vfl.errors import SecureVflError, as_flag, spelled
 from secure_vfl.registry import blame
 
 COMMANDS = (
-    *("demo", "train", "predict", "split", "plan", "bench", "audit", "schemes"),
+    *("demo", "train", "predict", "inspect", "split", "plan", "bench", "audit", "schemes"),
     *("init", "identity", "federate", "run", "horizontal"),
 )
 GRACE = 0.5  # seconds
@@ -52,10 +52,21 @@ def cli() -> None:
     """Train one ridge or logistic model on columns that stay with their owners."""
 
 
+def _of_the_system(error: Exception) -> str:
+    """Such as a full disk. An error that names no file comes from a stream."""
+    if not (isinstance(error, OSError) and error.strerror):
+        return ""
+    where = error.filename or "the output could not be written"
+    return f"{where}: {error.strerror}; put that right, and run it again"
+
+
 def run(arguments: list[str]) -> int:
     try:
         with spelled(as_flag):
-            return int(cli.main(arguments, "secure-vfl", standalone_mode=False) or 0)
+            code = int(cli.main(arguments, "secure-vfl", standalone_mode=False) or 0)
+        if sys.stdout:
+            sys.stdout.flush()
+        return code
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return error.exit_code
@@ -70,13 +81,15 @@ def run(arguments: list[str]) -> int:
         complain("error", "interrupted")
         return 130
     except Exception as error:
-        if not (failure := blame(error)):
+        if not (failure := blame(error) or _of_the_system(error)):
             raise
         complain("error", failure)
     return 1
 
 
 def main() -> None:
+    # After a kill, loky's helper process frees what the workers held, and would warn that it did.
+    sys.warnoptions.append("ignore:resource_tracker")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     if code := run(sys.argv[1:]):
@@ -84,4 +97,8 @@ def main() -> None:
         timer = threading.Timer(GRACE, os._exit, [code])
         timer.daemon = True
         timer.start()
+        try:
+            sys.stdout.flush()
+        except (OSError, AttributeError):  # Python would try again as it exits, and say so.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     sys.exit(code)

@@ -10,13 +10,10 @@ import click
 
 from secure_vfl import workers
 from secure_vfl.errors import require
-from secure_vfl.jobs.catalogue import settings_from
 from secure_vfl.models.families import FAMILIES
 from secure_vfl.protocols.methods import METHODS, SAMPLERS
-from secure_vfl.settings import ALIGNMENTS, PENALTIES, Schema, Settings
-from secure_vfl.tables.dates import ORDERS
+from secure_vfl.settings import ALIGNMENTS, PENALTIES, Schema
 from secure_vfl.tables.schema import read_schema
-from secure_vfl.tables.table import Reading
 
 F = TypeVar("F", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path, readable=False)
@@ -101,7 +98,7 @@ def party_files(required: bool = True) -> Callable[[F], F]:
         required=required,
         metavar="NAME=FILE",
         callback=_party_files,
-        help="A party and its CSV, TSV, xlsx or Parquet file. Give two or more.",
+        help="A party and its CSV, TSV, Excel or Parquet data. Give two or more.",
     )
 
 
@@ -124,34 +121,12 @@ dask = click.option(
     callback=_use_dask,
     help="Compute on your own Dask cluster, through its scheduler.",
 )
-conventions = together(
-    click.option("--decimal-mark", type=click.Choice([".", ","]), help="If 1,234 is ambiguous."),
-    click.option("--date-order", type=click.Choice(ORDERS), help="If 01/02/2024 is ambiguous."),
-)
-column_options = together(
-    click.option("--categorical", multiple=True, metavar="COLUMN", help="Read it as categories."),
-    click.option("--drop", multiple=True, metavar="COLUMN", help="Leave it out."),
-    conventions,
-)
-positive = click.option("--positive", metavar="VALUE", help="The positive class. [the later]")
-threshold = click.option(
-    "--threshold",
-    type=float,
-    metavar="P",
-    help="Predict the positive class above this probability. [0.5, or as in training]",
-)
-label_options = together(
-    threshold,
-    click.option("--weight", metavar="COLUMN", help="Each row's weight, beside the label."),
-    click.option("--exposure", metavar="COLUMN", help="What each count is out of, such as years."),
+
+
+repeated_ids = click.option(
+    "--repeated-ids", is_flag=True, help="The label party may have several rows for one ID."
 )
 test_fraction = click.option("--test-fraction", type=float, help="The share held out. [0.2]")
-reading_options = together(
-    click.option("--id", required=True, metavar="COLUMN", help="The column that names a row."),
-    click.option("--label", required=True, metavar="COLUMN", help="The column to predict."),
-    positive,
-    column_options,
-)
 key_options = together(
     click.option("--scheme", metavar="NAME", help="See `secure-vfl schemes`. [paillier]"),
     click.option("--key-bits", type=int, help="2048, 3072 or 4096. [2048]"),
@@ -233,6 +208,7 @@ refine = click.option(
 )
 model_options = together(
     refine,
+    repeated_ids,
     click.option("--bins", type=int, metavar="K", help="Cut numeric columns at K quantiles."),
     click.option(
         "--class-weight", type=click.Choice(["balanced"]), help="Give both classes equal weight."
@@ -242,11 +218,3 @@ model_options = together(
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
-
-
-def take_reading(options: dict[str, Any]) -> Reading:
-    return Reading(**given({name: options.pop(name, None) for name in Reading.__struct_fields__}))
-
-
-def reading_and_settings(options: dict[str, Any]) -> tuple[Reading, Settings]:
-    return take_reading(options), settings_from(options)

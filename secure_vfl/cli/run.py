@@ -2,19 +2,23 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
-from secure_vfl.cli import options
+from secure_vfl.cli import options, reading_flags
 from secure_vfl.cli.summaries import show_page, show_summary
 from secure_vfl.cli.terminal import progress, show_json
-from secure_vfl.errors import require
-from secure_vfl.files import check_output_file, write_files
+from secure_vfl.errors import SecureVflError, require
+from secure_vfl.files import write_files
 from secure_vfl.jobs import preview
 from secure_vfl.jobs.member import PREDICTIONS, Member, open_role
 from secure_vfl.lab.report import statement
 from secure_vfl.lab.report.model_page import model_page
 from secure_vfl.runtime.networked import Timeouts
+from secure_vfl.stores.names import check_output_file
+from secure_vfl.stores.predictions import superseding
+from secure_vfl.tables.reading import CONVENTIONS, OPENING
 
 SILENCE, ARRIVAL = 60.0, 900.0
 SECONDS = click.FloatRange(1, 1e6)
@@ -59,7 +63,13 @@ def _check(member: Member, predict: bool, out: Path | None, as_json: bool) -> No
 @click.option(
     "--check", is_flag=True, help="Run nothing: show what the job discloses, as a page to sign."
 )
-@options.threshold
+@click.option(
+    "--model", metavar="RUN", help="With --predict, an earlier one. Every party names it."
+)
+@reading_flags.threshold
+@reading_flags.score_unmatched
+@reading_flags.conventions
+@reading_flags.file_options
 @options.dask
 @options.as_json
 def command(
@@ -72,10 +82,21 @@ def command(
     listen: str | None,
     check: bool,
     threshold: float | None,
+    model: str | None,
+    score_unmatched: bool,
     as_json: bool,
+    **rest: Any,
 ) -> None:
     """Run the role whose folder is DIR. After a break, run it again to resume."""
-    folder = open_role(path, training=not predict)
+    try:
+        folder, reading = open_role(path, training=not predict), reading_flags.take_reading(rest)
+    except SecureVflError:
+        if not predict or check:
+            raise
+        check_output_file(scores := out or path / PREDICTIONS, inputs=filter(None, [data]))
+        with superseding(scores):
+            raise
+    conventions = {x: own for x in (*CONVENTIONS, *OPENING) if (own := getattr(reading, x))}
     name, roster = folder.role.name, folder.federation.roster
     listens = f"only {roster.title(roster.listener)} listens"
     require(name == roster.listener or not listen, listens, "leave out --listen")
@@ -85,8 +106,14 @@ def command(
     )
     remedy = "add --predict or, for training, set `threshold` in role.toml"
     require(predict or threshold is None, "--threshold here is for predictions", remedy)
+    require(
+        predict or not (model or score_unmatched),
+        "--model and --score-unmatched are for predictions",
+        "add --predict",
+    )
     timeouts = Timeouts(timeout or SILENCE, wait or timeout or ARRIVAL)
-    member = Member(folder, listen or folder.federation.address, timeouts, lambda _: None, data)
+    address = listen or folder.federation.address
+    member = Member(folder, address, timeouts, lambda _: None, data, conventions)
     if check:
         # With --predict, --out may name the scores of the very command that is being checked.
         page = out if out and out.suffix.lower() in (".html", ".htm") else None
@@ -99,5 +126,9 @@ def command(
         return
     with progress() as report:
         member = replace(member, report=report)
-        result = member.predict(out, threshold) if predict else member.train(model_page)
+        result = (
+            member.predict(out, threshold, score_unmatched, model or "")
+            if predict
+            else member.train(model_page)
+        )
     show_summary(result, as_json)

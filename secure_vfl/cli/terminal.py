@@ -5,7 +5,7 @@ import sys
 import textwrap
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from rich import box
 from rich.console import Console
@@ -47,8 +47,13 @@ def show_list(title: str, items: Iterable[str]) -> None:
         show_wrapped(item, "  - ")
 
 
+def _log(line: str) -> None:
+    with suppress(OSError):  # A full log must not stop a job, and there is nowhere to say so.
+        print(line, file=sys.stderr)
+
+
 def complain(level: str, text: str) -> None:
-    print(f"{level}: {printable(' '.join(text.split()))}", file=sys.stderr)
+    _log(f"{level}: {printable(' '.join(text.split()))}")
 
 
 def show_json(value: object) -> None:
@@ -81,6 +86,6 @@ def progress() -> Iterator[Callable[[str], None]]:
         now, phase = time.perf_counter(), doing.partition(":")[0]
         if phase != shown_phase or now - shown_at >= 1:
             shown_at, shown_phase = now, phase
-            print(f"[{now - start:6.1f} s] {printable(doing)}", file=sys.stderr)
+            _log(f"[{now - start:6.1f} s] {printable(doing)}")
 
     yield log

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from secure_vfl.cli import options
+from secure_vfl.cli import options, reading_flags
 from secure_vfl.cli.summaries import show_summary
 from secure_vfl.cli.terminal import progress
 from secure_vfl.jobs import trial
@@ -14,8 +14,8 @@ from secure_vfl.lab.report.model_page import model_page
 
 @click.command("train")
 @options.party_files()
-@options.reading_options
-@options.label_options
+@reading_flags.reading_options
+@reading_flags.label_options
 @options.settings_options
 @options.model_options
 @options.operators
@@ -32,7 +32,7 @@ def command(
     files: dict[str, Path], operators: dict[str, str], out: Path | None, as_json: bool, **rest: Any
 ) -> None:
     """Train on the parties' files, with every role in this process."""
-    reading, settings = options.reading_and_settings(rest)
+    reading, settings = reading_flags.reading_and_settings(rest, files)
     with progress() as report:
         result, _ = trial.train(files, reading, settings, operators, out, report, model_page)
     show_summary(result, as_json)

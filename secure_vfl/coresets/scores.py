@@ -10,10 +10,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from secure_vfl.arrays import Floats
+from secure_vfl.arrays import Floats, views
 
 RANK_TOLERANCE, LARGEST_SCORE = 1e-11, 2.0
 LEWIS_TOLERANCE, LEWIS_ITERATIONS = 1e-3, 40
+CACHED_CELLS = 50_000  # Several passes over so many stay in the processor's cache.
 
 Blocks: TypeAlias = Callable[[Callable[[Floats], Floats]], Iterable[Floats]]
 """One pass over a matrix: applies a function to each block of its rows, in order."""
@@ -59,8 +60,11 @@ def _squared_norms(whitener: Floats, x: Floats) -> Floats:
 
 def _reweighted_gram(whitener: Floats, x: Floats) -> Floats:
     """Σ x_i·x_iᵀ / w_i, for the weights w_i = ‖x_i·whitener‖."""
-    norms = _squared_norms(whitener, x)
-    return _gram(x / np.where(norms > 0, norms, 1)[:, None] ** 0.25)
+    gram = np.zeros((x.shape[1],) * 2)
+    for rows in views(x, max(CACHED_CELLS // x.shape[1], 4 * x.shape[1])):
+        norms = _squared_norms(whitener, rows)
+        gram += _gram(rows * (1 / np.sqrt(np.sqrt(np.where(norms > 0, norms, 1))))[:, None])
+    return gram
 
 
 def leverage(x: Blocks, ridge: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """Labelled rows for horizontal federations, in which every client has the same columns."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,13 @@ from msgspec import structs
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.errors import DataError
 from secure_vfl.names import fold
-from secure_vfl.tables.columns import Column, level_key
+from secure_vfl.tables.columns import Column
+from secure_vfl.tables.from_sheets import training_table
+from secure_vfl.tables.levels import level_key
+from secure_vfl.tables.reading import Reading
 from secure_vfl.tables.sheets import MAX_CELLS, Sheet, suggestion
-from secure_vfl.tables.table import Reading, Table, training_table, without_empty_labels
+from secure_vfl.tables.table import Table
+from secure_vfl.tables.uses import own_names, without_empty_labels
 
 ROW = "(row)"
 
@@ -25,14 +30,19 @@ class Examples(NamedTuple):
 
 
 def _table(sheet: Sheet, reading: Reading) -> Table:
-    for name in (*reading.drop, *reading.categorical):
+    for name in (*reading.drop, *reading.categorical, *reading.columns("date")):
         if not sheet.has(name):
             raise sheet.error(
                 f"it has no column {name!r}{suggestion(name, sheet.names)}", "check it"
             )
-    sheet = without_empty_labels(sheet, sheet.find(reading.label) or 0)
-    as_column = structs.replace(reading, label="", categorical=reading.in_memory)
-    return training_table(sheet, as_column, "")
+    sheet = without_empty_labels(sheet, place := sheet.find(reading.label) or 0)
+    codes = (reading.label, *reading.categorical)
+    table = training_table(sheet, structs.replace(reading, label="", categorical=codes), "")
+    columns = {**table.columns}
+    label = columns.pop(own_names(sheet).get(place, ""), None)
+    if label is None:
+        raise sheet.error("the label has no name, or is dropped", "check ⟨label⟩ and ⟨drop⟩")
+    return replace(table, columns={"": label, **columns})
 
 
 def _codes(columns: Sequence[Column]) -> tuple[list[str], list[Floats]]:
@@ -58,7 +68,7 @@ def examples_in(
                 "or of another kind",
                 "give every client the same columns, or use ⟨drop⟩ or ⟨categorical⟩",
             )
-    classes, labels = _codes([own.pop(fold(reading.label)) for own in by_name])
+    classes, labels = _codes([own.pop("") for own in by_name])
     parts: list[list[Floats]] = [[np.empty((len(table), 0))] for table in tables]
     width = 0
     for name in sorted(by_name[0], key=lambda name: (len(name), name)):  # x2 before x10
@@ -76,4 +86,9 @@ def examples_in(
     examples = [
         Examples(np.column_stack(x), y.astype(np.int64)) for x, y in zip(parts, labels, strict=True)
     ]
-    return examples, classes, [f"{own.source}: {note}" for own in tables for note in own.notes]
+    return (
+        examples,
+        classes,
+        [f"{own.source}: {note}" for own in tables for note in own.notes]
+        + [x for own in tables for x in own.warnings],
+    )

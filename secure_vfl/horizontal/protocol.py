@@ -18,11 +18,11 @@ from secure_vfl.net.messages import Encrypted, Message
 from secure_vfl.protocols.mediated import keys, secure_sum
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Role, Server
 from secure_vfl.protocols.mediated.secure_sum import SecureSum
-from secure_vfl.protocols.sizes import MAX_ROWS
 from secure_vfl.runtime import cases
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
 from secure_vfl.settings import AnyJob
+from secure_vfl.tables.sheets import MAX_ROWS
 
 UPDATE_BOUND, UPDATE_BITS = 100.0, 24
 _ONE_AT_A_TIME = threading.Lock()  # Clients in one process would only fight over the GIL.

@@ -107,6 +107,7 @@ def require_one_plain_fit(settings: Settings, tool: str) -> None:
         (settings.classes, "several classes", "fit one against the rest with ⟨positive⟩"),
         (settings.weighs, "weights", "leave them out"),
         (settings.bins, "⟨bins⟩", "leave it out"),
+        (settings.repeated_ids, "several rows for one ID", "keep one"),
         (settings.family.counts, "a model of counts", "use another ⟨model⟩"),
     ]
     for asked, what, remedy in unfit:

@@ -1,30 +1,44 @@
 """One role of a real federation: its own file and model part, and what it keeps of each job."""
 
+from asyncio import to_thread
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from msgspec import structs
 
 from secure_vfl.errors import DataError, SettingsError, as_key, require, spelled
-from secure_vfl.files import check_output_file, check_writable, json_bytes, write_private
+from secure_vfl.files import check_writable, json_bytes, write_private
 from secure_vfl.jobs import outputs, summary
+from secure_vfl.jobs.batch import Batch
 from secure_vfl.jobs.catalogue import check, with_defaults, workflow_for
 from secure_vfl.jobs.party_files import read_for_scoring, read_own
 from secure_vfl.programs import PROGRAMS
 from secure_vfl.protocols.methods import method_for
-from secure_vfl.protocols.workflow import PartyInput, Result
+from secure_vfl.protocols.settling import HeldModels, settle
+from secure_vfl.protocols.workflow import PartyInput, Predictions, Result
 from secure_vfl.runtime.context import Context, RoleFunction
 from secure_vfl.runtime.networked import Timeouts, run_role
 from secure_vfl.runtime.views import Declaration
 from secure_vfl.settings import Job
-from secure_vfl.stores import record
-from secure_vfl.stores.folders import FEDERATION, Folder, open_folder
-from secure_vfl.stores.model_part import SUFFIX, ModelPart, load_part
-from secure_vfl.stores.predictions import save_predictions
+from secure_vfl.stores import history, record
+from secure_vfl.stores.folders import Folder, open_folder
+from secure_vfl.stores.model_part import ModelPart, load_part
+from secure_vfl.stores.names import (
+    DRAFT,
+    FEDERATION,
+    OF_PREDICTION,
+    OF_TRAINING,
+    SUFFIX,
+    check_output_file,
+)
+from secure_vfl.stores.predictions import superseding
 from secure_vfl.stores.record import Summary
-from secure_vfl.tables.table import Reading, Table
+from secure_vfl.tables.ids import no_common_ids
+from secure_vfl.tables.reading import CONVENTIONS, Reading
+from secure_vfl.tables.table import Table
 
 PREDICTIONS, _PARTS = "predictions.csv", "Each party keeps its own part of the model."
 
@@ -55,6 +69,8 @@ class Member:
     timeouts: Timeouts
     report: Callable[[str], None]
     data: Path | None = None
+    conventions: Mapping[str, Any] = field(default_factory=dict)
+    """Options of its `Reading` that hold for this run alone."""
 
     @property
     def name(self) -> str:
@@ -70,10 +86,11 @@ class Member:
             raise DataError(
                 f"{self.folder.path}: role.toml names no data", "set `data` and [reading]"
             )
-        return self.data or self.folder.path / role.data, role.reading
+        reading = structs.replace(role.reading, **self.conventions)
+        return self.data or self.folder.path / role.data, reading
 
-    def own_part(self) -> ModelPart:
-        part = load_part(self.folder.path, self.name, "train first")
+    def own_part(self, folder: Path | None = None, suffix: str = SUFFIX) -> ModelPart:
+        part = load_part(folder or self.folder.path, self.name, "train first", suffix)
         then, now = part.job.roster, self.job.roster
         if len({(*own.order, own.label_party, own.program) for own in (then, now)}) > 1:
             raise DataError(f"{self.folder.path}: its model has other parties", "train again first")
@@ -81,14 +98,23 @@ class Member:
             raise DataError(f"{self.folder.path}: its model has other classes", "train again first")
         return part
 
-    def own_table(self, part: ModelPart | None = None) -> Table:
+    def own_table(self, part: ModelPart | None = None, score_unmatched: bool = False) -> Table:
         """For training or, given a part, for scoring."""
-        if part:
-            return read_for_scoring(*self.own_file(), part)
-        return read_own(*self.own_file(), self.job, self.name)
+        path, reading = self.own_file()
+        if not part:
+            return read_own(path, reading, self.job, self.name)
+        # What role.toml said of the training file is remembered, and checked against this one.
+        styles = [style for _, style in part.needs().values() if style]
+        known = [x for x in CONVENTIONS if getattr(reading, x) in [getattr(y, x) for y in styles]]
+        reading = structs.replace(reading, **{x: "" for x in known if x not in self.conventions})
+        repeated_ids = bool(self.job.settings.repeated_ids)
+        return read_for_scoring(path, reading, part, repeated_ids, score_unmatched)
 
-    def _run(self, task: str, view: list[Declaration], role: RoleFunction) -> tuple[Any, Context]:
-        return run_role(self.folder, task, view, role, self.address, self.timeouts, self.report)
+    def _run(
+        self, task: str, view: list[Declaration], role: RoleFunction, **more: Any
+    ) -> tuple[Any, Context]:
+        place = self.address, self.timeouts, self.report
+        return run_role(self.folder, task, view, role, *place, **more)
 
     def _reported(self, known: Summary) -> Summary:
         return {"role": self.name, **known, "notes": ["Every role has finished."]}
@@ -103,18 +129,22 @@ class Member:
         check_writable(self.folder.path)
         job, workflow, inputs = self.job, workflow_for(self.job), {}
         saved, model = self.folder.path / f"{self.name}{SUFFIX}", {}
-        draft, family = Path(f"{saved}.new"), job.settings.family
+        draft, family, kept = Path(f"{saved}{DRAFT}"), job.settings.family, list[str]()
         if self.name in job.roster.parties:
-            inputs[self.name] = PartyInput(self.own_table(), self.own_file()[1].id)
+            inputs[self.name] = PartyInput(self.own_table(), "", keeps_own_model=True)
 
         async def role(context: Context) -> Result:
             # The job ends only once every part is on disk, and no old part is replaced before.
             ended: Result = await workflow.train(inputs)[self.name](context)
+            kept.extend(outputs.kept_note(await to_thread(history.keep_earlier, self.folder.path)))
             write_private({draft: json_bytes(ended.party.part)} if ended.party else {})
             return ended
 
         (run, counts, trained, own, verdict), context = self._run(
-            "train", workflow.training_view(job, True, True), role
+            "train",
+            workflow.training_view(job, True, True),
+            role,
+            commit=lambda: history.promote(draft) if inputs else None,
         )
         context.checkpoint.discard()
         if trained:
@@ -125,54 +155,91 @@ class Member:
             result = summary.with_verdict(result, job.settings, verdict) if verdict else result
             result["notes"] += filter(None, [context.checkpoint.note])
         if own:
-            draft.replace(saved)
             result = summary.with_parties(result, {self.name: own}, counts)
-            model = self._stored_part()
-            result["notes"].append(f"This party's part is {saved}, beside {record.OF_TRAINING}.")
+            model = {saved.name: saved.read_bytes()}
+            result["notes"].append(f"This party's part is {saved}, beside {OF_TRAINING}.")
             result["notes"].append("The intercept is its share; the parties' shares add up.")
             if not (family.binary or family.counts or own.part.target):
                 result["notes"].append("Its figures are in standard deviations of the label.")
             shown = page(result | counts._asdict(), own.assessment)
-            result["notes"].append(outputs.note(own))
+            result["notes"] += [outputs.note(own), *kept]
             outputs.save(self.folder.path, {}, shown, own, inputs[self.name].table.ids)
         elif trained and not job.settings.classes:
             q, name = trained.fit.coefficients, "standardised_coefficients"
             places, model = enumerate(job.roster.order), {name: q.astype("<f8").tobytes()}
             result[name] = {party: q[trained.sizes.own(k)].tolist() for k, party in places}
-        self._keep(record.OF_TRAINING, run, result | counts._asdict(), model)
+        result["model"] = run
+        self._keep(OF_TRAINING, run, result | counts._asdict(), model)
         return result
 
-    def _stored_part(self) -> dict[str, bytes]:
-        path = self.folder.path / f"{self.name}{SUFFIX}"
-        return {path.name: path.read_bytes()}
-
-    def predict(self, out: Path | None, threshold: float | None = None) -> Summary:
-        job, workflow, inputs, model = self.job, workflow_for(self.job), {}, {}
-        view, labelled = workflow.prediction_view(job), self.name == job.roster.label_party
+    def predict(
+        self,
+        out: Path | None,
+        threshold: float | None = None,
+        score_unmatched: bool = False,
+        model: str = "",
+    ) -> Summary:
+        """`model` is the run of an earlier one."""
+        labelled = self.name == self.job.roster.label_party
         require(labelled or not out, "only the label party gets the scores", "leave out ⟨out⟩")
-        require(
-            labelled or threshold is None, "only the label party decides", "leave out ⟨threshold⟩"
+        asked = {"threshold": threshold is not None, "score_unmatched": score_unmatched}
+        for option in filter(asked.get, asked):
+            require(labelled, "only the label party decides", f"leave out ⟨{option}⟩")
+        out, files = (
+            out or self.folder.path / PREDICTIONS,
+            [self.folder.path / self.folder.role.data],
         )
-        out = out or self.folder.path / PREDICTIONS
-        if self.name in job.roster.parties:
-            part, model = self.own_part().with_threshold(threshold), self._stored_part()
-            if labelled:
-                check_output_file(out, inputs=[self.own_file()[0]])
-            inputs[self.name] = part, (table := self.own_table(part))
-        own, context = self._run("predict", view, workflow.predict(inputs)[self.name])
-        result, listens = summary.of_job(job, view), self.name == job.roster.listener
-        result = result | context.meter.cost() if listens else self._reported(result)
-        result = {"rows": own.scored, **result}
+        if not labelled:
+            return self._predict(out, threshold, score_unmatched, model)
+        check_output_file(out, inputs=[self.own_file()[0], *files * bool(self.folder.role.data)])
+        with superseding(out):
+            return self._predict(out, threshold, score_unmatched, model)
+
+    def _predict(
+        self, out: Path, threshold: float | None, score_unmatched: bool, run: str
+    ) -> Summary:
+        job, workflow, name = self.job, workflow_for(self.job), self.name
+        is_party, view = name in job.roster.parties, workflow.prediction_view(job)
+        folder = (
+            history.earlier_model(self.folder.path, run) if run and is_party else self.folder.path
+        )
+        saved, draft = folder / f"{name}{SUFFIX}", folder / f"{name}{SUFFIX}{DRAFT}"
+        held = HeldModels(history.run_of(saved), history.run_of(draft)) if is_party else None
+
+        @cache
+        def batch() -> Batch:
+            part = self.own_part(folder).with_threshold(threshold)
+            repeated_ids = bool(job.settings.repeated_ids and part.target)
+            return Batch(part, self.own_table(part, score_unmatched), repeated_ids, score_unmatched)
+
+        async def role(context: Context) -> Predictions:
+            if (chosen := await settle(context, held)) and held and chosen != held.current:
+                history.promote(draft)
+            own = await to_thread(batch) if is_party else None
+            inputs = {name: (own.part, own.distinct)} if own else {}
+            return cast(Predictions, await workflow.predict(inputs)[name](context))
+
+        if held and not held.draft:  # The model is known, so a bad file need keep nobody waiting.
+            batch()
+        own, context = self._run("predict", view, role)
+        result = summary.of_job(job, view)
+        result = (
+            result | context.meter.cost() if name == job.roster.listener else self._reported(result)
+        )
+        result = {"rows": own.scored, **({"model": batch().part.run} if is_party else {}), **result}
         result["notes"] += own.notes
         result["warnings"] += own.warnings
+        model = {saved.name: saved.read_bytes()} if is_party else {}
         if own.scores is not None:
-            order = own.rows.argsort()
-            save_predictions(out, part, table.ids[own.rows[order]], own.scores[order])
-            result["notes"].append(f"Wrote {own.scored:,} predictions to {out}.")
+            stamped = record.stamp(job, self.folder.federation.certified)
+            batch().finished(own, result).save(out, stamped, own.run, result, model)
+            result["notes"].append(f"Wrote {result['rows']:,} predictions to {out}.")
+        elif not own.scored:
+            raise no_common_ids(job.roster.parties)
         else:
             result["notes"].append(f"{own.scored:,} rows were scored.")
         try:
-            self._keep(record.OF_PREDICTION, own.run, result, model)
+            self._keep(OF_PREDICTION, own.run, result, model)
         except DataError as error:  # Scoring needs no folder that it can write to.
             result["warnings"].append(f"no record of this run was kept: {error}")
         return result

@@ -21,10 +21,12 @@ def train(
     id_column: str,
     observers: Observers = UNOBSERVED,
     prepare: Prepare = LocalData,
+    keeps_own_model: bool = False,
 ) -> Outcome[Trained, PartyResult]:
     """Unless the job aligns them, the tables hold the same people in the same order."""
     workflow = workflow_for(job)
-    roles = workflow.train({x: PartyInput(own, id_column, prepare) for x, own in tables.items()})
+    inputs = {x: PartyInput(own, id_column, prepare, keeps_own_model) for x, own in tables.items()}
+    roles = workflow.train(inputs)
     run = run_roles(job, workflow.training_view(job, True, True), roles, observers)
     parties = {name: own.party for name, own in run.parties.items()}
     return Outcome(job, run.result.trained, parties, run.meter)

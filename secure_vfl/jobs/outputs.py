@@ -7,17 +7,21 @@ from typing import TypeAlias
 from secure_vfl.files import write_private
 from secure_vfl.protocols.assessment import Assessment
 from secure_vfl.protocols.workflow import PartyResult
+from secure_vfl.stores.names import PAGE, TEST_SCORES
 from secure_vfl.stores.predictions import scored_rows
 from secure_vfl.stores.record import Summary
-from secure_vfl.tables.sheets import Text
+from secure_vfl.tables.cells import Text
 
-PAGE, TEST_SCORES = "model.html", "test-scores.csv"
 ModelPage: TypeAlias = Callable[[Summary, Assessment | None], bytes]
 
 
 def note(own: PartyResult) -> str:
     scores = f", and {TEST_SCORES} has the test rows' scores" * bool(own.assessment)
     return f"In that folder, {PAGE} is the model's page{scores}."
+
+
+def kept_note(earlier: Path | None) -> list[str]:
+    return [f"The earlier model is kept in {earlier}."] * bool(earlier)
 
 
 def save(

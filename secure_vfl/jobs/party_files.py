@@ -1,72 +1,33 @@
 """Reads the parties' files and, if they are all on one machine, joins them on their IDs."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import cast
 
-from msgspec import UNSET, structs
+from msgspec import structs
 
 from secure_vfl.arrays import Rows
 from secure_vfl.errors import DataError, require, require_choice
 from secure_vfl.jobs.catalogue import check, job_for
+from secure_vfl.jobs.party_options import (
+    PartyData,
+    check_keys,
+    for_all,
+    for_each,
+    readings_for,
+    sheet_for,
+)
 from secure_vfl.names import fold
 from secure_vfl.settings import Job, Settings
 from secure_vfl.stores.model_part import ModelPart
-from secure_vfl.tables.ids import join
+from secure_vfl.tables.drift import check_levels
+from secure_vfl.tables.from_sheets import as_in_training, prediction_table, training_table
+from secure_vfl.tables.ids import no_common_ids, people_of
 from secure_vfl.tables.labels import Labels
-from secure_vfl.tables.readers import read_sheet
-from secure_vfl.tables.schema import under_schema
-from secure_vfl.tables.sheets import Sheet, suggestion
-from secure_vfl.tables.table import Reading, Table, prediction_table, training_table
-
-PartyData: TypeAlias = Path | Sheet
-"""A file, or the cells of a data frame."""
-_WITHOUT_THE_LABEL: dict[str, Any] = {"label": ""} | dict.fromkeys(
-    ("weight", "exposure", "threshold"), UNSET
-)
-
-
-def _sheet(data: PartyData, anchor: str, needed: Collection[str] | None = None) -> Sheet:
-    return data if isinstance(data, Sheet) else read_sheet(data, anchor, needed)
-
-
-def _holders(sheets: Mapping[str, Sheet], column: str, option: str) -> list[str]:
-    holders = [name for name, sheet in sheets.items() if sheet.has(column)]
-    if not holders:
-        hint = suggestion(column, [name for sheet in sheets.values() for name in sheet.names])
-        files = ", ".join(sheet.source for sheet in sheets.values())
-        raise DataError(f"{files}: no header has a column {column!r}{hint}", f"check {option}")
-    return holders
-
-
-def readings_for(
-    files: Mapping[str, PartyData], reading: Reading, settings: Settings | None = None
-) -> tuple[dict[str, Reading], dict[str, Sheet]]:
-    """Gives each party the options that name its own columns. Each must name somebody's."""
-    wanted = {
-        name: under_schema(reading, settings, name) if settings else reading for name in files
-    }
-    sheets = {name: _sheet(files[name], own.id, own.in_memory) for name, own in wanted.items()}
-    for option, columns in [("⟨drop⟩", reading.drop), ("⟨categorical⟩", reading.categorical)]:
-        for column in columns:
-            _holders(sheets, column, option)
-    holders = _holders(sheets, reading.label, "⟨label⟩") if reading.label else []
-    if len(holders) > 1:
-        both = ", ".join(sheets[name].source for name in holders[:2])
-        raise DataError(
-            f"{both}: both have the label {reading.label!r}",
-            "keep it in one file, and remove or rename it in the other",
-        )
-    readings = {
-        name: structs.replace(
-            own,
-            **({} if name in holders or not holders else _WITHOUT_THE_LABEL),
-            drop=tuple(filter(sheets[name].has, own.drop)),
-            categorical=tuple(filter(sheets[name].has, own.categorical)),
-        )
-        for name, own in wanted.items()
-    }
-    return readings, sheets
+from secure_vfl.tables.matching import Matched, join
+from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.sheets import Sheet
+from secure_vfl.tables.table import Table
 
 
 def _check_reading(reading: Reading, settings: Settings) -> None:
@@ -106,6 +67,10 @@ def _check_agreed(settings: Settings, labels: Labels, path: Path) -> None:
         )
 
 
+def _training_table(sheet: Sheet, reading: Reading, settings: Settings) -> Table:
+    return training_table(sheet, reading, settings.model, bool(settings.repeated_ids))
+
+
 def read_for_training(
     files: Mapping[str, PartyData],
     reading: Reading,
@@ -114,14 +79,19 @@ def read_for_training(
 ) -> tuple[Job, dict[str, Table]]:
     """Joins the tables here, unless the job is to align them privately."""
     roster = job_for(settings, files, "", operators={**operators}).roster
-    require(bool(fold(reading.label)), "the label has no name", "name it with ⟨label⟩")
+    labelled = any(fold(own.label) for own in for_each(reading, files).values())
+    require(labelled, "the label has no name", "name it with ⟨label⟩")
     _check_reading(reading, settings)
     readings, sheets = readings_for(files, reading, settings)
-    tables = {n: training_table(sheets.pop(n), own, settings.model) for n, own in readings.items()}
+    tables = for_all(
+        lambda name: _training_table(sheets.pop(name), readings[name], settings), files
+    )
     label_party = next(name for name, own in readings.items() if own.label)
     settings = as_labelled(settings, cast(Labels, tables[label_party].labels))
     job = Job(settings=settings, roster=structs.replace(roster, label_party=label_party))
-    return job, tables if settings.align == "private" else joined(tables, common_rows(tables))
+    if settings.align == "private":
+        return job, tables
+    return job, joined(tables, bool(settings.repeated_ids))
 
 
 def read_own(path: Path, reading: Reading, job: Job, party: str) -> Table:
@@ -133,33 +103,63 @@ def read_own(path: Path, reading: Reading, job: Job, party: str) -> Table:
     )
     readings, sheets = readings_for({party: path}, reading, job.settings)
     _check_reading(structs.replace(reading, positive=""), job.settings)
-    table = training_table(sheets[party], readings[party], job.settings.model)
+    table = _training_table(sheets[party], readings[party], job.settings)
     if table.labels:
         _check_agreed(job.settings, table.labels, path)
     return table
 
 
-def read_for_scoring(data: PartyData, reading: Reading, part: ModelPart) -> Table:
-    exposure = part.target.exposure if part.target else ""
-    return prediction_table(_sheet(data, reading.id), reading, part.kinds, exposure or "")
+def read_for_scoring(
+    data: PartyData,
+    reading: Reading,
+    part: ModelPart,
+    repeated_ids: bool = False,
+    score_unmatched: bool = False,
+) -> Table:
+    """Whatever the `reading` leaves open is as it was in training."""
+    layout, needs = part.layout, part.needs(score_unmatched and part.target is not None)
+    codes = tuple(name for name, (kind, _) in needs.items() if kind == "category")
+    reading = structs.replace(
+        reading,
+        id=reading.id or part.id_column,
+        categorical=codes,
+        strict=False,
+        encoding=reading.encoding or layout.encoding,
+        no_header=bool(reading.no_header or layout.width),
+    )
+    check_keys({"training": part.key, part.party: reading.key})
+    anchor = "@1" if layout.width and reading.key == part.key else ""
+    sheet = as_in_training(sheet_for(data, reading, anchor=anchor, trained=layout), layout)
+    table = prediction_table(sheet, reading, needs, part.target, repeated_ids, layout)
+    check_levels(part.widest, table)
+    return table
 
 
 def read_for_prediction(
-    parts: Mapping[str, ModelPart], files: Mapping[str, PartyData], reading: Mapping[str, str]
+    parts: Mapping[str, ModelPart], files: Mapping[str, PartyData], reading: Reading, **how: bool
 ) -> dict[str, Table]:
-    """`reading` overrides fields of each party's `Reading`."""
     for name in files:
         require_choice("party", name, parts)
     if missing := [name for name in parts if name not in files]:
         raise DataError(f"the model needs {missing[0]}", "add it with ⟨party⟩")
-    readings = {x: structs.replace(Reading(id=parts[x].id_column), **reading) for x in files}
-    return {name: read_for_scoring(files[name], own, parts[name]) for name, own in readings.items()}
+    readings = for_each(reading, files)
+    return {x: read_for_scoring(files[x], own, parts[x], **how) for x, own in readings.items()}
 
 
-def common_rows(tables: Mapping[str, Table]) -> dict[str, Rows]:
-    sources = [table.source for table in tables.values()]
-    return join({name: table.ids for name, table in tables.items()}, sources)
-
-
-def joined(tables: Mapping[str, Table], rows: Mapping[str, Rows]) -> dict[str, Table]:
-    return {name: table.matched(rows[name]) for name, table in tables.items()}
+def joined(tables: Mapping[str, Table], repeated: bool = False) -> dict[str, Table]:
+    """For training, with a partner's row as often as the label party has its ID."""
+    ids = {name: table.ids for name, table in tables.items()}
+    holder = next(name for name, table in tables.items() if table.labels)
+    first, people = people_of(ids[holder]) if repeated else (slice(None), None)
+    found = join(ids | {holder: ids[holder][first]})
+    if not len(found.rows[holder]):
+        raise no_common_ids([table.source for table in tables.values()], found.cause)
+    matched = {name: Matched(rows) for name, rows in found.rows.items()}
+    own = matched[holder]._replace(warning=found.warning)
+    if people is not None:
+        own = own.every_row(people)
+        matched = {name: x.repeated(cast(Rows, own.counts)) for name, x in matched.items()}
+    return {
+        name: own.of(table) if name == holder else matched[name].of(table.anonymous())
+        for name, table in tables.items()
+    }

@@ -11,7 +11,8 @@ from secure_vfl.stores import record
 from secure_vfl.stores.folders import Federation
 from secure_vfl.stores.record import Summary
 from secure_vfl.tables.local_data import LocalData
-from secure_vfl.tables.table import Reading, Table
+from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.table import Table
 
 _USES = {
     "number": "a feature: numbers",
@@ -25,7 +26,9 @@ def of_federation(federation: Federation, predict: bool = False) -> Summary:
     if predict:
         about = summary.of_job(job := federation.job, workflow_for(job).prediction_view(job))
     else:
-        about = summary.before_training(job := federation.job, job.settings.coreset != "none", True)
+        about = summary.before_training(
+            job := federation.job, job.settings.coreset != "none", True, True
+        )
         about["notes"] += workflow_for(job).notes(job)
     return {
         "task": "predict" if predict else "train",
@@ -38,7 +41,7 @@ def of_federation(federation: Federation, predict: bool = False) -> Summary:
 
 
 def _columns(reading: Reading, table: Table, kinds: Mapping[str, str]) -> list[dict[str, str]]:
-    uses = [(reading.id, "the ID, which is sent only in a form that others cannot read")]
+    uses = [(x, "the ID, which is sent only in a form that others cannot read") for x in table.key]
     uses += [(table.labels.name, "the label")] if table.labels else []
     uses += [(name, f"each row's {option}") for option, name in reading.factors.items()]
     uses += [(x, _USES[kinds[x]] if x in kinds else "not used: constant") for x in table.columns]

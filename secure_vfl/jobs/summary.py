@@ -43,15 +43,17 @@ def of_run(job: AnyJob, declarations: Sequence[Declaration], meter: Meter) -> Su
     return of_job(job, declarations) | meter.cost()
 
 
-def before_training(job: Job, sampled: bool, tested: bool) -> Summary:
-    summary = of_job(job, workflow_for(job).training_view(job, sampled, tested))
+def before_training(job: Job, sampled: bool, tested: bool, predicts: bool = False) -> Summary:
+    view = (workflow := workflow_for(job)).training_view(job, sampled, tested)
+    later = workflow.prediction_view(job) if predicts else []
+    summary = of_job(job, [*view, *(own for own in later if own not in view)])
     return summary | {"assumptions": summary["assumptions"] + taken_on_trust(job.settings)}
 
 
 def of_training(job: Job, counts: Counts, predicts: bool = False) -> Summary:
     """The ledger covers the protocols that ran and, if the model `predicts` later, that too."""
     sampled, tested = counts.coreset_rows < counts.rows, predicts or counts.test_rows > 0
-    return before_training(job, sampled, tested)
+    return before_training(job, sampled, tested, predicts)
 
 
 def with_verdict(summary: Summary, settings: Settings, verdict: Verdict) -> Summary:

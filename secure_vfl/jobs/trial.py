@@ -4,24 +4,21 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
-from secure_vfl.arrays import Floats
 from secure_vfl.files import check_writable
 from secure_vfl.jobs import one_process, outputs, summary
+from secure_vfl.jobs.batch import Batch, Scored
 from secure_vfl.jobs.catalogue import workflow_for
-from secure_vfl.jobs.party_files import (
-    PartyData,
-    common_rows,
-    joined,
-    read_for_prediction,
-    read_for_training,
-)
+from secure_vfl.jobs.party_files import read_for_prediction, read_for_training
+from secure_vfl.jobs.party_options import PartyData
 from secure_vfl.runtime.context import Observers
-from secure_vfl.settings import Settings
+from secure_vfl.settings import Job, Settings
 from secure_vfl.stores import record
+from secure_vfl.stores.history import keep_earlier
 from secure_vfl.stores.model_part import ModelPart, part_files
+from secure_vfl.stores.names import OF_TRAINING
 from secure_vfl.stores.record import Summary
-from secure_vfl.tables.sheets import Text
-from secure_vfl.tables.table import Reading
+from secure_vfl.tables.matching import Matched, join
+from secure_vfl.tables.reading import Reading
 
 Progress: TypeAlias = Callable[[str], None] | None
 
@@ -38,18 +35,19 @@ def train(
     if out:
         check_writable(out)
     job, tables = read_for_training(files, reading, settings, operators)
-    run = one_process.train(job, tables, reading.id, Observers(progress))
+    run = one_process.train(job, tables, "", Observers(progress), keeps_own_model=True)
     result = summary.of_trained(job, run.result, run.meter)
     result["notes"].append(summary.one_process_note(job))
     own = run.parties[label_party := job.roster.label_party]
     if out:
-        saved = f"The model is in {out}, one part for each party, beside {record.OF_TRAINING}."
-        result["notes"] += [saved, outputs.note(own)]
+        saved = f"The model is in {out}, one part for each party, beside {OF_TRAINING}."
+        result["notes"] += [saved, outputs.note(own), *outputs.kept_note(keep_earlier(out))]
     result = summary.with_parties(result, run.parties, run.result.counts)
+    result["model"] = own.part.run
     parts = {name: party.part for name, party in run.parties.items()}
     if out:
         saving, name = part_files(out, parts.values()), own.part.run
-        model, path = {x.name: data for x, data in saving.items()}, out / record.OF_TRAINING
+        model, path = {x.name: data for x, data in saving.items()}, out / OF_TRAINING
         saving |= record.record_file(path, record.stamp(job), name, result, model)
         outputs.save(out, saving, page(result, own.assessment), own, tables[label_party].ids)
     return result, parts
@@ -58,18 +56,26 @@ def train(
 def predict(
     parts: Mapping[str, ModelPart],
     files: Mapping[str, PartyData],
-    reading: Mapping[str, str],
+    reading: Reading,
     score_step: float | None,
     progress: Progress,
-) -> tuple[Summary, ModelPart, Text, Floats]:
-    """With the label party's part, and the IDs and scores in the order of its file."""
-    tables = read_for_prediction(parts, files, reading)
-    tables = joined(tables, rows := common_rows(tables))
+    repeated_ids: bool = False,
+    score_unmatched: bool = False,
+) -> tuple[Summary, Scored, Job, str]:
+    """With the job that ran, and the name of its run."""
+    part = next(own for own in parts.values() if own.target)
+    how = {"score_unmatched": score_unmatched}
+    how["repeated_ids"] = bool(repeated_ids or part.job.settings.repeated_ids)
+    tables = read_for_prediction(parts, files, reading, **how)
+    tables[part.party] = (batch := Batch(part, tables[part.party], **how)).distinct
+    common = join({name: table.ids for name, table in tables.items()})
+    tables = {x: Matched(common.rows[x]).of(own.anonymous()) for x, own in tables.items()}
     run = one_process.predict(parts, tables, Observers(progress), score_step)
     result = summary.of_run(run.job, workflow_for(run.job).prediction_view(run.job), run.meter)
     notes = (f"{name}: {note}" for name, own in run.parties.items() for note in own.notes)
     result["notes"] = [summary.one_process_note(run.job), *notes]
     result["warnings"] += [warning for own in run.parties.values() for warning in own.warnings]
-    order = rows[owner := run.job.roster.label_party].argsort()
-    ids, scores = tables[owner].ids[order], one_process.scores(run)[order]
-    return {"rows": len(ids), **result}, parts[owner], ids, scores
+    result["warnings"] += filter(None, [common.warning])
+    found = run.parties[part.party]._replace(rows=common.rows[part.party])
+    result = {"rows": 0, "model": part.run, **result}
+    return result, batch.finished(found, result, common.cause), run.job, found.run

@@ -8,9 +8,11 @@ import duckdb
 import numpy as np
 
 from secure_vfl.errors import DataError
+from secure_vfl.tables.cells import TEXT, Cells
 from secure_vfl.tables.partition import numbered
 from secure_vfl.tables.readers import read_sheet
-from secure_vfl.tables.sheets import TEXT, Sheet
+from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.sheets import Sheet
 
 
 class Known(NamedTuple):
@@ -75,16 +77,21 @@ def _without_header(path: Path) -> Sheet:
         cells = duckdb.connect().read_csv(str(path), header=False, sample_size=-1).fetchnumpy()
     except duckdb.Error:
         raise DataError(f"{path}: it is not the expected CSV file", "download it again") from None
-    columns = [np.asarray(own, TEXT if own.dtype == object else float) for own in cells.values()]
+    columns = [
+        Cells.of_text(own.astype(TEXT))
+        if own.dtype == object
+        else Cells.of_floats(np.asarray(own, float))
+        for own in cells.values()
+    ]
     names = [str(place) for place in range(len(columns))]
-    return Sheet(str(path), names, columns, np.arange(len(columns[0])) + 1, "line")
+    return Sheet(str(path), names, columns, np.arange(len(next(iter(cells.values())))) + 1, "line")
 
 
 def read_known(name: str, path: Path, id_column: str) -> Sheet:
     known = CATALOGUE[name]
-    sheet = read_sheet(path, known.label) if known.header else _without_header(path)
+    sheet = read_sheet(path, Reading(), known.label) if known.header else _without_header(path)
     if (label := sheet.find(known.label)) is None:
         raise sheet.error("it has too few columns", "download it again")
     if known.recode:
-        sheet.columns[label] = known.recode(sheet.columns[label])
+        sheet.columns[label] = Cells.of_floats(known.recode(sheet.texts(label)))
     return numbered(sheet, id_column)

@@ -8,16 +8,18 @@ from secure_vfl.errors import require
 from secure_vfl.files import check_writable, json_bytes, write_private
 from secure_vfl.jobs import summary
 from secure_vfl.jobs.catalogue import require_one_plain_fit
-from secure_vfl.jobs.party_files import PartyData, read_for_training
+from secure_vfl.jobs.party_files import read_for_training
+from secure_vfl.jobs.party_options import PartyData
 from secure_vfl.lab.audit import scenarios
 from secure_vfl.lab.audit.recording import record
 from secure_vfl.lab.report import statement
 from secure_vfl.protocols.methods import METHODS, method_for
 from secure_vfl.settings import Settings
+from secure_vfl.stores.names import AUDIT
 from secure_vfl.stores.record import Summary, stamp
-from secure_vfl.tables.table import Reading
+from secure_vfl.tables.reading import Reading
 
-PAGE, FIGURES = "audit.html", "audit.json"
+PAGE, FIGURES = "audit.html", AUDIT
 NO_CIPHER = (
     f"{PLAIN} is no cipher, so the attacks on ciphertexts and masks succeed. The others find what "
     "they would under a cipher."

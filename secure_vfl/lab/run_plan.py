@@ -9,10 +9,11 @@ from secure_vfl.lab.planning import forecast
 from secure_vfl.lab.planning.forecast import LinkSpeed
 from secure_vfl.programs import MAX_PARTIES
 from secure_vfl.protocols.methods import method_for
-from secure_vfl.protocols.sizes import MAX_FEATURES, MAX_ROWS, Workload
+from secure_vfl.protocols.sizes import MAX_FEATURES, Workload
 from secure_vfl.settings import Job, Record, Settings
 from secure_vfl.stores.record import Summary
 from secure_vfl.tables.partition import party_name
+from secure_vfl.tables.sheets import MAX_ROWS
 
 VERSION = 1
 BASIS = (

@@ -7,6 +7,7 @@ import numpy as np
 
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.models.metrics import Metrics, flagged
+from secure_vfl.workers import in_threads
 
 GROUPS, STUDENTS_T = 20, 2.093  # For 95%, at 19 degrees of freedom.
 MOST_RESAMPLED, DECILES, CURVE_STEP = 200_000, 10, 0.004
@@ -40,7 +41,10 @@ def differences(
 
     # The variance falls as 1/rows, so a part of a long table gives it well enough.
     used = np.random.default_rng(0).permutation(rows)[:MOST_RESAMPLED]
-    without = [on(np.delete(used, np.s_[k::GROUPS])) for k in range(GROUPS * (rows >= GROUPS))]
+    groups = (
+        (np.sort(np.delete(used, np.s_[k::GROUPS])),) for k in range(GROUPS * (rows >= GROUPS))
+    )
+    without = [*in_threads(on, groups)]
     found = {}
     for name, value in on(np.arange(rows)).items():
         variance = (GROUPS - 1) * np.var([own[name] for own in without] or [np.nan])

@@ -3,7 +3,7 @@
 from typing import TypeAlias
 
 import numpy as np
-from scipy.special import expit, kl_div, logit
+import scipy  # It loads `special` on first use, which takes a fifth of a second.
 
 from secure_vfl.arrays import Floats
 
@@ -19,6 +19,11 @@ def _mean(values: Floats, weights: Floats | None) -> float:
     return float(np.average(values, weights=weights))
 
 
+def softplus(z: Floats) -> Floats:
+    """log(1 + eᶻ), several times faster than `logaddexp`."""
+    return np.asarray(np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z))))
+
+
 def flagged(labels: Floats, scores: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
     """The negatives and the positives at or above each score, from none of them to all."""
     places, each = np.unique(-scores, return_inverse=True)[1], 1 if weights is None else weights
@@ -32,15 +37,16 @@ def classification(
     """Labels are 0 or 1. A row is predicted positive if its probability is over the threshold."""
     false, true = flagged(labels, margins, weights)
     negatives, positives, pairs = false[-1], true[-1], false[-1] * true[-1]
-    cut = len(np.unique(margins[margins > logit(threshold)]))
-    alarms, hits = false[cut], true[cut]
+    losses = softplus(np.where(labels == 1, -margins, margins))
+    raised = (margins > np.log(threshold / (1 - threshold))) * (1 if weights is None else weights)
+    alarms, hits = np.sum(raised * (1 - labels)), np.sum(raised * labels)
     return {
         "auc": _ratio(float(np.trapezoid(true, false)), pairs),
         "f1": _ratio(2 * hits, positives + hits + alarms),
         "balanced_accuracy": _ratio(hits * negatives + (negatives - alarms) * positives, 2 * pairs),
-        "log_loss": _mean(np.logaddexp(0, np.where(labels == 1, -margins, margins)), weights),
+        "log_loss": _mean(losses, weights),
         "ks": _ratio(np.abs(true * negatives - false * positives).max(), pairs),
-        "brier": _mean((expit(margins) - labels) ** 2, weights),
+        "brier": _mean(np.expm1(-losses) ** 2, weights),
         "average_precision": _ratio(
             np.sum(np.diff(true) * true[1:] / (true + false)[1:]), positives
         ),
@@ -88,7 +94,7 @@ def regression(labels: Floats, predictions: Floats, weights: Floats | None = Non
 def counts(labels: Floats, logs: Floats, weights: Floats | None = None) -> Metrics:
     """The mean Poisson deviance, and `d2`, the share of a constant's deviance that is explained."""
     deviance, constant = (
-        2 * _mean(kl_div(labels, means), weights)
+        2 * _mean(scipy.special.kl_div(labels, means), weights)
         for means in (np.exp(logs), _mean(labels, weights))
     )
     rmse = regression(labels, np.exp(logs), weights)["rmse"]

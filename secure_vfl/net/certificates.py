@@ -22,6 +22,7 @@ class Certificate(NamedTuple):
     key: Ed25519PublicKey
     der: bytes
     fingerprint: str
+    starts: datetime
     expires: datetime
 
     @property
@@ -38,7 +39,8 @@ def parse_certificate(pem: str) -> Certificate:
         raise ValueError("not an Ed25519 key")
     der, fingerprint = found.public_bytes(serialization.Encoding.DER), found.fingerprint(SHA256())
     subject = str(role.value), str(operator.value)
-    return Certificate(*subject, key, der, fingerprint.hex(" ", 4), found.not_valid_after_utc)
+    validity = found.not_valid_before_utc, found.not_valid_after_utc
+    return Certificate(*subject, key, der, fingerprint.hex(" ", 4), *validity)
 
 
 def make_identity(role: str, operator: str) -> tuple[bytes, str]:

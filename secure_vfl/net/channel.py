@@ -41,7 +41,7 @@ class Channel:
         payload = await self.link.read()
         try:
             message = msgspec.msgpack.decode(payload, type=kind)
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             raise self.breach(f"something other than the {kind.__name__} that was due") from None
         if self.watch:
             self.watch(Delivery(self.peer, self.own, message, len(payload)))

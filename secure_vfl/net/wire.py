@@ -57,11 +57,20 @@ class Wire:
         self._put(frame(Kind.TAKEN))
         return payload
 
-    async def _listen(self) -> None:
-        parts: list[bytes] = []
-        while not self.done.is_set():
-            kind, body = await read_frame(self._reader.readexactly)
+    async def _read_exactly(self, count: int) -> bytes:
+        """On a slow link one frame may take longer than the timeout. Any byte ends a silence."""
+        data = bytearray()
+        while len(data) < count:
+            if not (more := await self._reader.read(count - len(data))):
+                raise EOFError
+            data += more
             self._silence = 0.0
+        return bytes(data)
+
+    async def _listen(self, until_done: bool) -> None:
+        parts: list[bytes] = []
+        while not (until_done and self.done.is_set()):
+            kind, body = await read_frame(self._read_exactly)
             if kind in (Kind.PART, Kind.LAST):
                 parts.append(body)
                 if (len(parts) - 1) * MAX_FRAME + len(body) > MAX_MESSAGE:
@@ -78,13 +87,13 @@ class Wire:
                 self._room.release()
             elif kind == Kind.ABORT:
                 raise ProtocolError(f"{self.peer} says: {body.decode(errors='replace')}")
-            elif kind == Kind.DONE:
+            elif kind == Kind.DONE and not self.done.is_set():
                 self._inbox.put_nowait(None)
                 self.done.set()
 
-    async def watch(self) -> None:
-        """Runs until the peer is done. Raises if it fails, misbehaves or falls silent."""
-        listening = asyncio.create_task(self._listen())
+    async def watch(self, until_done: bool = True) -> None:
+        """Raises if the peer fails, misbehaves or falls silent."""
+        listening = asyncio.create_task(self._listen(until_done))
         try:
             while self._silence < self._timeout:
                 start = time.monotonic()

@@ -52,7 +52,7 @@ def mean_loss(data: LocalData, settings: Settings, table: Table, margins: Floats
     return total
 
 
-def _alone(data: LocalData, settings: Settings, validation: Table) -> list[Linear]:
+def own_model(data: LocalData, settings: Settings, validation: Table) -> list[Linear]:
     """Of a list, it takes the λ that suits it best."""
     targets = [data.of_target(place) for place in range(settings.targets)]
     models = [[_own_fit(own, settings, x) for own in targets] for x in settings.strengths]
@@ -71,10 +71,10 @@ def by_target(labels: Labels, values: Floats) -> list[tuple[Floats, Floats]]:
 
 
 def assess(
-    data: LocalData, settings: Settings, validation: Table, test: Table, rows: Rows, margins: Floats
+    data: LocalData, settings: Settings, own: list[Linear], test: Table, rows: Rows, margins: Floats
 ) -> Assessment:
     family, target, labels = settings.family, cast(Target, data.target), cast(Labels, test.labels)
-    alone = margins_of(_alone(data, settings, validation), test)
+    alone = margins_of(own, test)
     scores = target.scores(margins), target.scores(alone)
 
     def measure(some: Rows) -> tuple[Metrics, Metrics]:

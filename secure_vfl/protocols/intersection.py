@@ -3,11 +3,10 @@
 import hashlib
 from asyncio import to_thread
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeAlias
+from typing import Annotated
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from secure_vfl.arrays import Rows, blocks, span, views
 from secure_vfl.crypto.blinding import POINT_BYTES, blind, points_of
@@ -16,17 +15,16 @@ from secure_vfl.net.channel import Channel
 from secure_vfl.net.messages import Message
 from secure_vfl.protocols.sizes import RowCount
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
-from secure_vfl.settings import Roster
-from secure_vfl.tables.ids import canonical_order, first_repeat, loosened, no_common_ids
-from secure_vfl.tables.sheets import TEXT, Text
+from secure_vfl.tables.cells import TEXT, Flags, Text
+from secure_vfl.tables.ids import EXACT, LOOSE, loosest, ranks, spelled
+from secure_vfl.tables.matching import FEW, Matched, few_matched, own_cause
 
-Flags: TypeAlias = NDArray[np.bool_]
 BLOCK_IDS = 1 << 15
 
 
 class Spelling(Message, frozen=True):
-    exact: bool
-    """Whether `007` and `7` are two people."""
+    strictness: Annotated[int, msgspec.Meta(ge=LOOSE, le=EXACT)]
+    """Whether `a1` and `A1` are two people and, beyond that, `007` and `7`."""
 
 
 class IdCounts(Message, frozen=True):
@@ -60,8 +58,8 @@ DECLARATION = Declaration(
         "id-spelling",
         Who.SERVER | Who.PARTY,
         Stake.SIZES,
-        "whether any file has two IDs for one number, such as 007 and 7",
-        worst="One yes or no about how the IDs are written.",
+        "whether any file has two IDs that differ only in spelling, as a1 and A1, or 007 and 7",
+        worst="Next to nothing: how strictly the IDs must be compared.",
     ),
     Leak(
         "label-party-id-count",
@@ -81,9 +79,9 @@ DECLARATION = Declaration(
 )
 
 
-async def ask_spelling(channel: Channel, own: bool) -> bool:
+async def ask_spelling(channel: Channel, own: int) -> int:
     await channel.send(Spelling(own))
-    return (await channel.receive(Spelling)).exact
+    return (await channel.receive(Spelling)).strictness
 
 
 async def send_list(channels: Sequence[Channel], ids: Text) -> tuple[bytes, Rows]:
@@ -144,23 +142,23 @@ def _set_digest(ids: Text, order: Rows) -> Text:
 
 async def common_rows(
     ids: Text,
-    roster: Roster,
-    agree: Callable[[bool], Awaitable[bool]],
-    match: Callable[[Text], Awaitable[Flags]],
-) -> Rows:
-    """A party's rows of the common IDs, in the order that every party finds alike.
+    agree: Callable[[int], Awaitable[int]],
+    match: Callable[[Text], Awaitable[tuple[Flags, int]]],
+) -> Matched:
+    """A party's rows of the common IDs, of which there may be none.
 
-    `agree` says whether any party's flag is set, and `match` which of some texts every party has.
+    `agree` gives the greatest strictness of any party's. `match` says which of some texts every
+    party has, and how short the shortest list is of those that this party saw.
     """
-    loose = await to_thread(loosened, ids)
+    own, keys = await to_thread(loosest, ids)
     # 1. Spelling
-    keys = ids if await agree(await to_thread(first_repeat, loose) is not None) else loose
-    order = await to_thread(canonical_order, keys)
+    strictness = max(own, await agree(own))
+    keys = keys if strictness == own else await to_thread(spelled, ids, strictness)
+    order = await to_thread(lambda: np.argsort(ranks(keys)[0]))
     # 2. Equal sets
-    if (await match(await to_thread(_set_digest, keys, order))).all():
-        return order
+    if (await match(await to_thread(_set_digest, keys, order)))[0].all():
+        return Matched(order)
     # 3. Intersect
-    common: Rows = order[(await match(keys))[order]]
-    if not len(common):
-        raise no_common_ids(list(roster.parties))
-    return common
+    flags, fewest = await match(keys)
+    few = len(common := order[flags[order]]) < FEW * fewest
+    return Matched(common, few_matched(len(common), fewest, own_cause(keys, strictness)) * few)

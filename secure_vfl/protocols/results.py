@@ -1,6 +1,6 @@
 """What a party makes of a finished job, under either program."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import UNSET, structs
@@ -8,14 +8,15 @@ from msgspec import UNSET, structs
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.errors import DataError
 from secure_vfl.net.messages import Message
-from secure_vfl.protocols.assessment import assess
+from secure_vfl.protocols.assessment import assess, own_model
+from secure_vfl.protocols.flags import DataFlags, warnings_of
 from secure_vfl.protocols.roles import BaseRole
 from secure_vfl.protocols.scores import decoding_warnings
 from secure_vfl.protocols.split import Partition
 from secure_vfl.protocols.workflow import PartyInput, PartyResult, Predictions
 from secure_vfl.runtime.views import Leak, Stake, Who
-from secure_vfl.settings import Job
 from secure_vfl.stores.model_part import Linear, ModelPart
+from secure_vfl.tables.drift import Concern
 from secure_vfl.tables.local_data import LocalData
 from secure_vfl.tables.table import Table
 
@@ -67,7 +68,8 @@ def model_part(
         run=me.run,
         party=me.name,
         job=me.job.changed(strength=strengths[choice]),
-        id_column=own.id_column,
+        id_column=key if len(key := own.table.key) > 1 else "".join(key) or own.id_column,
+        layout=own.table.layout,
         **structs.asdict(first),
         target=data.target,
         further_classes=further or UNSET,
@@ -75,7 +77,12 @@ def model_part(
 
 
 def of_training(
-    part: ModelPart, data: LocalData, rows: Aligned, margins: Floats | None, warnings: list[str]
+    part: ModelPart,
+    data: LocalData,
+    rows: Aligned,
+    margins: Floats | None,
+    warnings: list[str],
+    keeps_own_model: bool = False,
 ) -> PartyResult:
     """`margins` are the test rows' joint ones."""
     full, table = data.encoding, rows.table
@@ -83,21 +90,35 @@ def of_training(
     notes = [*table.notes, *full.notes(table)]
     notes += [f"left out constant columns: {', '.join(constant)}"] if constant else []
     warnings = warnings + decoding_warnings(part.job, part.party, part.widest, data.table)
-    warnings += full.warnings(table)
+    warnings += [*table.warnings, *full.warnings(table)]
     left_out = [*dict.fromkeys(x for fit in part.fits for x in full.left_out(fit.encoding))]
     result = PartyResult(part, constant, left_out, notes, warnings, {})
-    if margins is None or not len(margins):
+    settings, tested = part.job.settings, margins is not None and len(margins)
+    kept = keeps_own_model and not settings.private  # It has no noise.
+    if not (part.target and (tested or kept)):
         return result
-    places, settings = rows.places[rows.partition.test], part.job.settings
-    found = assess(data, settings, rows.validation, rows.test, places, margins)
+    alone = own_model(data, settings, rows.validation)
+    result = result._replace(part=structs.replace(part, alone=alone if kept else UNSET))
+    if margins is None or not tested:
+        return result
+    found = assess(data, settings, alone, rows.test, rows.places[rows.partition.test], margins)
     return result._replace(test=found.metrics[0], assessment=found)
 
 
 def of_prediction(
-    job: Job, run: str, part: ModelPart, table: Table, rows: Rows, margins: Floats | None
+    me: BaseRole,
+    part: ModelPart,
+    table: Table,
+    rows: Rows,
+    margins: Floats | None,
+    concerns: Sequence[Concern],
+    heard: Mapping[str, DataFlags],
 ) -> Predictions:
+    """`concerns` are about its own rows, and the label party has `heard` its partners' flags."""
     scores = part.target.scores(margins) if part.target and margins is not None else None
-    warnings = decoding_warnings(job, part.party, part.widest, table)
-    warnings += part.widest.warnings(table)
+    raised = {party: own.raised for party, own in heard.items()}
+    warnings = decoding_warnings(me.job, part.party, part.widest, table)
+    texts = [own.text for own in concerns]
+    warnings += [*table.warnings, *texts, *warnings_of(raised)]
     notes = [*table.notes, *part.widest.notes(table)]
-    return Predictions(run, len(rows), rows, scores, notes, warnings)
+    return Predictions(me.run, len(rows), rows, scores, notes, warnings, texts, raised)

@@ -11,8 +11,9 @@ from secure_vfl.crypto.fixed_point import quantise
 from secure_vfl.crypto.scheme import Integers
 from secure_vfl.errors import CapacityError
 from secure_vfl.net.messages import Message
+from secure_vfl.tables.sheets import MAX_ROWS
 
-MAX_ROWS, MAX_FEATURES = 100_000_000, 2_000
+MAX_FEATURES = 2_000
 BLOCK_ROWS = 8_192  # Vectors with a ciphertext for each row travel in blocks of this many.
 WEIGHT_BITS = 16
 WEIGHT_SLACK = 256  # The weights' sum is n on average, and may be this many times that.

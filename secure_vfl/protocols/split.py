@@ -70,9 +70,9 @@ def apart(rows: int, settings: Settings) -> tuple[int, int]:
 
 def split_rows(rows: int, fraction: float, key: bytes) -> tuple[Rows, Rows]:
     """The training rows and the test rows."""
-    count = held_out(rows, fraction)
-    test, train = np.split(Stream(key).permutation(rows) if count else np.arange(rows), [count])
-    return np.sort(train), np.sort(test)
+    count, words = held_out(rows, fraction), Stream(key).words(rows)
+    test = words < np.partition(words, count)[count]
+    return np.flatnonzero(~test), np.flatnonzero(test)
 
 
 class Partition(NamedTuple):
@@ -81,8 +81,19 @@ class Partition(NamedTuple):
     test: Rows
 
     @classmethod
-    def of(cls, rows: int, settings: Settings, key: bytes) -> "Partition":
+    def of(
+        cls, rows: int, settings: Settings, key: bytes, people: Rows | None = None
+    ) -> "Partition":
         """The test rows are the same whether or not λ is a list."""
+        if people is not None:
+            # Each person's rows stay together, but for the one at whom a part's share ends.
+            order = np.argsort(
+                Stream(key).permutation(int(people.max()) + 1)[people], kind="stable"
+            )
+            test, validation, train = map(
+                np.sort, np.split(order, np.cumsum(apart(rows, settings)[::-1]))
+            )
+            return cls(train, validation, test)
         (train, test), (count, _) = (
             split_rows(rows, settings.test_fraction, key),
             apart(rows, settings),

@@ -14,8 +14,8 @@ from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration
 from secure_vfl.settings import Job, Settings
 from secure_vfl.stores.model_part import ModelPart
+from secure_vfl.tables.cells import Text
 from secure_vfl.tables.local_data import LocalData
-from secure_vfl.tables.sheets import Text
 from secure_vfl.tables.table import Table
 
 Prepare: TypeAlias = Callable[[Table, str, Settings], LocalData]
@@ -24,7 +24,10 @@ Prepare: TypeAlias = Callable[[Table, str, Settings], LocalData]
 class PartyInput(NamedTuple):
     table: Table
     id_column: str
+    """For a table that does not name its own."""
     prepare: Prepare = LocalData
+    keeps_own_model: bool = False
+    """Whether the label party's part gets a model of its columns alone."""
 
 
 class Counts(NamedTuple):
@@ -117,6 +120,10 @@ class Predictions(NamedTuple):
     """At the label party alone."""
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    concerns: Sequence[str] = ()
+    """Those of the warnings that are about its own rows."""
+    flags: Mapping[str, list[str]] = {}
+    """At the label party, what each partner found wrong with its rows."""
 
 
 class Workflow(NamedTuple):

@@ -4,11 +4,11 @@ import hashlib
 
 import msgspec
 
-from secure_vfl.errors import ProtocolError
+from secure_vfl.errors import MismatchError, ProtocolError
 from secure_vfl.net.wire import Wire
 from secure_vfl.stores.folders import Federation
 
-PROTOCOL_VERSION = 3
+PROTOCOL_VERSION = 4
 
 
 class Hello(msgspec.Struct, frozen=True):
@@ -31,19 +31,19 @@ async def greet(wire: Wire, own: Hello) -> None:
     await wire.write(msgspec.msgpack.encode(own))
     try:
         other = msgspec.msgpack.decode(await wire.read(), type=Hello)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         raise ProtocolError(
             f"{wire.peer} sent no greeting", "check that it runs secure-vfl"
         ) from None
     if other.version != own.version:
-        raise ProtocolError(
+        raise MismatchError(
             f"{wire.peer} speaks protocol version {other.version}, not {own.version}",
             "install the same release everywhere",
         )
     if differing := [
         name for name, digest in own.digests.items() if other.digests.get(name) != digest
     ]:
-        raise ProtocolError(
+        raise MismatchError(
             f"{wire.peer} disagrees about {', '.join(differing)}",
             "give every role the same federation file and the same task",
         )

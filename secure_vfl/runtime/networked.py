@@ -4,14 +4,23 @@ import asyncio
 import contextlib
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from secure_vfl.errors import ConnectionLostError, ProtocolError, SecureVflError, SettingsError
+from secure_vfl.errors import (
+    ConnectionLostError,
+    MismatchError,
+    ProtocolError,
+    SecureVflError,
+    SettingsError,
+)
 from secure_vfl.net.wire import RESTART, Wire
 from secure_vfl.runtime.context import Context, Observers, RoleFunction, context_for
 from secure_vfl.runtime.handshake import greet, hello_for
+from secure_vfl.runtime.loops import run_blocking
 from secure_vfl.runtime.views import Declaration
-from secure_vfl.stores.folders import CHECKPOINT, Folder, parse_address
+from secure_vfl.stores.folders import Folder, parse_address
+from secure_vfl.stores.names import CHECKPOINT
 
 T = TypeVar("T")
 
@@ -24,20 +33,30 @@ class Timeouts(NamedTuple):
     """For the other roles to start."""
 
 
+@dataclass
+class _Door:
+    missing: list[str]
+    deadline: float
+    arrivals: asyncio.Queue[Wire] = field(default_factory=asyncio.Queue)
+    stopped: bool = False
+    """Whether the job is off, so that whoever comes is only told why."""
+
+
 @contextlib.asynccontextmanager
 async def _listening(
     folder: Folder, address: str, timeouts: Timeouts, report: Callable[[str], None]
-) -> AsyncIterator[asyncio.Queue[Wire]]:
-    """Yields each role's first connection. TLS itself turns strangers away."""
+) -> AsyncIterator[_Door]:
+    """Lets in each role's first connection. TLS itself turns strangers away."""
     roles = {own.der: role for role, own in folder.federation.members.items()}
-    arrivals, connected_roles = asyncio.Queue[Wire](), {me := folder.role.name}
+    connected_roles, now = {me := folder.role.name}, asyncio.get_running_loop().time()
+    door = _Door(folder.federation.roster.peers(me), now + timeouts.arrival)
 
     async def admit(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         role = roles.get(writer.get_extra_info("ssl_object").getpeercert(binary_form=True), me)
         wire = Wire(reader, writer, role, timeouts.silence)
-        if role not in connected_roles:
+        if door.stopped or role not in connected_roles:
             connected_roles.add(role)
-            arrivals.put_nowait(wire)
+            door.arrivals.put_nowait(wire)
             return
         report(f"refused: a second connection for {role}")
         wire.abort(f"{role} is connected already; stop one of the two")
@@ -55,7 +74,7 @@ async def _listening(
         )
         raise SettingsError(cause, "free that port, or pass ⟨listen⟩") from None
     try:
-        yield arrivals
+        yield door
     finally:
         listener.close()
 
@@ -95,26 +114,33 @@ async def _connected(
     address: str,
     timeouts: Timeouts,
     report: Callable[[str], None],
+    commit: Callable[[], None],
 ) -> T:
     """Plays a role. It returns only once every role has finished, and fails if any does."""
     wires: dict[str, Wire] = {}
-    roster, me = folder.federation.roster, folder.role.name
+    roster, me, door = folder.federation.roster, folder.role.name, None
     serving, greeted, listener = me == roster.listener, False, roster.title(roster.listener)
+    stack = contextlib.AsyncExitStack()
     try:
-        async with contextlib.AsyncExitStack() as stack, asyncio.TaskGroup() as group:
-            pulses, greetings = [], []
+        async with asyncio.TaskGroup() as group:
+            background, greetings = [], []
 
             def admit_peer(wire: Wire) -> None:
                 wires[wire.peer] = wire
-                pulses.append(group.create_task(wire.pulse()))
+                background.append(group.create_task(wire.pulse()))
                 greetings.append(group.create_task(_introduced(wire, folder, task, timeouts)))
-                group.create_task(wire.watch())
+                # The listener must notice a role that dies while it waits for the others.
+                background.append(group.create_task(wire.watch(until_done=not serving)))
 
             if serving:
-                arrivals = await stack.enter_async_context(
+                door = await stack.enter_async_context(
                     _listening(folder, address, timeouts, report)
                 )
-                await _await_everyone(arrivals, roster.peers(me), admit_peer, timeouts, report)
+                if not await _await_everyone(door, admit_peer, report, "connect: waiting for"):
+                    cause = (
+                        f"{', '.join(door.missing)} did not connect within {timeouts.arrival:g} s"
+                    )
+                    raise ProtocolError(cause, "start every role, or raise ⟨wait⟩")
             else:
                 report(f"connect: dialling {listener} at {address}")
                 admit_peer(await _dial(folder, address, timeouts))
@@ -126,8 +152,9 @@ async def _connected(
                 wire.finish()
             for wire in wires.values():
                 await wire.done.wait()
-            for pulse in pulses:
-                pulse.cancel()
+            for running in background:
+                running.cancel()
+        commit()
         for wire in wires.values() if serving else ():
             wire.finish()
         return result
@@ -140,31 +167,42 @@ async def _connected(
             wire.abort(
                 str(failure) if told else f"it had to stop, and its own log says why; {RESTART}"
             )
+        if door and isinstance(failure, MismatchError):
+            await _tell_latecomers(door, str(failure), report)
         if not (serving or greeted) and isinstance(failure, ConnectionLostError):
             cause = f"{listener} hung up in the handshake, as it does on an unknown certificate"
             raise ProtocolError(cause, "compare your federation files") from None
         raise failure from None
     finally:
+        await stack.aclose()
         await asyncio.gather(*(wire.close() for wire in wires.values()))
 
 
 async def _await_everyone(
-    arrivals: asyncio.Queue[Wire],
-    expected: list[str],
-    admit_peer: Callable[[Wire], None],
-    timeouts: Timeouts,
-    report: Callable[[str], None],
-) -> None:
-    missing = list(expected)
+    door: _Door, admit_peer: Callable[[Wire], None], report: Callable[[str], None], doing: str
+) -> bool:
+    """Whether they all came in time."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout_at(door.deadline):
+            while door.missing:
+                report(f"{doing} {', '.join(door.missing)}")
+                admit_peer(wire := await door.arrivals.get())
+                door.missing = [role for role in door.missing if role != wire.peer]
+    return not door.missing
+
+
+async def _tell_latecomers(door: _Door, reason: str, report: Callable[[str], None]) -> None:
+    """A role that found nobody listening would wait in vain, and never hear what differs."""
+    door.stopped, told = True, list[Wire]()
+
+    def tell(wire: Wire) -> None:
+        wire.abort(reason)
+        told.append(wire)
+
     try:
-        async with asyncio.timeout(timeouts.arrival):
-            while missing:
-                report(f"connect: waiting for {', '.join(missing)}")
-                admit_peer(wire := await arrivals.get())
-                missing.remove(wire.peer)
-    except TimeoutError:
-        cause = f"{', '.join(missing)} did not connect within {timeouts.arrival:g} s"
-        raise ProtocolError(cause, "start every role, or raise ⟨wait⟩") from None
+        await _await_everyone(door, tell, report, f"stopped: {reason}. Staying only to tell")
+    finally:
+        await asyncio.gather(*(wire.close() for wire in told))
 
 
 def run_role(
@@ -175,20 +213,14 @@ def run_role(
     address: str,
     timeouts: Timeouts,
     report: Callable[[str], None],
+    commit: Callable[[], None] = lambda: None,
 ) -> tuple[Any, Context]:
+    """`commit` runs the moment that every role is known to have finished."""
+
     async def play(wires: dict[str, Wire]) -> tuple[Any, Context]:
         job, name = folder.federation.job, folder.role.name
         context = context_for(job, declarations, name, wires, folder.credentials, Observers(report))
         context.checkpoint.path = folder.path / CHECKPOINT
         return await role(context), context
 
-    # Not `asyncio.run`, which after a failure would wait for a thread's arithmetic to end.
-    loop = asyncio.new_event_loop()
-    main = loop.create_task(_connected(folder, task, play, address, timeouts, report))
-    try:
-        return loop.run_until_complete(main)
-    finally:
-        for pending in (tasks := asyncio.all_tasks(loop)):
-            pending.cancel()
-        loop.run_until_complete(asyncio.wait({main, *tasks}))
-        loop.close()
+    return run_blocking(_connected(folder, task, play, address, timeouts, report, commit))

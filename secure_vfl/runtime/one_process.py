@@ -1,9 +1,8 @@
 """Runs every role in this process. They share nothing but serialised messages."""
 
 import asyncio
-from collections.abc import Collection, Coroutine, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextvars import copy_context
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -12,12 +11,12 @@ from secure_vfl.errors import ProtocolError
 from secure_vfl.net.links import Link, linked_pair
 from secure_vfl.net.meter import Meter
 from secure_vfl.runtime.context import UNOBSERVED, Observers, RoleFunction, context_for
+from secure_vfl.runtime.loops import run_blocking
 from secure_vfl.runtime.views import Declaration
 from secure_vfl.settings import AnyJob
 
 S = TypeVar("S")
 P = TypeVar("P")
-T = TypeVar("T")
 LOOK_EVERY, IDLE_LOOKS = 0.5, 6  # seconds, and looks in a row
 
 
@@ -28,26 +27,6 @@ class Outcome(Generic[S, P]):
     """The listener's."""
     parties: dict[str, P]
     meter: Meter
-
-
-def _in_a_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
-
-
-def run_blocking(main: Coroutine[Any, Any, T]) -> T:
-    """Raises the first role's failure, which cancelled the others."""
-    try:
-        if not _in_a_loop():
-            return asyncio.run(main)
-        with ThreadPoolExecutor(1) as thread:  # As in a notebook.
-            return thread.submit(copy_context().run, asyncio.run, main).result()
-    except ExceptionGroup as failures:
-        first = failures.exceptions[0]
-    raise first
 
 
 class _Threads(ThreadPoolExecutor):

@@ -18,11 +18,11 @@ from secure_vfl.names import fold
 from secure_vfl.net import certificates
 from secure_vfl.net.certificates import Certificate
 from secure_vfl.settings import Job, Record, Roster, Settings, check_role_name
-from secure_vfl.tables.table import Reading
+from secure_vfl.stores.names import FEDERATION, KEY, ROLE
+from secure_vfl.tables.reading import Reading
 
 VERSION = 1
-FEDERATION, ROLE, KEY, CHECKPOINT = "federation.toml", "role.toml", "private.key", "checkpoint.json"
-DEFAULT_ADDRESS = "127.0.0.1:7450"
+DEFAULT_ADDRESS, _TIME = "127.0.0.1:7450", "%Y-%m-%d %H:%M UTC"
 
 
 def parse_address(address: str) -> tuple[str, int]:
@@ -38,8 +38,16 @@ def certificate_from(pem: str, source: object) -> Certificate:
     except ValueError:
         cause = f"{source}: it is not a secure-vfl certificate"
         raise DataError(cause, "use the .crt file that `secure-vfl identity` made") from None
-    if certificate.expires < datetime.now(UTC):
-        raise DataError(f"the certificate of {certificate.role} has expired", "make a new identity")
+    now = datetime.now(UTC)
+    if not certificate.starts <= now <= certificate.expires:
+        early = now < certificate.starts
+        limit = f"is valid only from {certificate.starts:{_TIME}}" if early else "has expired"
+        raise DataError(
+            f"the certificate of {certificate.role} {limit}, and this machine's clock says "
+            f"{now:{_TIME}}",
+            "correct this clock or, if it is right, "
+            "make a new identity where the clock is right too",
+        )
     return certificate
 
 
@@ -112,11 +120,12 @@ def toml_bytes(record: Record) -> bytes:
 def new_identity(folder: Path, role: RoleFile, operator: str) -> tuple[dict[Path, bytes], str]:
     """The files of a new role's folder, and its certificate."""
     check_role_name(role.name)
-    require(
-        0 < len(operator.encode()) <= 64,
-        "the operator's name is empty or too long",
-        "use up to 64 bytes",
-    )
+    for whose, name in [("role", role.name), ("operator", operator)]:
+        require(
+            0 < len(name.encode(errors="replace")) <= 64 and name.isprintable(),
+            f"the {whose}'s name is unprintable, or empty or too long for a certificate",
+            "use up to 64 bytes, which is 21 Chinese or Japanese characters",
+        )
     if (folder / KEY).exists():
         raise DataError(f"{folder}: it already holds a private key", "choose another folder")
     key, pem = certificates.make_identity(role.name, operator)

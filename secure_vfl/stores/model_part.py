@@ -13,12 +13,15 @@ from secure_vfl.errors import DataError
 from secure_vfl.files import json_bytes, read_record
 from secure_vfl.models.metrics import EVEN_ODDS
 from secure_vfl.settings import Job, Record
+from secure_vfl.stores.names import EARLIER, SUFFIX
 from secure_vfl.tables.columns import Kind
 from secure_vfl.tables.encoding import Encoding
-from secure_vfl.tables.labels import Target, check_threshold
+from secure_vfl.tables.labels import Target
+from secure_vfl.tables.reading import check_threshold
+from secure_vfl.tables.styles import Layout, Style
 from secure_vfl.tables.table import Table
 
-VERSION, SUFFIX = 1, ".model.json"
+VERSION = 2  # Version 1 lacks how the file was written, the profiles and `alone`.
 
 
 class Linear(Record, frozen=True, kw_only=True):
@@ -67,13 +70,16 @@ class ModelPart(Record, frozen=True, kw_only=True):
     """Shared by the parts of one model."""
     party: str
     job: Job
-    id_column: str
+    id_column: str | tuple[str, ...]
     encoding: Encoding
     coefficients: list[float]
     intercept: float = 0.0
     """These three are a `Linear`: the only fit, or that of the first of several classes."""
     target: Target | None = None
     further_classes: list[Linear] | UnsetType = UNSET
+    layout: Layout = Layout()
+    alone: list[Linear] | UnsetType = UNSET
+    """At the label party, each fit of a model of its own columns."""
 
     def __post_init__(self) -> None:
         if (self.target is None) == (self.party == self.job.roster.label_party):
@@ -81,6 +87,28 @@ class ModelPart(Record, frozen=True, kw_only=True):
         named = len(self.target.classes) if self.target else self.job.settings.targets
         if {len(self.fits), named if named > 2 else 1} != {self.job.settings.targets}:
             raise DataError("the coefficients do not match the classes")
+        if self.alone is not UNSET and len(self.alone) != len(self.fits):
+            raise DataError("the label party's own model does not match the classes")
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return (self.id_column,) if isinstance(self.id_column, str) else self.id_column
+
+    def own_model(self) -> list[Linear]:
+        if not self.alone:
+            why = (
+                "differential privacy would not cover it"
+                if self.job.settings.private
+                else "an earlier release trained it"
+            )
+            cause = f"the part of {self.party} has no model of its own columns, as {why}"
+            raise DataError(cause, "leave out ⟨score_unmatched⟩, or train again")
+        return self.alone
+
+    def needs(self, own_model: bool = False) -> dict[str, tuple[Kind, Style | None]]:
+        """How to read each column that any fit uses."""
+        fits = [*self.fits, *(self.own_model() if own_model else ())]
+        return {x.column: (x.kind, x.written) for fit in fits for x in fit.encoding.encoders}
 
     @property
     def fits(self) -> list[Linear]:
@@ -88,14 +116,10 @@ class ModelPart(Record, frozen=True, kw_only=True):
         return [Linear(**first), *(self.further_classes or ())]
 
     @property
-    def kinds(self) -> dict[str, Kind]:
-        """Of the columns that any class's fit uses."""
-        return {x: kind for fit in self.fits for x, kind in fit.encoding.kinds.items()}
-
-    @property
     def widest(self) -> Encoding:
-        """The encoding that uses the most columns, which stands for all in notes and warnings."""
-        return max((fit.encoding for fit in self.fits), key=lambda own: len(own.encoders))
+        """Each column that any fit uses, which stands for all in notes and warnings."""
+        encoders = {x.column: x for fit in self.fits[::-1] for x in fit.encoding.encoders}
+        return Encoding(encoders=[*encoders.values()])
 
     def margins(self, table: Table) -> Floats:
         return margins_of(self.fits, table)
@@ -129,8 +153,8 @@ def part_files(folder: Path, parts: Iterable[ModelPart]) -> dict[Path, bytes]:
     return {folder / f"{part.party}{SUFFIX}": json_bytes(part) for part in parts}
 
 
-def load_part(folder: Path, party: str, remedy: str) -> ModelPart:
-    path = folder / f"{party}{SUFFIX}"
+def load_part(folder: Path, party: str, remedy: str, suffix: str = SUFFIX) -> ModelPart:
+    path = folder / f"{party}{suffix}"
     part = read_record(path, ModelPart, VERSION, remedy)
     if part.party != party:
         raise DataError(f"{path}: it is the part of {part.party}", remedy)
@@ -146,7 +170,8 @@ def load_parts(folder: Path, party: str = "") -> dict[str, ModelPart]:
     first = load_part(folder, party or found[-1].name.removesuffix(SUFFIX), remedy)
     parts = {name: load_part(folder, name, remedy) for name in first.job.roster.parties}
     if len({part.run for part in parts.values()}) > 1:
-        raise DataError(f"{folder}: its parts come from different runs", "use the parts of one run")
+        remedy = f"use the parts of one run, such as those of a folder in {folder / EARLIER}"
+        raise DataError(f"{folder}: its parts come from different runs", remedy)
     return parts
 
 

@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +12,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from secure_vfl.arrays import Floats
-from secure_vfl.files import write_private
+from secure_vfl.errors import SecureVflError, spell
 from secure_vfl.stores.model_part import ModelPart
+from secure_vfl.stores.names import OF_SCORES
+from secure_vfl.tables.cells import Text
+from secure_vfl.tables.ids import columns_of
 from secure_vfl.tables.labels import Labels
-from secure_vfl.tables.numbers import parse_number
-from secure_vfl.tables.sheets import Text
+from secure_vfl.tables.numbers import is_number
+
+SCORED_BY, JOINT, OWN, STALE = "scored_by", "joint", "own", ".stale"
+_HEADER = re.compile(rf"[^\n]+,prediction(,{SCORED_BY})?\n".encode())
 
 
 def _inert(cell: object) -> object:
     """A spreadsheet would run text that starts like a formula."""
     formula = isinstance(cell, str) and re.match(r"[-=+@\t\r].", cell, re.DOTALL)
-    return f"'{cell}" if formula and not parse_number(str(cell)) else cell
+    return f"'{cell}" if formula and not is_number(str(cell)) else cell
 
 
 def csv_bytes(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
@@ -32,13 +38,34 @@ def csv_bytes(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
     return text.getvalue().encode()
 
 
-def _by_id(part: ModelPart, ids: Text, columns: Mapping[str, NDArray[Any]]) -> bytes:
-    rows = zip(ids.tolist(), *(column.tolist() for column in columns.values()), strict=True)
-    return csv_bytes([part.id_column, *columns], rows)
+def by_id(part: ModelPart, ids: Text, columns: Mapping[str, NDArray[Any]]) -> bytes:
+    rows = zip(*(own.tolist() for own in (*columns_of(ids), *columns.values())), strict=True)
+    return csv_bytes([*part.key, *columns], rows)
 
 
-def save_predictions(path: Path, part: ModelPart, ids: Text, scores: Floats) -> None:
-    write_private({path: _by_id(part, ids, part.predictions(scores))})
+def _holds_predictions(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(_HEADER.fullmatch(file.readline(1 << 16).replace(b"\r", b"")))
+
+
+@contextmanager
+def superseding(path: Path) -> Iterator[None]:
+    """Earlier predictions step aside at once, so that no failure leaves them looking new."""
+    moves = {Path(f"{path}{end}"): Path(f"{path}{STALE}{end}") for end in ("", OF_SCORES)}
+    if moved := _holds_predictions(path):
+        for old in filter(Path.exists, moves):
+            old.replace(moves[old])
+    try:
+        yield
+    except SecureVflError as error:
+        error.template += f". The earlier predictions are now {moves[path]}" * moved
+        error.args = (spell(error.template),)
+        raise
+    if _holds_predictions(moves[path]):
+        for stale in moves.values():
+            stale.unlink(missing_ok=True)
 
 
 def scored_rows(part: ModelPart, ids: Text, labels: Labels, joint: Floats, alone: Floats) -> bytes:
@@ -46,4 +73,4 @@ def scored_rows(part: ModelPart, ids: Text, labels: Labels, joint: Floats, alone
     truth = np.take(labels.classes, labels.values.astype(int)) if labels.classes else labels.values
     columns = {"label": truth, **({} if labels.weights is None else {"weight": labels.weights})}
     baseline = {f"baseline_{name}": own for name, own in part.predictions(alone).items()}
-    return _by_id(part, ids, columns | part.predictions(joint) | baseline)
+    return by_id(part, ids, columns | part.predictions(joint) | baseline)

@@ -15,11 +15,11 @@ from secure_vfl.versions import versions
 Summary: TypeAlias = dict[str, Any]
 """What a run reports, as JSON would hold it."""
 VERSION = 1
-OF_TRAINING, OF_PREDICTION = "record.json", "prediction-record.json"
 _FROM_THE_SUMMARY = (
     *("role", "settings", "parties", "label_party", "rows", "test_rows", "coreset_rows"),
     *("features", "rounds", "converged", "privacy", "test", "warnings", "disclosures"),
     *("assumptions", "baseline", "difference", "threshold", "passes", "gap", "validation"),
+    *("model", "unmatched", "flags"),
 )
 
 
@@ -40,10 +40,16 @@ def stamp(job: AnyJob, certificates: Mapping[str, bytes] = {}) -> Summary:
 
 
 def record_file(
-    path: Path, stamped: Summary, run: str, result: Summary, model: Mapping[str, bytes]
+    path: Path,
+    stamped: Summary,
+    run: str,
+    result: Summary,
+    model: Mapping[str, bytes],
+    scores: bytes = b"",
 ) -> dict[Path, bytes]:
     """`model` is as much of it as this role has, under the names that the record gives it."""
     digests = {name: hashlib.sha256(data).hexdigest() for name, data in model.items()}
     kept = {key: result[key] for key in _FROM_THE_SUMMARY if key in result}
+    kept |= {"predictions_sha256": hashlib.sha256(scores).hexdigest()} if scores else {}
     record = {"version": VERSION, "run": run, **stamped, "model_sha256": digests, **kept}
     return {path: json_bytes(record)}

@@ -5,23 +5,43 @@ from itertools import pairwise
 from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
-from msgspec import Meta, structs
+from msgspec import UNSET, Meta, UnsetType, structs
 
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.errors import DataError
 from secure_vfl.settings import Record
-from secure_vfl.tables.columns import Column, Kind, level_key
-from secure_vfl.tables.sheets import as_text
+from secure_vfl.tables.cells import as_text
+from secure_vfl.tables.columns import Column, Kind
+from secure_vfl.tables.date_columns import centred_on
+from secure_vfl.tables.levels import EMPTY, matched
+from secure_vfl.tables.numbers import MISSING
+from secure_vfl.tables.styles import Profile, Style
 
 Positive: TypeAlias = Annotated[float, Meta(gt=0)]
 ROUNDING = 2.0**-48  # A column that varies by less than this share of its size is constant.
-EMPTY, MICROSECONDS_A_DAY = "(empty)", 86_400e6
+MICROSECONDS_A_DAY = 86_400e6
 
 
 class Feature(NamedTuple):
     name: str
     mean: float
     scale: float
+
+
+def _profile(known: Floats, rows: int) -> Profile:
+    """The `known` values are in order."""
+    edges = np.unique(known[(len(known) - 1) * np.arange(11) // 10])
+    shares = np.searchsorted(known, edges, "right") / len(known)
+    return Profile(
+        empty=1 - len(known) / rows, edges=(*edges.tolist(),), shares=(*shares.tolist(),)
+    )
+
+
+def people_with_each(codes: Rows, people: Rows | None, length: int = 0) -> Rows:
+    """How many people have each code. One with several rows counts once."""
+    if people is not None:
+        codes = np.unique(np.column_stack([codes, people]), axis=0)[:, 0]
+    return np.bincount(codes, minlength=length)
 
 
 class Quantity(Record, frozen=True, kw_only=True, tag="quantity"):
@@ -34,26 +54,42 @@ class Quantity(Record, frozen=True, kw_only=True, tag="quantity"):
     scale: Positive
     clipped: bool = False
     """Whether values are held within one `scale` of the `mean`."""
+    style: Style | UnsetType = UNSET
+    profile: Profile | UnsetType = UNSET
 
     @classmethod
     def fit(cls, name: str, column: Column) -> "Quantity | None":
-        known = column.values[~np.isnan(column.values)]
-        if not len(known) or np.ptp(known) <= ROUNDING * np.abs(known).max():
+        empty = np.isnan(column.values)
+        if not len(known := np.sort(column.values[~empty] if empty.any() else column.values)):
             return None
-        fill = float(np.median(known))
-        values = np.nan_to_num(column.values, nan=fill)
+        fill = float(np.median(known[(len(known) - 1) // 2 : len(known) // 2 + 1]))
+        profile = _profile(known, len(column.values))
+        if known[-1] - known[0] <= ROUNDING * max(-known[0], known[-1]):
+            if not (fill and profile.empty and column.kind == "number"):
+                return None
+            fill, profile = 0.0, Profile(empty=profile.empty)  # Beside a 1, an empty cell is a 0.
+        values = np.where(empty, fill, column.values)
         values -= (mean := float(values.mean()))
-        values /= (peak := np.abs(values).max())  # Squares of tiny numbers would vanish.
+        values /= (peak := max(values.max(), -values.min()))  # Tiny squares would vanish.
         scale = float(peak * np.sqrt(values @ values / len(values)))  # So that Σz² = n.
         kind: Literal["number", "date"] = "date" if column.kind == "date" else "number"
-        return cls(column=name, kind=kind, fill=fill, mean=mean, scale=scale)
+        kept = {"style": column.style or UNSET, "profile": profile}
+        return structs.replace(
+            cls(column=name, kind=kind, fill=fill, mean=mean, scale=scale), **kept
+        )
+
+    @property
+    def written(self) -> Style:
+        """A model of format version 1 knows only when its dates were."""
+        return self.style or Style(first_year=centred_on(self.mean) * (self.kind == "date"))
 
     @property
     def features(self) -> list[Feature]:
         return [Feature(self.column, self.mean, self.scale)]
 
     def raw(self, column: Column) -> Iterator[Floats]:
-        values = np.nan_to_num(column.values, nan=self.fill)
+        empty = np.isnan(column.values)
+        values = np.where(empty, self.fill, column.values) if empty.any() else column.values
         yield (
             values.clip(self.mean - self.scale, self.mean + self.scale) if self.clipped else values
         )
@@ -61,15 +97,21 @@ class Quantity(Record, frozen=True, kw_only=True, tag="quantity"):
     def filled(self, column: Column) -> int:
         return int(np.isnan(column.values).sum())
 
-    def supported(self, column: Column, least: int) -> "Quantity | None":
-        counts = np.unique(next(self.raw(column)), return_counts=True)[1]
+    def supported(self, column: Column, least: int, people: Rows | None = None) -> Self | None:
+        distinct, counts = np.unique(values := next(self.raw(column)), return_counts=True)
+        if people is not None:
+            # A person with many rows can make any value the commonest.
+            counts = people_with_each(codes := np.searchsorted(distinct, values), people)
+            modes = np.argsort(-counts, kind="stable")[:least]
+            return self if all(len(np.unique(people[codes != k])) >= least for k in modes) else None
         return self if counts.sum() - counts.max() >= least else None
 
 
 class Category(Record, frozen=True, kw_only=True, tag="category"):
     """One indicator for each level, or one in all for two levels.
 
-    Empty cells, and every level that is not listed, count as the common level.
+    Every level that is not listed counts as the common level. So do empty cells, unless the
+    column has nothing else but one level, as when a box is ticked or left blank.
     """
 
     column: str
@@ -77,17 +119,24 @@ class Category(Record, frozen=True, kw_only=True, tag="category"):
     shares: dict[str, Annotated[float, Meta(gt=0, lt=1)]]
     merged: tuple[str, ...] = ()
     standardised: bool = True
+    profile: Profile | UnsetType = UNSET
 
     @classmethod
     def fit(cls, name: str, column: Column) -> "Category | None":
         known = column.values[~np.isnan(column.values)].astype(np.int64)
         counts = np.bincount(known, minlength=len(column.levels))
+        levels, empty = column.levels, len(column.values) - len(known)
+        if np.count_nonzero(counts) == 1 and EMPTY not in levels:
+            levels, counts, empty = (EMPTY, *levels), np.append(empty, counts), 0
         if np.count_nonzero(counts) < 2:
             return None
-        counts[counts.argmax()] += len(column.values) - len(known)
-        shares = (counts / counts.sum()).tolist()
-        present = {level: p for level, p in zip(column.levels, shares, strict=True) if p}
-        return cls(column=name, common=column.levels[counts.argmax()], shares=present)
+        counts[counts.argmax()] += empty
+        shares, profile = (
+            (counts / counts.sum()).tolist(),
+            Profile(empty=empty / len(column.values)),
+        )
+        present = {level: p for level, p in zip(levels, shares, strict=True) if p}
+        return cls(column=name, common=levels[counts.argmax()], shares=present, profile=profile)
 
     def __post_init__(self) -> None:
         if self.common not in self.shares:
@@ -108,33 +157,52 @@ class Category(Record, frozen=True, kw_only=True, tag="category"):
             return [Feature(f"{self.column}={name}", 0, 1) for name, _ in shares]
         return [Feature(f"{self.column}={name}", p, (p * (1 - p)) ** 0.5) for name, p in shares]
 
-    def _codes(self, column: Column) -> Rows:
-        places = {level_key(level): place for place, level in enumerate(self.shares)}
-        common = places[level_key(self.common)]
-        own = np.array([*(places.get(level_key(x), common) for x in column.levels), common])
+    @property
+    def written(self) -> Style | None:
+        return None
+
+    @property
+    def _blank(self) -> str:
+        """Where training had `NA` or `None` and no blank, a program may have emptied those."""
+        words = [level for level in self.shares if level.lower() in MISSING]
+        emptied = len(words) == 1 and self.profile and not self.profile.empty
+        return words[0] if emptied and EMPTY not in self.shares else EMPTY
+
+    def _known(self, column: Column) -> list[str | None]:
+        return matched(column.levels, (*self.merged, *self.shares))
+
+    def codes(self, column: Column) -> Rows:
+        places = {level: place for place, level in enumerate(self.shares)}
+        own = np.array(
+            [places.get(x or "", places[self.common]) for x in (*self._known(column), self._blank)]
+        )
         codes: Rows = own[np.nan_to_num(column.values, nan=-1).astype(np.int64)]
         return codes
 
     def raw(self, column: Column) -> Iterator[Floats]:
-        codes = self._codes(column)
+        codes = self.codes(column)
         return ((codes == place).astype(float) for place in self._indicated)
 
     def filled(self, column: Column) -> int:
-        return int(np.isnan(column.values).sum())
+        return 0 if self._blank in self.shares else int(np.isnan(column.values).sum())
 
-    def unseen(self, column: Column) -> int:
-        known = {level_key(level) for level in (*self.shares, *self.merged)}
-        strange = [k for k, level in enumerate(column.levels) if level_key(level) not in known]
-        return int(np.isin(column.values, strange).sum())
+    def unseen_counts(self, column: Column) -> Rows:
+        """How many rows have each level that it does not know."""
+        codes = column.values[~np.isnan(column.values)].astype(np.int64)
+        strange = np.array([level is None for level in self._known(column)], bool)
+        return np.asarray(np.bincount(codes, minlength=len(strange))[strange])
 
-    def supported(self, column: Column, least: int) -> Self | None:
+    def supported(self, column: Column, least: int, people: Rows | None = None) -> Self | None:
         """Merges rare levels. One that was only dropped would survive as 1 minus its siblings."""
-        counted = np.bincount(self._codes(column), minlength=len(self.shares))
+        counted = people_with_each(codes := self.codes(column), people, len(self.shares))
         counts, shares = dict(zip(self.shares, counted, strict=True)), dict(self.shares)
         for level in sorted(counts, key=counts.__getitem__):
             if level != self.common and min(counts[level], counts[self.common]) < least:
-                counts[self.common] += counts[level]
                 shares[self.common] += shares.pop(level)
+                counts[self.common] += counts[level]
+                if people is not None:  # One person may have both levels.
+                    gone = [x == self.common or x not in shares for x in self.shares]
+                    counts[self.common] = len(np.unique(people[np.take(gone, codes)]))
         merged = tuple(level for level in self.shares if level not in shares)
         return structs.replace(self, shares=shares, merged=merged) if len(shares) > 1 else None
 
@@ -166,31 +234,38 @@ class Bins(Category, frozen=True, kw_only=True, tag="bins"):
 
     edges: Annotated[tuple[float, ...], Meta(min_length=1)]
     dates: bool = False
+    style: Style | UnsetType = UNSET
 
     @classmethod
     def cut(cls, name: str, column: Column, count: int) -> "Bins | Quantity | None":
         """A column of two values and no empty cell would gain nothing."""
         known, plain = column.values[~np.isnan(column.values)], Quantity.fit(name, column)
-        if not plain or np.isin(column.values, [known.min(), known.max()]).all():
+        if (
+            not (plain and plain.profile and plain.profile.edges)
+            or np.isin(column.values, [known.min(), known.max()]).all()
+        ):
             return plain
         edges, dates = tuple(_edges(known, count).tolist()), column.kind == "date"
         levels = Category.fit(name, binned := _binned(column, edges, dates))
         common = binned.levels[np.searchsorted(edges, np.quantile(known, 0.5, method="lower"))]
         if not levels:
             return None
-        return cls(
-            **structs.asdict(structs.replace(levels, common=common)), edges=edges, dates=dates
-        )
+        levels = structs.replace(levels, common=common, profile=Profile(empty=plain.profile.empty))
+        return cls(**structs.asdict(levels), edges=edges, dates=dates, style=plain.style)
 
     @property
     def kind(self) -> Kind:
         return "date" if self.dates else "number"
 
-    def _codes(self, column: Column) -> Rows:
-        return super()._codes(_binned(column, self.edges, self.dates))
+    @property
+    def written(self) -> Style | None:
+        return self.style or None
 
-    def unseen(self, column: Column) -> int:
-        return 0
+    def codes(self, column: Column) -> Rows:
+        return super().codes(_binned(column, self.edges, self.dates))
+
+    def unseen_counts(self, column: Column) -> Rows:
+        return np.zeros(0, np.int64)
 
     def filled(self, column: Column) -> int:
-        return 0 if EMPTY in self.shares else super().filled(column)
+        return int(np.isnan(column.values).sum())

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from secure_vfl.arrays import Floats
-from secure_vfl.errors import DataError
+from secure_vfl.errors import DataError, spell
 from secure_vfl.settings import Record
 from secure_vfl.tables.columns import Column, Kind
 from secure_vfl.tables.encoders import Bins, Category, Feature, Quantity
@@ -49,20 +49,18 @@ class Encoding(Record, frozen=True, kw_only=True):
                 "group their values, or leave some out with ⟨drop⟩",
             )
         x = np.empty((len(table), len(features)), order="F")
-        for k, values in enumerate(self._columns(table)):
-            x[:, k] = values
+        for own, feature, values in zip(x.T, features, self._raw(table), strict=True):
+            np.divide(np.subtract(values, feature.mean, out=own), feature.scale, out=own)
         return x
 
-    def _columns(self, table: Table) -> Iterator[Floats]:
-        raw = (values for e in self.encoders for values in e.raw(table.columns[e.column]))
-        for feature, values in zip(self.features, raw, strict=True):
-            yield (values - feature.mean) / feature.scale
+    def _raw(self, table: Table) -> Iterator[Floats]:
+        return (values for e in self.encoders for values in e.raw(table.columns[e.column]))
 
     def margins(self, table: Table, coefficients: Iterable[float]) -> Floats:
         """`apply(table) @ coefficients`, with one column in memory at a time."""
         margins = np.zeros(len(table))
-        for values, q in zip(self._columns(table), coefficients, strict=True):
-            margins += q * values
+        for feature, values, q in zip(self.features, self._raw(table), coefficients, strict=True):
+            margins += q * ((values - feature.mean) / feature.scale)
         return margins
 
     def supported(self, sample: Table, least: int) -> "Encoding":
@@ -73,10 +71,13 @@ class Encoding(Record, frozen=True, kw_only=True):
         """
         if not least:
             return self
-        kept = [own for e in self.encoders if (own := e.supported(sample.columns[e.column], least))]
+        narrowed = (
+            e.supported(sample.columns[e.column], least, sample.people) for e in self.encoders
+        )
+        kept = [encoder for encoder in narrowed if encoder]
         if flags := Encoding(encoders=kept)._flags(sample):
-            names = list(flags)
-            gone = {names[k] for k in to_leave_out(np.column_stack([*flags.values()]), least)}
+            names, marks = list(flags), np.column_stack([*flags.values()])
+            gone = {names[k] for k in to_leave_out(marks, least, sample.people)}
             kept = [encoder for encoder in kept if encoder.column not in gone]
         return Encoding(encoders=kept)
 
@@ -115,17 +116,28 @@ class Encoding(Record, frozen=True, kw_only=True):
         return [*narrower.merged, *(column for column in self.kinds if column not in kept)]
 
     def warnings(self, table: Table) -> list[str]:
-        """Many unknown levels mean that a column is written another way."""
-        categories = [own for own in self.encoders if isinstance(own, Category)]
-        shares = {
-            x.column: x.unseen(table.columns[x.column]) / (len(table) or 1) for x in categories
-        }
-        return [
-            f"{table.source}: {share:.0%} of column {column!r} has levels that the model does not "
-            "know, and that count as its commonest; write them as in training, or as in the schema"
-            for column, share in shares.items()
-            if share > MOST_UNSEEN
-        ]
+        """In training, about categories that are mostly lost."""
+        found = []
+        for encoder in (
+            own for own in self.encoders if own.kind == "category" and isinstance(own, Category)
+        ):
+            name, column = encoder.column, table.columns[encoder.column]
+            counts = np.bincount(column.values[~np.isnan(column.values)].astype(np.int64))
+            if (
+                np.count_nonzero(counts) > FEW_VALUES
+                and 2 * counts[counts < 5].sum() > counts.sum()
+            ):
+                cause = "is read as levels, and most are too rare to be used"
+                remedy = (
+                    f"if it holds numbers or dates, write them plainly, or pass ⟨drop={name!r}⟩"
+                )
+                found.append(spell(f"{table.source}: column {name!r} {cause}; {remedy}"))
+            elif (share := encoder.unseen_counts(column).sum() / (len(table) or 1)) > MOST_UNSEEN:
+                found.append(
+                    f"{table.source}: {share:.0%} of column {name!r} has levels that the model "
+                    "does not know, and that count as its commonest; write them as in the schema"
+                )
+        return found
 
     def notes(self, table: Table) -> list[str]:
         """What `apply` fills in."""
@@ -133,7 +145,9 @@ class Encoding(Record, frozen=True, kw_only=True):
         for encoder in self.encoders:
             column = table.columns[encoder.column]
             empty[encoder.column] = encoder.filled(column)
-            unseen[encoder.column] = encoder.unseen(column) if isinstance(encoder, Category) else 0
+            unseen[encoder.column] = (
+                encoder.unseen_counts(column).sum() if isinstance(encoder, Category) else 0
+            )
         return [
             f"{what}: {', '.join(f'{name} ({n:,})' for name, n in counts.items() if n)}"
             for what, counts in [

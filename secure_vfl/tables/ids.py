@@ -1,61 +1,186 @@
-"""Matches people across files by their IDs."""
+"""When two IDs are the same person's, and an order of IDs that every holder finds alike."""
 
 import re
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Callable, Sequence
+from decimal import Decimal
 from functools import reduce
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from secure_vfl.arrays import Rows
 from secure_vfl.errors import DataError
-from secure_vfl.tables.sheets import TEXT, Text
+from secure_vfl.tables.cells import TEXT, Text
+
+JOINER = "\x1f"  # Between the columns of a key.
+LOOSE, BY_NUMBER, EXACT = range(3)
+"""How strictly IDs are compared. A file that has two IDs of one meaning needs the next."""
 
 _WHOLE_NUMBER = re.compile(r"'?0*([0-9]+?)(?:[.,]0+)?")
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,' ])(?:[0-9]{3}\1)*[0-9]{3}")
+_SCIENTIFIC = re.compile(r"[1-9][.,][0-9]+e\+?[0-9][0-9]?|[1-9]e\+[0-9][0-9]?")
+_UUID = re.compile(r"(?:\{|urn:uuid:)?([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\}?")
+_DECORATION = re.compile(rf"{JOINER}(?:'|=\"(?=[^{JOINER}]*\"{JOINER}))")
+_CLOCK = re.compile(rf"(?<=\d{{4}}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.0+)?(?={JOINER})")
+_MIDNIGHT = re.compile(rf"(?<=\d{{4}}-\d\d-\d\d) 00:00:00(?={JOINER})")
+_INVISIBLE, _DASHES = "\u200b\u200e\u200f\u2060\ufeff", "\u2010\u2011\u2012\u2013\u2212"
+_WORD_BYTES, _LONGEST_PACKED = 8, 64
 
 
-def loosened(ids: Text) -> Text:
+def key_of(columns: Sequence[Text]) -> Text:
+    cleaned = [
+        np.strings.replace(own, JOINER, " ") if (np.strings.find(own, JOINER) >= 0).any() else own
+        for own in columns
+    ]
+    return reduce(lambda key, own: np.asarray(key + JOINER + own), cleaned)
+
+
+def columns_of(ids: Text) -> list[Text]:
+    if not len(ids) or JOINER not in ids[0]:
+        return [ids]
+    return [*np.array(JOINER.join(ids.tolist()).split(JOINER), TEXT).reshape(len(ids), -1).T]
+
+
+def _rewrite(ids: Text, rows: NDArray[np.bool_], change: Callable[[str], str]) -> Text:
+    if rows.any():
+        ids = ids.copy()
+        ids[rows] = np.array([*map(change, ids[rows].tolist())], TEXT)
+    return ids
+
+
+def _numeric(ids: Text, extra: str = "") -> NDArray[np.bool_]:
+    """Those that may be a number, but are not just its digits."""
+    found = np.asarray((ids < ":") & ~np.strings.isdecimal(ids))  # Digits sort before the colon.
+    found[found] = np.strings.strip(ids[found], f"0123456789.,'{extra}") == ""
+    return found
+
+
+def _unpadded(ids: Text) -> Text:
+    if (zeros := np.strings.startswith(ids, "0")).any():
+        zeros[zeros] = np.strings.isdecimal(ids[zeros]) & (ids[zeros] != "0")
+    if not zeros.any():
+        return ids
+    return np.where(zeros, np.strings.rjust(np.strings.lstrip(ids, "0"), 1, "0"), ids)
+
+
+def _by_number(ids: Text) -> Text:
     """Undoes what spreadsheets do to whole numbers: `007`, `7` and `7.0` become one ID."""
-    loose = ids.copy()
-    odd = np.flatnonzero(np.strings.startswith(ids, "0") | ~np.strings.isdecimal(ids))
-    matches = [(text, _WHOLE_NUMBER.fullmatch(text)) for text in ids[odd].tolist()]
-    loose[odd] = np.array([match[1] if match else text for text, match in matches], TEXT)
-    return loose
+    ids = _unpadded(ids)
+    return _rewrite(ids, _numeric(ids), lambda x: y[1] if (y := _WHOLE_NUMBER.fullmatch(x)) else x)
+
+
+def _plain_number(text: str) -> str:
+    if _SCIENTIFIC.fullmatch(text):
+        number = Decimal(text.replace(",", "."))
+        # 1.23457e+15 has lost digits, and must not pass for the ID that ends in zeros.
+        lost = number.as_tuple().exponent
+        return f"{number:.0f}" if number == number.to_integral() and int(lost) < 7 else text
+    return text
+
+
+def _loosely(ids: Text) -> Text:
+    """Without letter case, Unicode form, or the ways to write a number or a UUID."""
+    if np.strings.isdecimal(ids).all():
+        return _unpadded(ids)
+    given = text = JOINER + JOINER.join(ids.tolist()) + JOINER
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text)
+        for character in _INVISIBLE + _DASHES:
+            text = text.replace(character, "-" * (character in _DASHES))
+    if "'" in text or '="' in text:  # Both tell a spreadsheet that a cell is text.
+        text = _DECORATION.sub(JOINER, text).replace(f'"{JOINER}', JOINER)
+    text = re.sub("  +", " ", text) if "  " in text else text
+    if ":" in text:  # Each format writes a day or a time in its own way.
+        text = _MIDNIGHT.sub("", _CLOCK.sub(r" \1", text))
+    ids = np.array(text.split(JOINER)[1:-1], TEXT) if (text := text.casefold()) != given else ids
+    ids = _rewrite(
+        ids,
+        np.strings.str_len(ids) >= 36,
+        lambda x: y[1].replace("-", "") if (y := _UUID.fullmatch(x)) else x,
+    )
+    odd = _numeric(ids, " e+")
+    marked = [x for x in ids[odd].tolist() if _GROUPED.fullmatch(x)]
+    # 7.000 is seven, unless some other ID shows that the column marks its thousands.
+    if any(not re.fullmatch("[0-9]+[.,]000", text) for text in marked):
+        ids = _rewrite(ids, odd, lambda x: re.sub("[^0-9]", "", x) if _GROUPED.fullmatch(x) else x)
+    return _by_number(_rewrite(ids, odd, _plain_number))
+
+
+def spelled(ids: Text, strictness: int) -> Text:
+    if strictness == EXACT:
+        return ids
+    change = _loosely if strictness == LOOSE else _by_number
+    columns = [*map(change, columns_of(ids))]
+    return key_of(columns) if len(columns) > 1 else columns[0]
+
+
+def _packed(ids: Sequence[Text]) -> NDArray[Any] | None:
+    """Each ID's length and bytes as one word, if few of those differ between the IDs."""
+    lengths = np.concatenate([np.strings.str_len(own) for own in ids])
+    if not 0 < (width := int(lengths.max(initial=0))) <= _LONGEST_PACKED:
+        return None
+    try:
+        texts = np.concatenate([own.astype(f"S{width}") for own in ids])
+    except UnicodeError:
+        return None
+    parts = [
+        lengths.astype(np.uint8),
+        *np.ascontiguousarray(texts.view(np.uint8).reshape(-1, width).T),
+    ]
+    words, room = np.zeros(len(lengths), np.uint64), 1 << 8 * _WORD_BYTES
+    for part in parts:
+        if not (room := room // (base := int(part.max()) - int(part.min()) + 1)):
+            return None
+        words = words * np.uint64(base) + (part - part.min())
+    return words
+
+
+def ranks(*ids: Text) -> list[NDArray[Any]]:
+    """Numbers in the IDs' order, which is by length and then by text, so whole numbers count up."""
+    if (numbers := _packed(ids)) is None:
+        every = np.concatenate(ids)
+        order = np.argsort(every, kind="stable")
+        order = order[np.argsort(np.strings.str_len(every)[order], kind="stable")]
+        ordered, numbers = every[order], np.zeros(len(every), np.int64)
+        numbers[order[1:]] = np.cumsum(ordered[1:] != ordered[:-1])
+    return [numbers[start:stop] for start, stop in pairwise(np.cumsum([0, *map(len, ids)]))]
+
+
+def count_distinct(numbers: NDArray[Any]) -> int:
+    ordered = np.sort(numbers)
+    return int(np.count_nonzero(ordered[1:] != ordered[:-1])) + bool(len(numbers))
 
 
 def first_repeat(ids: Text) -> tuple[int, int] | None:
     """Two rows with one ID, if there are any."""
-    order = np.argsort(ids, kind="stable")
-    ordered = ids[order]
-    repeats = np.flatnonzero(ordered[1:] == ordered[:-1])
-    if not len(repeats):
+    if count_distinct(numbers := ranks(ids)[0]) == len(ids):
         return None
-    at = repeats[order[repeats + 1].argmin()]
-    return int(order[at]), int(order[at + 1])
+    _, first, places = np.unique(numbers, return_index=True, return_inverse=True)
+    second = int((first[places] != np.arange(len(ids))).argmax())
+    return int(first[places[second]]), second
 
 
-def canonical_order(ids: Text) -> Rows:
-    """An order that every holder of the same IDs finds alike. Whole numbers count upwards."""
-    order = np.argsort(ids, kind="stable")
-    return order[np.argsort(np.strings.str_len(ids)[order], kind="stable")]
+def loosest(ids: Text, least: int = LOOSE) -> tuple[int, Text]:
+    """The least strictness that keeps these IDs apart, and their spelling under it."""
+    for strictness in range(least, EXACT):
+        keys = spelled(ids, strictness)
+        apart = len(ids) if keys is ids else count_distinct(ranks(keys)[0])
+        if apart == len(ids) or apart == count_distinct(ranks(ids)[0]):
+            return strictness, keys
+    return EXACT, ids
 
 
-def no_common_ids(sources: list[str]) -> DataError:
+def people_of(ids: Text) -> tuple[Rows, Rows]:
+    """The first row of each different ID, and each row's place among those."""
+    _, first, places = np.unique(ranks(ids)[0], return_index=True, return_inverse=True)
+    return first, places
+
+
+def no_common_ids(sources: Sequence[str], cause: str = "") -> DataError:
     return DataError(
         f"{', '.join(sources)}: no ID is in every file",
-        "check that the ID column holds the same identifiers, written the same way",
+        cause or "check that the ID column holds the same identifiers, written the same way",
     )
-
-
-def join(ids: Mapping[str, Text], sources: list[str]) -> dict[str, Rows]:
-    """For each party, its rows of the common IDs, in one order. This sees everyone's IDs."""
-    keys = {name: loosened(own) for name, own in ids.items()}
-    if any(first_repeat(own) for own in keys.values()):  # Then leading zeros tell people apart.
-        keys = dict(ids)
-    common = reduce(set.intersection, (set(own.tolist()) for own in keys.values()))
-    if not common:
-        raise no_common_ids(sources)
-    rows = {}
-    for name, own in keys.items():
-        order = canonical_order(own)
-        rows[name] = order[[key in common for key in own[order].tolist()]]
-    return rows

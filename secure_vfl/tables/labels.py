@@ -7,12 +7,16 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 
 from secure_vfl.arrays import Floats, Rows
-from secure_vfl.errors import DataError, require, require_range
+from secure_vfl.errors import DataError
 from secure_vfl.models.families import CLASS_TARGET
 from secure_vfl.settings import MOST_CLASSES, Record
-from secure_vfl.tables.columns import Column, level_key
-from secure_vfl.tables.numbers import parse_number
-from secure_vfl.tables.sheets import Sheet, as_text
+from secure_vfl.tables.cells import as_text
+from secure_vfl.tables.columns import Column
+from secure_vfl.tables.levels import level_key
+from secure_vfl.tables.numbers import readings_of
+from secure_vfl.tables.reading import check_threshold
+from secure_vfl.tables.sheets import Sheet
+from secure_vfl.tables.styles import Style
 
 MOST_NUMERIC_CLASSES, FEWEST_IN_A_CLASS = 20, 5
 
@@ -29,6 +33,7 @@ class Labels:
     exposure: str = ""
     """The name of its column."""
     threshold: float | None = None
+    exposure_style: Style | UnsetType = UNSET
 
     def take(self, rows: Rows) -> "Labels":
         weights = None if self.weights is None else self.weights[rows]
@@ -68,26 +73,15 @@ def read_classes(sheet: Sheet, name: str, column: Column, positive: str) -> Labe
                 "⟨model=ridge⟩ for a quantity",
             )
         return labels
-    number = parse_number(positive)
+    numbers = readings_of(positive).values()
     named = [
-        level_key(positive) == level_key(text)
-        or bool(number and not column.levels and value in number.readings.values())
+        level_key(positive) == level_key(text) or (not column.levels and value in numbers)
         for text, value in zip(classes, values, strict=True)
     ]
     if not any(named):
         raise sheet.error(f"⟨positive⟩ is no class of the label {name!r}", "check its spelling")
     labels = labels.against_the_rest(place := named.index(True))
     return labels if several else replace(labels, classes=(classes[1 - place], classes[place]))
-
-
-def check_threshold(threshold: object, classes: int = 2) -> float | None:
-    """Gives it as Python's own float, which NumPy's may not be, or None if there is none."""
-    if threshold is None or threshold is UNSET:
-        return None
-    value = np.asarray(threshold).tolist()
-    require_range("threshold", isinstance(value, float) and 0 < value < 1, "above 0 and below 1")
-    require(classes == 2, "⟨threshold⟩ is for a label of two classes", "leave it out")
-    return float(value)
 
 
 class Target(Record, frozen=True, kw_only=True):
@@ -100,6 +94,7 @@ class Target(Record, frozen=True, kw_only=True):
     clipped: bool = False
     exposure: str | UnsetType = UNSET
     threshold: float | UnsetType = UNSET
+    exposure_style: Style | UnsetType = UNSET
 
     @classmethod
     def fit(cls, labels: Labels) -> "Target":
@@ -116,6 +111,7 @@ class Target(Record, frozen=True, kw_only=True):
             scale=scale,
             exposure=labels.exposure or UNSET,
             threshold=labels.threshold or UNSET,
+            exposure_style=labels.exposure_style,
         )
 
     def __post_init__(self) -> None:

@@ -14,6 +14,7 @@ from secure_vfl.errors import DataError
 from secure_vfl.models.newton import Examples
 from secure_vfl.models.row_weights import balancing_factors
 from secure_vfl.settings import Settings
+from secure_vfl.tables.encoders import people_with_each
 from secure_vfl.tables.encoding import Encoding
 from secure_vfl.tables.labels import Labels, Target
 from secure_vfl.tables.on_disk import DiskColumns
@@ -132,11 +133,13 @@ class LocalData:
         return labels.values * bool(labels.classes) if labels else None
 
     def rarer_class(self, rows: Rows | slice) -> int | None:
-        """How many of these rows it has. None without classes, or if nothing may depend on it."""
+        """Its people in these rows. None without classes, or if nothing may depend on it."""
         labels = self.table.labels
         if self.public or not (labels and labels.classes):
             return None
-        return int(np.bincount(labels.values[rows].astype(int), None, len(labels.classes)).min())
+        classes = labels.values[rows].astype(np.int64)
+        people = None if self.table.people is None else self.table.people[rows]
+        return int(people_with_each(classes, people, len(labels.classes)).min())
 
     def check_classes(self, rows: Rows | slice, subject: str, remedy: str) -> None:
         if self.table.labels and self.rarer_class(rows) == 0:

@@ -2,24 +2,28 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-
-import duckdb
 
 from secure_vfl.arrays import Rows
 from secure_vfl.errors import DataError
 from secure_vfl.tables.columns import LARGEST_NUMBER, Column
-from secure_vfl.tables.readers import parquet_cells
+from secure_vfl.tables.parquet import ParquetFiles
+from secure_vfl.tables.sheets import Sheet
+from secure_vfl.tables.styles import Style
 
 
 @dataclass(frozen=True, eq=False)
 class DiskColumns(Mapping[str, Column]):
-    path: Path
+    source: str
+    files: ParquetFiles
     places: dict[str, int]
     lines: Rows = field(repr=False)
     """Each row's number in the file, from one."""
     held: dict[str, Column]
     """Columns of text, which are in memory."""
+
+    @classmethod
+    def of(cls, sheet: Sheet, places: dict[str, int], held: dict[str, Column]) -> "DiskColumns":
+        return cls(sheet.source, next(iter(sheet.on_disk.values())), places, sheet.lines, held)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.places)
@@ -37,17 +41,13 @@ class DiskColumns(Mapping[str, Column]):
     def _read(self, names: list[str]) -> dict[str, Column]:
         first = int(self.lines.min()) if len(self.lines) else 1
         stretch = slice(first - 1, int(self.lines.max(initial=0)))
-        try:
-            read = parquet_cells(self.path, [self.places[x] for x in names], stretch, numeric=True)
-        except (duckdb.Error, ValueError):
-            cause = f"{self.path}: it is damaged, or changed while in use"
-            raise DataError(cause, "save it again, and start over") from None
+        read = self.files.read([self.places[name] for name in names], stretch, numeric=True)
         columns, rows = {}, self.lines - first
         for name in names:
-            columns[name] = Column("number", values := read.pop(0)[rows])
+            columns[name] = Column("number", values := read.pop(0)[rows], style=Style(unit=""))
             if (huge := (values > LARGEST_NUMBER) | (values < -LARGEST_NUMBER)).any():
                 raise DataError(
-                    f"{self.path}: row {self.lines[huge.argmax()]}, column {name!r}: "
+                    f"{self.source}: row {self.lines[huge.argmax()]}, column {name!r}: "
                     f"this number is infinite or beyond {LARGEST_NUMBER}",
                     "correct or empty it",
                 )

@@ -13,11 +13,14 @@ from secure_vfl.files import read_record
 from secure_vfl.models.families import CLASS_TARGET
 from secure_vfl.names import fold
 from secure_vfl.settings import Record, Schema, Settings
-from secure_vfl.tables.columns import LARGEST_NUMBER, MAX_LEVELS, level_key
+from secure_vfl.tables.columns import LARGEST_NUMBER, MAX_LEVELS
 from secure_vfl.tables.encoders import Category, Quantity
 from secure_vfl.tables.encoding import Encoding
 from secure_vfl.tables.labels import Target
-from secure_vfl.tables.table import Reading, Table
+from secure_vfl.tables.levels import level_key
+from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.styles import Style
+from secure_vfl.tables.table import Table
 
 VERSION = 1
 
@@ -83,6 +86,10 @@ def public_encoding(schema: Schema, party: str, table: Table) -> tuple[Encoding,
                 f"{table.source}: the schema has no range or categories for {name!r}",
                 f"list it under [parties.{party}], or leave it out with ⟨drop⟩",
             )
+        if isinstance(encoder, Quantity) and name in table.columns:
+            own_style = table.columns[name].style or Style()  # The rest of it follows the values.
+            style = Style(decimal_mark=own_style.decimal_mark, unit=own_style.unit)
+            encoder = structs.replace(encoder, style=style)
         encoders[name] = encoder
         if name in table.columns and table.columns[name].kind != encoder.kind:
             raise DataError(

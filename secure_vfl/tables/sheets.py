@@ -1,33 +1,50 @@
-"""A file as named columns of cells, before any of them has a type."""
+"""A file as named columns of cells, and the limits on its size."""
 
 import difflib
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from secure_vfl.arrays import Rows
 from secure_vfl.errors import DataError
-from secure_vfl.names import fold
+from secure_vfl.names import fold, unguarded
+from secure_vfl.tables.cells import EXACT_WHOLE, FAULTS, Cells, Flags, Text
 
-TEXT = np.dtypes.StringDType()
-Text: TypeAlias = NDArray[Any]
-Cells: TypeAlias = NDArray[Any]
-"""Text or, where the file stores numbers as such, floats with NaN for an empty cell."""
+if TYPE_CHECKING:
+    from secure_vfl.tables.parquet import ParquetFiles
 
-MAX_CELLS = 250_000_000
-
-
-def as_text(cells: Cells) -> Text:
-    if cells.dtype == TEXT:
-        return cells
-    return np.array(["" if np.isnan(x) else cell_text(x) for x in cells.tolist()], TEXT)
+MAX_ROWS, MAX_COLUMNS, MAX_CELLS, MAX_TEXT_BYTES = 100_000_000, 2_000, 250_000_000, 1 << 30
 
 
-def cell_text(value: object) -> str:
-    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+def check_size(source: Path, columns: int = 0, rows: int = 0, text_bytes: int = 0) -> None:
+    if columns > MAX_COLUMNS:
+        raise DataError(f"{source}: it has over {MAX_COLUMNS:,} columns", "keep fewer")
+    if rows > MAX_ROWS:
+        raise DataError(f"{source}: it has over {MAX_ROWS:,} rows", "keep fewer")
+    if columns * rows > MAX_CELLS:
+        raise DataError(f"{source}: it has over {MAX_CELLS:,} cells", "keep fewer rows or columns")
+    if text_bytes > MAX_TEXT_BYTES:
+        raise DataError(f"{source}: it holds over {MAX_TEXT_BYTES >> 30} GiB", "save it as Parquet")
+
+
+def name_key(name: str) -> str:
+    return fold(unguarded(name.strip()))
+
+
+def position(name: str) -> int | None:
+    """`@3` is the third column, unless some column is called that."""
+    return int(name[1:]) - 1 if re.fullmatch(r"@[1-9][0-9]{0,8}", name) else None
+
+
+def places_of(name: str, names: list[str]) -> list[int]:
+    found, place = [k for k, own in enumerate(names) if name_key(own) == name_key(name)], None
+    if not found and (place := position(name)) is not None and place < len(names):
+        return [place]
+    return found
 
 
 @dataclass(frozen=True)
@@ -39,7 +56,13 @@ class Sheet:
     """Where each row stands in the file."""
     unit: str
     notes: tuple[str, ...] = ()
-    on_disk: frozenset[int] = frozenset()
+    separator: str = ""
+    headed: bool = True
+    title: str = ""
+    """Its name in a workbook."""
+    row_labels: frozenset[int] = frozenset()
+    """The columns that were a data frame's index."""
+    on_disk: Mapping[int, "ParquetFiles"] = field(default_factory=dict)
     """Numeric columns of a large Parquet file, which were not read."""
 
     def place(self, row: int) -> str:
@@ -48,30 +71,48 @@ class Sheet:
     def error(self, cause: str, remedy: str) -> DataError:
         return DataError(f"{self.source}: {cause}", remedy)
 
+    def cell_error(self, index: int, cells: Flags, cause: str, remedy: str) -> DataError:
+        """About the first of these cells."""
+        where = f"{self.place(int(cells.argmax()))}, column {self.names[index]!r}"
+        return self.error(f"{where}: {cause}", remedy)
+
     def has(self, name: str) -> bool:
-        return is_header(self.names, name)
+        return bool(places_of(name, self.names))
 
     def find(self, name: str) -> int | None:
-        found = [k for k, own in enumerate(self.names) if fold(own) == fold(name)]
+        found = places_of(name, self.names)
         if len(found) > 1:
             raise self.error(
                 f"columns {found[0] + 1} and {found[1] + 1} are both called {name!r}",
-                "remove or rename one",
+                f"name one by its position, as @{found[0] + 1}, or remove or rename one",
             )
         return found[0] if found else None
 
-    def without(self, rows: NDArray[np.bool_], why: str) -> "Sheet":
+    def check_values(self, index: int) -> None:
+        """Refuses a column that has a cell with no value, such as #DIV/0!."""
+        if fault := (cells := self.columns[index]).fault:
+            raise self.cell_error(index, np.asarray(cells.untyped == fault), *FAULTS[fault])
+
+    def texts(self, index: int) -> Text:
+        """A column of IDs or codes, in which every digit counts."""
+        self.check_values(index)
+        cells = self.columns[index]
+        if cells.floats and cells.values is not None:
+            rounded = np.isfinite(cells.values) & (np.abs(cells.values) >= EXACT_WHOLE)
+            if rounded.any():
+                cause = "this code is stored as a floating-point number, and lost its last digits"
+                raise self.cell_error(index, rounded, cause, "export the column again as text")
+        return cells.texts
+
+    def without(self, rows: Flags, why: str = "") -> "Sheet":
         if not rows.any():
             return self
         note = f"left out {rows.sum():,} row(s) {why}, first at {self.place(int(rows.argmax()))}"
-        columns = [c if k in self.on_disk else c[~rows] for k, c in enumerate(self.columns)]
-        return replace(self, columns=columns, lines=self.lines[~rows], notes=(*self.notes, note))
+        columns = [c if k in self.on_disk else c.take(~rows) for k, c in enumerate(self.columns)]
+        notes = (*self.notes, note) if why else self.notes
+        return replace(self, columns=columns, lines=self.lines[~rows], notes=notes)
 
 
 def suggestion(name: str, candidates: Iterable[str]) -> str:
     close = difflib.get_close_matches(fold(name), [fold(own) for own in candidates], 1, 0.75)
     return f" (did you mean {close[0]!r}?)" if close else ""
-
-
-def is_header(cells: list[str], anchor: str) -> bool:
-    return fold(anchor) in map(fold, cells)

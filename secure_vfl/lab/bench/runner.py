@@ -9,15 +9,16 @@ from pathlib import Path
 
 import msgspec
 
-from secure_vfl.errors import DataError, SecureVflError, as_key, spelled
+from secure_vfl.errors import DataError, SecureVflError, WorkerError, as_key, spelled
 from secure_vfl.lab.bench.cells import Cell, Row
 from secure_vfl.lab.bench.sources import load
 from secure_vfl.lab.bench.suite import Suite
 from secure_vfl.registry import blame
 from secure_vfl.settings import Record
+from secure_vfl.stores.names import JOURNAL
 from secure_vfl.workers import each
 
-VERSION, JOURNAL = 1, "journal.jsonl"
+VERSION = 1
 
 
 class Entry(Record, frozen=True, kw_only=True):
@@ -30,6 +31,8 @@ def _attempt(action: Callable[[], Row]) -> Row:
     try:
         with spelled(as_key):
             return {"status": "ok", **action()}
+    except WorkerError:
+        raise
     except SecureVflError as error:
         return {"status": "failed", "error": str(error)}
     except Exception as error:  # Its text might hold a cell's value.
@@ -42,8 +45,10 @@ def _run(cell: Cell) -> Row:
 
 def _finished(journal: Path) -> dict[str, Row]:
     rows = {}
-    for line in journal.read_bytes().splitlines() if journal.exists() else []:
-        with contextlib.suppress(msgspec.DecodeError):  # An interruption can cut a line short.
+    for line in journal.read_bytes().splitlines() if journal.is_file() else []:
+        with contextlib.suppress(
+            msgspec.DecodeError, RecursionError, UnicodeError
+        ):  # An interruption can cut a line short.
             entry = msgspec.json.decode(line, type=Entry)
             if entry.version > VERSION:
                 raise DataError(
@@ -51,6 +56,17 @@ def _finished(journal: Path) -> dict[str, Row]:
                 )
             rows[entry.cell] = entry.row
     return {key: row for key, row in rows.items() if row.get("status") == "ok"}
+
+
+def _append(journal: Path, entry: Entry) -> None:
+    try:
+        journal.parent.mkdir(parents=True, exist_ok=True)
+        with journal.open("ab") as file:
+            file.write(b"\n" + msgspec.json.encode(entry))
+    except OSError as error:
+        raise DataError(
+            f"{journal}: {error.strerror}", "put that right, and run it again to resume"
+        ) from None
 
 
 def run_suite(suite: Suite, folder: Path, report: Callable[[str], None]) -> list[Row]:
@@ -68,17 +84,19 @@ def run_suite(suite: Suite, folder: Path, report: Callable[[str], None]) -> list
     due = sorted(
         (k for k in cells if k not in rows), key=lambda k: (cells[k].timed, cells[k].group)
     )
+    located = {name: source.for_a_worker() for name, source in suite.sources.items()}
+    for key in due:
+        if own := located.get(cells[key].group[0]):
+            cells[key] = msgspec.structs.replace(cells[key], source=own)
     shared = [(cells[key],) for key in due if not cells[key].timed]
     results = chain(
         each(_run, shared, holds_gil=True, ahead=32),
         (_run(cells[key]) for key in due[len(shared) :]),
     )
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / JOURNAL).open("ab", buffering=0) as journal:
-        for done, key in enumerate(due, len(cells) - len(due) + 1):
-            report(f"running: cell {done:,} of {len(cells):,} {cells[key].group[0]}")
-            rows[key] = next(results)
-            journal.write(b"\n" + msgspec.json.encode(Entry(cell=key, row=rows[key])))
+    for done, key in enumerate(due, len(cells) - len(due) + 1):
+        report(f"running: cell {done:,} of {len(cells):,} {cells[key].group[0]}")
+        rows[key] = next(results)
+        _append(folder / JOURNAL, Entry(cell=key, row=rows[key]))
 
     report("pricing: measuring unit costs")
     table = []

@@ -10,17 +10,20 @@ import numpy as np
 from secure_vfl.errors import DataError, require
 from secure_vfl.horizontal.examples import ROW
 from secure_vfl.jobs.catalogue import require_one_plain_fit, settings_from
-from secure_vfl.jobs.party_files import as_labelled, common_rows, joined, read_for_training
+from secure_vfl.jobs.party_files import as_labelled, joined, read_for_training
 from secure_vfl.lab.datasets import CATALOGUE, locate, read_known
 from secure_vfl.names import fold
 from secure_vfl.settings import Record
+from secure_vfl.tables.cells import TEXT, Text
 from secure_vfl.tables.columns import Column
+from secure_vfl.tables.from_sheets import training_table
 from secure_vfl.tables.labels import Labels
 from secure_vfl.tables.partition import numbered
 from secure_vfl.tables.readers import read_sheet
+from secure_vfl.tables.reading import Reading
 from secure_vfl.tables.schema import read_schema
-from secure_vfl.tables.sheets import TEXT, Sheet, Text
-from secure_vfl.tables.table import Reading, Table, training_table
+from secure_vfl.tables.sheets import Sheet
+from secure_vfl.tables.table import Table
 
 SMOTE_NEIGHBOURS = 5
 
@@ -35,6 +38,7 @@ class Source(Record, frozen=True, kw_only=True):
     schema: str = ""
     reading: Reading
     known: bool = False
+    stamped: str | msgspec.UnsetType = msgspec.UNSET
 
     @classmethod
     def from_catalogue(cls, name: str, folder: Path | None) -> "Source":
@@ -51,15 +55,26 @@ class Source(Record, frozen=True, kw_only=True):
             "give one of them",
         )
         paths = [Path(path) for path in (self.file, self.schema, *self.parties.values()) if path]
-        if missing := [path for path in paths if not path.is_file()]:
+        if missing := [path for path in paths if not path.exists()]:
             raise DataError(f"{missing[0]}: there is no such file", "check the path")
+        paths = [
+            x for path in paths for x in (sorted(path.rglob("*")) if path.is_dir() else [path])
+        ]
         return [(path.stat().st_size, path.stat().st_mtime_ns) for path in paths]
+
+    def for_a_worker(self) -> "Source":
+        """It has another working folder, and may remember the files as they were before."""
+        paths = {
+            x: str(Path(own).absolute()) for x in ("file", "schema") if (own := getattr(self, x))
+        }
+        parties = {name: str(Path(path).absolute()) for name, path in self.parties.items()}
+        return msgspec.structs.replace(self, parties=parties, stamped=str(self.stamps()), **paths)
 
     def sheet(self) -> Sheet:
         if self.known:
             return read_known(self.name, Path(self.file), ROW)
-        sheet = read_sheet(Path(self.file), self.reading.label)
-        return sheet if sheet.has(self.reading.id) else numbered(sheet, self.reading.id)
+        sheet = read_sheet(Path(self.file), self.reading, self.reading.label)
+        return sheet if sheet.has(name := self.reading.key[0]) else numbered(sheet, name)
 
 
 class Loaded(NamedTuple):
@@ -107,7 +122,7 @@ def load(source: Source) -> Loaded:
     files = {name: Path(path) for name, path in source.parties.items()}
     job, raw = read_for_training(files, source.reading, settings)
     require_one_plain_fit(job.settings, "a benchmark")
-    tables, parties = joined(raw, common_rows(raw)), job.roster.order[::-1]
+    tables, parties = joined(raw), job.roster.order[::-1]
     columns = {f"{p}: {name}": own for p in parties for name, own in tables[p].columns.items()}
     owners = {p: [f"{p}: {name}" for name in tables[p].columns] for p in parties}
     ranges = {fold(f"{p}: {name}"): spec for (p, name), spec in listed.items()}

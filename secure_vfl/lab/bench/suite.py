@@ -21,7 +21,7 @@ from secure_vfl.models.families import FAMILIES, Family
 from secure_vfl.programs import MAX_PARTIES, PROGRAMS
 from secure_vfl.protocols.methods import METHODS, SAMPLERS, method_for
 from secure_vfl.settings import Record, convert
-from secure_vfl.tables.table import Reading
+from secure_vfl.tables.reading import Reading
 
 VERSION, MAX_CELLS = 1, 100_000
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("suites").glob("*.toml"))}
@@ -54,9 +54,13 @@ def _take(fields: dict[str, Any], *names: str) -> dict[str, Any]:
 
 def source_from(fields: Mapping[str, Any], folder: Path) -> Source:
     own = {"id": ROW, **fields}
-    reading = _take(own, *Reading.__struct_fields__)
-    source = convert({**own, "reading": reading}, Source)
-    require(bool(source.reading.label), f"the data set {source.name} has no `label`", "add it")
+    reading = Reading.parse(_take(own, *Reading.__struct_fields__))
+    source = convert({**own, "reading": msgspec.to_builtins(reading)}, Source)
+    require(
+        any(reading.of(x).label for x in ("", *source.parties)),
+        f"the data set {source.name} has no `label`",
+        "add it",
+    )
     paths = {name: str(folder / path) for name in ("file", "schema") if (path := own.get(name))}
     parties = {name: str(folder / path) for name, path in source.parties.items()}
     return msgspec.structs.replace(source, parties=parties, **paths)

@@ -20,7 +20,7 @@ from secure_vfl.protocols.methods import method_for
 from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
 from secure_vfl.runtime.one_process import run_roles
 from secure_vfl.settings import Job, Roster, Settings
-from secure_vfl.tables.sheets import TEXT
+from secure_vfl.tables.cells import TEXT
 
 PAPERS, ALL_ROWS, UNIFORM = "paper", "all-rows", "uniform"
 MINI_BATCH, UNWEIGHTED = "mini-batch", "unweighted-uniform"

@@ -4,17 +4,16 @@ import numpy as np
 
 from secure_vfl.arrays import Floats
 from secure_vfl.models.families import Family
-from secure_vfl.models.metrics import classification
+from secure_vfl.models.metrics import classification, softplus
 from secure_vfl.models.objective import SquaredLoss
 
 
 def sigmoid(margins: Floats) -> Floats:
-    return np.asarray(np.exp(-np.logaddexp(0, -margins)))
+    return np.asarray(np.exp(-softplus(-margins)))
 
 
 def _loss(labels: Floats, margins: Floats) -> Floats:
-    wrong = (1 - 2 * labels) * margins
-    return np.asarray(np.maximum(wrong, 0) + np.log1p(np.exp(-np.abs(wrong))))
+    return softplus((1 - 2 * labels) * margins)
 
 
 def _even_part(margins: Floats) -> tuple[Floats, Floats]:

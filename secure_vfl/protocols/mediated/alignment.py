@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from secure_vfl.arrays import Rows, blocks, span
+from secure_vfl.arrays import blocks, span
 from secure_vfl.crypto.blinding import POINT_BYTES, blind_again
 from secure_vfl.net.channel import Channel
 from secure_vfl.protocols.intersection import (
@@ -17,7 +17,6 @@ from secure_vfl.protocols.intersection import (
     PRIVATELY,
     BlindedIds,
     CommonIds,
-    Flags,
     IdCounts,
     Spelling,
     ask_spelling,
@@ -33,8 +32,9 @@ from secure_vfl.protocols.mediated.roles import Party, Server
 from secure_vfl.runtime import cases
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
+from secure_vfl.tables.cells import Flags, Text
 from secure_vfl.tables.ids import no_common_ids
-from secure_vfl.tables.sheets import Text
+from secure_vfl.tables.matching import Matched
 
 DECLARATION = Declaration(
     {Who.PARTY: (CommonIds,)},
@@ -94,7 +94,7 @@ async def _server_match(me: Server) -> list[Flags]:
     return flags
 
 
-async def _party_match(me: Party, ids: Text) -> Flags:
+async def _party_match(me: Party, ids: Text) -> tuple[Flags, int]:
     """Which of these every party has. The scalar and the order serve this one match."""
     # a. Blind
     scalar, order = await send_list([me.server], ids)
@@ -106,34 +106,34 @@ async def _party_match(me: Party, ids: Text) -> Flags:
         # b. Blind again
         await me.server.send(BlindedIds(await to_thread(blind_again, scalar, points)))
     # c. Compare
-    return unshuffled(await receive_flags(me.server, len(ids)), order)
+    return unshuffled(await receive_flags(me.server, len(ids)), order), min(len(ids), *counts)
 
 
-async def server(me: Server) -> list[int]:
+async def server(me: Server, needed: bool = True) -> list[int]:
     """Compares blinded IDs. Gives how many each party blinded: none if their sets are equal."""
     me.meter.enter("align", "comparing the sets of IDs")
     # 1. Spelling
-    exact = [(await channel.receive(Spelling)).exact for channel in me.parties]
-    await me.tell_parties(Spelling(any(exact)))
+    asked = [(await channel.receive(Spelling)).strictness for channel in me.parties]
+    await me.tell_parties(Spelling(max(asked)))
     # 2. Equal sets
     if (await _server_match(me))[-1].all():
         return []
     me.meter.report("intersecting the IDs")
     # 3. Intersect
     flags = await _server_match(me)
-    if not flags[-1].any():
-        raise no_common_ids(list(me.job.roster.parties))
+    if needed and not flags[-1].any():
+        raise no_common_ids(me.job.roster.parties)
     return [len(own) for own in flags]
 
 
-async def party(me: Party, ids: Text) -> Rows:
-    """This party's rows of the common IDs, in the order that every party finds alike."""
+async def party(me: Party, ids: Text) -> Matched:
+    """This party's rows of the common IDs."""
     agree = partial(ask_spelling, me.server)
-    return await common_rows(ids, me.job.roster, agree, partial(_party_match, me))
+    return await common_rows(ids, agree, partial(_party_match, me))
 
 
 def cost(costs: Costs, counts: list[int]) -> None:
-    costs.note(Spelling(exact=False), 2 * costs.parties)
+    costs.note(Spelling(0), 2 * costs.parties)
     for *others, label in filter(None, [[1] * costs.parties, counts]):
         costs.note(IdCounts(others))
         costs.note(IdCounts([label]), len(others))

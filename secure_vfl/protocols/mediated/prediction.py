@@ -5,11 +5,12 @@ from secure_vfl.net.messages import Encrypted, Message
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.mediated.secure_sum import SecureSum
 from secure_vfl.protocols.scores import EXACT, STEP_REMEDY
-from secure_vfl.protocols.sizes import MAX_ROWS, RowCount
+from secure_vfl.protocols.sizes import RowCount
 from secure_vfl.runtime import cases
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
 from secure_vfl.settings import Settings
+from secure_vfl.tables.sheets import MAX_ROWS
 
 MARGIN_BOUND, MARGIN_BITS = 2.0**40, 32
 

@@ -12,11 +12,11 @@ from secure_vfl.net.messages import Message
 from secure_vfl.protocols.mediated.roles import Party, Server
 from secure_vfl.protocols.mediated.secure_sum import BLOCK_VALUES
 from secure_vfl.protocols.methods import drawn_by_the_data
-from secure_vfl.protocols.sizes import MAX_ROWS
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
 from secure_vfl.settings import LARGEST_STRENGTH
 from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.sheets import MAX_ROWS
 
 
 class RowWeights(Message, frozen=True):

@@ -1,5 +1,6 @@
 """Before any row is sent: the test rows, which all parties hold out alike, and the sizes."""
 
+from secure_vfl.arrays import Rows
 from secure_vfl.crypto.randomness import KEY_BYTES, key_from_seed
 from secure_vfl.protocols.mediated.roles import Client, Party, Server
 from secure_vfl.protocols.sizes import MAX_FEATURES, Sizes
@@ -39,12 +40,12 @@ async def server_split(me: Server) -> tuple[int, int, int]:
     return rows - sum(held_out), *held_out
 
 
-async def party_split(me: Party, rows: int) -> Partition:
+async def party_split(me: Party, rows: int, people: Rows | None = None) -> Partition:
     """Gives the split of its rows, the same at every party."""
     # 1. Count
     await me.server.send(OwnRows(rows))
     # 2. Split
-    return Partition.of(rows, me.settings, (await me.server.receive(Split)).key)
+    return Partition.of(rows, me.settings, (await me.server.receive(Split)).key, people)
 
 
 def split_cost(costs: Costs, rows: int) -> None:

@@ -9,7 +9,17 @@ import numpy as np
 
 from secure_vfl.models.optimisers import Verdict
 from secure_vfl.net.messages import Message
-from secure_vfl.protocols import intersection, results, scores, several_fits, workflow
+from secure_vfl.protocols import (
+    flags,
+    intersection,
+    repeats,
+    results,
+    scores,
+    settling,
+    several_fits,
+    workflow,
+)
+from secure_vfl.protocols.flags import DataFlags
 from secure_vfl.protocols.mediated import (
     alignment,
     fits,
@@ -34,6 +44,9 @@ from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
 from secure_vfl.settings import Job
 from secure_vfl.stores.model_part import ModelPart
+from secure_vfl.tables import drift
+from secure_vfl.tables.cells import Text
+from secure_vfl.tables.matching import Matched
 from secure_vfl.tables.table import Table
 
 _EVERY_JOB = (
@@ -43,6 +56,7 @@ _EVERY_JOB = (
     alignment.DECLARATION,
 )
 _SCORING = scores.DECLARATION, prediction.DECLARATION
+_OF_NEW_ROWS = flags.DECLARATION, settling.DECLARATION
 
 
 class Ending(Message, frozen=True):
@@ -62,7 +76,7 @@ ENDING = Declaration(
 
 
 def training_view(job: Job, sampled: bool = True, tested: bool = True) -> list[Declaration]:
-    found = [*_EVERY_JOB, resume.FINGERPRINTS, resume.STEPS, setup.DECLARATION]
+    found = [*_EVERY_JOB, repeats.DECLARATION, resume.FINGERPRINTS, resume.STEPS, setup.DECLARATION]
     found += samplers.sampler_for(job.settings).declarations if sampled else []
     found += [trainers.DECLARATION, *trainer_for(job.settings).declarations, ENDING]
     found += [
@@ -76,7 +90,7 @@ def training_view(job: Job, sampled: bool = True, tested: bool = True) -> list[D
 
 def prediction_view(job: Job) -> list[Declaration]:
     names = Declaration({Who.SERVER: (ModelName, OwnRows)})
-    found = *_EVERY_JOB, names, *_SCORING, several_fits.SCORES
+    found = *_EVERY_JOB, names, *_SCORING, several_fits.SCORES, *_OF_NEW_ROWS
     return [own for own in found if own.when.holds(job)]
 
 
@@ -84,6 +98,8 @@ async def server(me: Server) -> Result:
     """Steers training. It ends with the coreset, and the model on standardised columns."""
     settings = me.settings
     blinded_ids = await alignment.server(me) if settings.align == "private" else []
+    if settings.repeated_ids and settings.align == "private":
+        await repeats.send(me.parties[:-1], await repeats.receive(me.parties[-1]))
     me.meter.enter("setup", "preparing columns")
     if me.job.networked:
         await resume.server(me)
@@ -121,14 +137,19 @@ async def key_holder(me: KeyHolder) -> Result:
     return Result(me.run, Counts(rows, tested, sampled))
 
 
+async def _aligned(me: Party, ids: Text) -> Matched:
+    private = me.settings.align == "private"
+    return await alignment.party(me, ids) if private else Matched(np.arange(len(ids)))
+
+
 async def party(me: Party, own: PartyInput) -> Result:
     """Trains on its own table. It ends with its part of the model and any test figures."""
-    settings, table, places = me.settings, own.table.anonymous(), np.arange(len(own.table))
-    if settings.align == "private":
-        table = table.matched(places := await alignment.party(me, own.table.ids))
+    settings = me.settings
+    matched = await repeats.aligned(me, own.table.ids, partial(_aligned, me), [me.server])
+    table = matched.of(own.table.anonymous())
     if me.job.networked:
         await resume.party(me, table)
-    rows = Aligned(table, places, await setup.party_split(me, len(table)))
+    rows = Aligned(table, matched.rows, await setup.party_split(me, len(table), table.people))
     data = await to_thread(own.prepare, table.take(rows.partition.train), me.name, settings)
     every, sampled, warnings = await fits.party(me, data)
     scoring = partial(prediction.party, me)
@@ -138,7 +159,9 @@ async def party(me: Party, own: PartyInput) -> Result:
     verdict = (await me.server.receive(Ending)).verdict if me.has_label else None
     part = results.model_part(me, own, data, every, choice)
     margins = await several_fits.scored(scoring, await to_thread(part.margins, rows.test))
-    result = await to_thread(results.of_training, part, data, rows, margins, warnings)
+    result = await to_thread(
+        results.of_training, part, data, rows, margins, warnings, own.keeps_own_model
+    )
     counts = Counts(len(data.table), len(rows.partition.test), sampled)
     return Result(me.run, counts, None, result._replace(validation=compared), verdict)
 
@@ -165,8 +188,11 @@ async def server_predicts(me: Server) -> Predictions:
     # 1. Match
     results.check_one_model([(await channel.receive(ModelName)).run for channel in me.parties])
     if me.settings.align == "private":
-        await alignment.server(me)
+        await alignment.server(me, needed=False)
     await prediction.server(me, rows := await setup.count_rows(me), me.settings.targets)
+    # 4. Flag
+    for channel in me.parties[:-1]:
+        await me.parties[-1].send(await channel.receive(DataFlags))
     return Predictions(me.run, rows)
 
 
@@ -177,15 +203,22 @@ async def key_holder_predicts(me: KeyHolder) -> Predictions:
 
 async def party_predicts(me: Party, own: tuple[ModelPart, Table]) -> Predictions:
     """Adds its part of each common row's margin. Only the label party gets the scores."""
-    (part, table), private = own, me.settings.align == "private"
+    part, table = own
     # 1. Match
     await me.server.send(ModelName(part.run))
-    rows = await alignment.party(me, table.ids) if private else np.arange(len(table))
-    table = table.matched(rows)
+    table = (matched := await _aligned(me, table.ids)).of(table.anonymous())
     await me.server.send(OwnRows(len(table)))
     own_margins = await to_thread(part.margins, table)
     margins = await several_fits.scored(partial(prediction.party, me), own_margins)
-    return results.of_prediction(me.job, me.run, part, table, rows, margins)
+    # 4. Flag
+    concerns, partners = (
+        await to_thread(drift.concerns, part.widest, table),
+        me.job.roster.order[:-1],
+    )
+    if not me.has_label:
+        await me.server.send(DataFlags.of(concerns))
+    heard = {name: await me.server.receive(DataFlags) for name in partners * me.has_label}
+    return results.of_prediction(me, part, table, matched.rows, margins, concerns, heard)
 
 
 def _roles(at_server: Any, at_key_holder: Any, at_party: Any, inputs: Mapping[str, Any]) -> Any:

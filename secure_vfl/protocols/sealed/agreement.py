@@ -7,7 +7,7 @@ from typing import Annotated
 
 import msgspec
 
-from secure_vfl.arrays import Floats
+from secure_vfl.arrays import Floats, Rows
 from secure_vfl.crypto.randomness import fresh_key, key_from_seed
 from secure_vfl.errors import DataError
 from secure_vfl.models.bulk import halvings_to_bulk
@@ -129,7 +129,7 @@ async def count_rows(me: Party, rows: int) -> None:
     split.agreed_rows([own.count for own in await from_everyone(me.context, OwnRows(rows))])
 
 
-async def partition(me: Party, rows: int) -> Partition:
+async def partition(me: Party, rows: int, people: Rows | None = None) -> Partition:
     """It is the same at every party."""
     # 4. Split
     await count_rows(me, rows)
@@ -140,7 +140,7 @@ async def partition(me: Party, rows: int) -> Partition:
             await me.towards(name).send(Split(key))
     else:
         key = (await me.label_party.receive(Split)).key
-    return Partition.of(rows, me.settings, key)
+    return Partition.of(rows, me.settings, key, people)
 
 
 def _range_of_weights(data: LocalData, targets: int) -> Weighing:
@@ -160,10 +160,16 @@ async def _weighing(me: Party, data: LocalData) -> Weighing:
     return told
 
 
-async def sizes(me: Party, data: LocalData, width: int) -> tuple[Sizes, int]:
-    """Tells its width. It gives the numbers that all bounds follow from, and the weights' scale."""
+async def widths_of_all(me: Party, width: int) -> tuple[int, ...]:
+    """Tells its own, and refuses a job with too many columns."""
     widths = tuple(own.columns for own in await from_everyone(me.context, OwnWidth(width)))
     split.check_width(sum(widths))
+    return widths
+
+
+async def sizes(me: Party, data: LocalData, width: int) -> tuple[Sizes, int]:
+    """Tells its width. It gives the numbers that all bounds follow from, and the weights' scale."""
+    widths = await widths_of_all(me, width)
     sampled = me.settings.draws(rows := len(data.table), sum(widths) - 1) or rows
     if not WEIGHED.holds(me.job):
         return Sizes(rows, sampled, widths), 0

@@ -10,15 +10,16 @@ from functools import partial
 
 import numpy as np
 
-from secure_vfl.arrays import Rows, views
+from secure_vfl.arrays import views
 from secure_vfl.crypto.blinding import POINT_BYTES, blind_again
 from secure_vfl.crypto.randomness import KEY_BYTES, Stream, fresh_words
 from secure_vfl.protocols import intersection
-from secure_vfl.protocols.intersection import BLOCK_IDS, BlindedIds, CommonIds, Flags, Spelling
+from secure_vfl.protocols.intersection import BLOCK_IDS, BlindedIds, CommonIds, Spelling
 from secure_vfl.protocols.sealed.roles import Party, Shares, receive_words, send_words
 from secure_vfl.runtime import cases
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
-from secure_vfl.tables.sheets import Text
+from secure_vfl.tables.cells import Flags, Text
+from secure_vfl.tables.matching import Matched
 
 KEY_WORDS = KEY_BYTES // 8
 _RUNS_A_PARTNER = When(
@@ -52,7 +53,7 @@ def _flags(flags: Flags) -> CommonIds:
     return CommonIds(np.packbits(flags).tobytes())
 
 
-async def _label_party_match(me: Party, counts: list[int], ids: Text) -> Flags:
+async def _label_party_match(me: Party, counts: list[int], ids: Text) -> tuple[Flags, int]:
     channels = [me.towards(name) for name in me.order[:-1]]
     sending = intersection.send_list(channels, ids)
     receiving = asyncio.gather(*map(intersection.receive_list, channels))
@@ -65,10 +66,11 @@ async def _label_party_match(me: Party, counts: list[int], ids: Text) -> Flags:
     for channel, their_flags in zip(channels, flags, strict=True):
         await channel.send(_flags(their_flags))
     await (first := me.towards(me.job.roster.first_partner)).send(_flags(own))
-    return intersection.unshuffled(await intersection.receive_flags(first, len(ids)), order)
+    own = await intersection.receive_flags(first, len(ids))
+    return intersection.unshuffled(own, order), min(counts)
 
 
-async def _partner_match(me: Party, shuffles: Stream, ids: Text) -> Flags:
+async def _partner_match(me: Party, shuffles: Stream, ids: Text) -> tuple[Flags, int]:
     channel = me.label_party
     sending, receiving = intersection.send_list([channel], ids), intersection.receive_list(channel)
     (scalar, order), parts = await asyncio.gather(sending, receiving)
@@ -81,10 +83,10 @@ async def _partner_match(me: Party, shuffles: Stream, ids: Text) -> Flags:
     if me.is_first_partner:
         shuffled = await intersection.receive_flags(channel, len(points))
         await channel.send(_flags(intersection.unshuffled(shuffled, shuffle)))
-    return intersection.unshuffled(own, order)
+    return intersection.unshuffled(own, order), min(len(ids), len(points))
 
 
-async def label_party(me: Party, ids: Text) -> tuple[Rows, list[int]]:
+async def label_party(me: Party, ids: Text) -> tuple[Matched, list[int]]:
     """Its rows of the common IDs, and how many each party blinded: none if their sets are equal."""
     me.context.meter.enter("align", "comparing the sets of IDs")
     channels, counts = [me.towards(name) for name in me.order[:-1]], list[int]()
@@ -92,18 +94,18 @@ async def label_party(me: Party, ids: Text) -> tuple[Rows, list[int]]:
         covered = await receive_words(me.towards(me.job.roster.first_partner), KEY_WORDS)
         await send_words(me.towards(name), covered)
 
-    async def agree(own: bool) -> bool:
-        exact = any([own, *[(await channel.receive(Spelling)).exact for channel in channels]])
+    async def agree(own: int) -> int:
+        strictness = max(own, *[(await x.receive(Spelling)).strictness for x in channels])
         for channel in channels:
-            await channel.send(Spelling(exact))
-        return exact
+            await channel.send(Spelling(strictness))
+        return strictness
 
     match = partial(_label_party_match, me, counts)
-    rows = await intersection.common_rows(ids, me.job.roster, agree, match)
+    rows = await intersection.common_rows(ids, agree, match)
     return rows, counts if max(counts) > 1 else []
 
 
-async def partner(me: Party, ids: Text) -> Rows:
+async def partner(me: Party, ids: Text) -> Matched:
     """Its rows of the common IDs. The first partner chooses the order that they all return."""
     if me.is_first_partner:
         key = fresh_words(KEY_WORDS)
@@ -114,4 +116,4 @@ async def partner(me: Party, ids: Text) -> Rows:
         key = await receive_words(me.label_party, KEY_WORDS) - pad
     agree = partial(intersection.ask_spelling, me.label_party)
     match = partial(_partner_match, me, Stream(key.tobytes()))
-    return await intersection.common_rows(ids, me.job.roster, agree, match)
+    return await intersection.common_rows(ids, agree, match)

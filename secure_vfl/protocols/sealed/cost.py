@@ -133,7 +133,7 @@ def _returned(costs: Costs, kind: type[Encrypted], layout: Layout, copies: int =
 
 
 def _align(costs: Costs, counts: list[int]) -> None:
-    costs.note(Spelling(exact=False), 2 * (costs.parties - 1))
+    costs.note(Spelling(0), 2 * (costs.parties - 1))
     _words(costs, KEY_BYTES // 8, 2 * (costs.parties - 2))
     for *others, label in filter(None, [[1] * costs.parties, counts]):
         # The label party's list goes to each partner and back, and its flags to the first and back.
@@ -311,7 +311,8 @@ def cost(costs: Costs, workload: Workload) -> None:
     costs.phase = "setup"
     _to_everyone(costs, OwnRows(workload.common_rows))
     costs.note(Split(bytes(KEY_BYTES)), partners)
-    _to_everyone(costs, OwnWidth(max(sizes.widths)))
+    for _ in range(2):  # Before and after `min_support`.
+        _to_everyone(costs, OwnWidth(max(sizes.widths)))
     costs.note(Weighing(0, 0), partners * bool(sizes.spread))
     costs.note(Extremes(0), partners * ranges.linked)
     if _ciphered(costs):

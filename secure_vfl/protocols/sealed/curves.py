@@ -10,10 +10,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import entr, expit
 
 from secure_vfl.arrays import Floats
 from secure_vfl.crypto.transfer.lookups import Values
+from secure_vfl.models.families.logistic import sigmoid
+from secure_vfl.models.metrics import softplus
 
 CELL_BITS, START_BITS = 5, 13  # 32 cells, which start at A's fraction to 13 bits.
 CEILING = 5.0  # Above it, the exponential is constant and the loss a straight line.
@@ -59,7 +60,7 @@ class Curve:
 
 
 def entropy(z: Floats) -> Floats:
-    return np.asarray(entr(expit(z)) + entr(expit(-z)))
+    return np.asarray(softplus(z) - z * sigmoid(z))
 
 
 def _capped(z: Floats) -> Floats:
@@ -71,7 +72,7 @@ def _capped_rest(z: Floats) -> Floats:
 
 
 _TOP = float(np.exp(CEILING))
-SIGMOID = Curve((expit, entropy), (3, 2), (12, 9, 7), np.uint32, 29, (1,), (1, 1))
+SIGMOID = Curve((sigmoid, entropy), (3, 2), (12, 9, 7), np.uint32, 29, (1,), (1, 1))
 """σ is within 1e-4 of the truth, and H within 2e-3."""
 EXPONENTIAL = Curve(
     (_capped, _capped_rest),

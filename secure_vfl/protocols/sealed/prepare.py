@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import cast
 
 import numpy as np
-from scipy.special import xlogy
+import scipy
 
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.coresets import guided
@@ -119,7 +119,7 @@ def _label_partys(
     own = Prepared(x, _basis(hessian / (c * n)), roots, start, margins, misfit=misfit, curvature=c)
     own = replace(own, weights=weights) if ranges.sizes.spread else own
     if family.counts:
-        terms = np.column_stack([y, y - xlogy(y, y)])
+        terms = np.column_stack([y, y - scipy.special.xlogy(y, y)])
         return replace(own, labels=quantise(terms, ranges.label_bits[0]))
     if family.binary:
         peak, mean_square = ranges.offsets  # Any start will do, so one beyond these is shrunk.
@@ -155,7 +155,8 @@ def prepared(
 def check_bounds(own: Prepared, ranges: Ranges, place: int) -> None:
     ranges.columns[place].check(own.lengths, "its whitened rows")
     ranges.offsets.check(np.abs(own.offsets), "the margins of its own fit")
-    norms = np.linalg.norm(own.roots[:, None] * own.basis, 2), np.linalg.norm(own.roots * own.start)
+    stretch = np.linalg.svdvals(own.roots[:, None] * own.basis).max(initial=0)
+    norms = stretch, np.linalg.norm(own.roots * own.start)
     for norm, most in zip(norms, ranges.penalty, strict=True):
         Bound(most, most**2).check(np.array([norm]), "its penalty's rows")
 

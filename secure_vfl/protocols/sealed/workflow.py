@@ -5,9 +5,17 @@ from functools import partial
 
 import numpy as np
 
-from secure_vfl.arrays import Rows
 from secure_vfl.models.row_weights import too_light
-from secure_vfl.protocols import intersection, results, scores, several_fits
+from secure_vfl.protocols import (
+    flags,
+    intersection,
+    repeats,
+    results,
+    scores,
+    settling,
+    several_fits,
+)
+from secure_vfl.protocols.flags import DataFlags
 from secure_vfl.protocols.results import ModelName
 from secure_vfl.protocols.sealed import (
     agreement,
@@ -34,15 +42,24 @@ from secure_vfl.protocols.workflow import (
 from secure_vfl.runtime.views import Declaration, Who
 from secure_vfl.settings import Job
 from secure_vfl.stores.model_part import Linear, ModelPart
-from secure_vfl.tables.sheets import Text
+from secure_vfl.tables import drift
+from secure_vfl.tables.cells import Text
+from secure_vfl.tables.matching import Matched
 from secure_vfl.tables.table import Table
 
 _EVERY_JOB = keys.DECLARATION, intersection.DECLARATION, alignment.DECLARATION
 _SCORING = scores.DECLARATION, prediction.DECLARATION
+_OF_NEW_ROWS = flags.DECLARATION, settling.DECLARATION
 
 
 def training_view(job: Job, sampled: bool = True, tested: bool = True) -> list[Declaration]:
-    found = [*_EVERY_JOB, agreement.RESUMING, agreement.DECLARATION, leaks.BASE_TRANSFERS]
+    found = [
+        *_EVERY_JOB,
+        repeats.DECLARATION,
+        agreement.RESUMING,
+        agreement.DECLARATION,
+        leaks.BASE_TRANSFERS,
+    ]
     found += [agreement.WEIGHING, agreement.EXTREMES, *[leaks.GATHER] * sampled, leaks.TRAINING]
     found += [*[leaks.PASSES] * sampled, leaks.FURTHER_PARTIES]
     found += [several_fits.DECLARATION, leaks.ROTATIONS]
@@ -53,15 +70,17 @@ def training_view(job: Job, sampled: bool = True, tested: bool = True) -> list[D
 def prediction_view(job: Job) -> list[Declaration]:
     names = Declaration({Who.PARTY: (ModelName, OwnRows)})
     return [
-        own for own in (*_EVERY_JOB, names, *_SCORING, several_fits.SCORES) if own.when.holds(job)
+        own
+        for own in (*_EVERY_JOB, names, *_SCORING, several_fits.SCORES, *_OF_NEW_ROWS)
+        if own.when.holds(job)
     ]
 
 
-async def aligned(me: Party, ids: Text) -> tuple[Rows, list[int]]:
+async def aligned(me: Party, ids: Text) -> tuple[Matched, list[int]]:
     """Its rows of the common IDs and, at the label party, how many each party blinded."""
     # 2. Align
     if me.settings.align != "private":
-        return np.arange(len(ids)), []
+        return Matched(np.arange(len(ids))), []
     if me.has_label:
         return await alignment.label_party(me, ids)
     return await alignment.partner(me, ids), []
@@ -69,12 +88,25 @@ async def aligned(me: Party, ids: Text) -> tuple[Rows, list[int]]:
 
 async def party(me: Party, own: PartyInput) -> Result:
     """Trains on its own table. It ends with its part of the model and any test figures."""
-    settings, (places, blinded_ids) = me.settings, await aligned(me, own.table.ids)
-    table = own.table.anonymous().matched(places)
+    settings, blinded_ids = me.settings, list[int]()
+    channels = [me.towards(x) for x in me.order[:-1]] if me.has_label else [me.label_party]
+
+    async def align(ids: Text) -> Matched:
+        found, blinded_ids[:] = await aligned(me, ids)
+        return found
+
+    matched = await repeats.aligned(me, own.table.ids, align, channels)
+    table = matched.of(own.table.anonymous())
     me.context.meter.enter("setup", "preparing columns")
     secrets = await agreement.own_secrets(me, table)
-    rows = results.Aligned(table, places, await agreement.partition(me, len(table)))
+    rows = results.Aligned(
+        table, matched.rows, await agreement.partition(me, len(table), table.people)
+    )
     data = await to_thread(own.prepare, table.take(rows.partition.train), me.name, settings)
+    # Finding the columns that have support is slow where there are far too many.
+    await agreement.widths_of_all(
+        me, await to_thread(lambda: len(data.encoding.features)) + me.has_label
+    )
     encoding = await to_thread(data.supported, settings.min_support)
     sizes, scale = await agreement.sizes(me, data, len(encoding.features) + me.has_label)
     ranges = Ranges.of(sizes, settings.family)
@@ -82,7 +114,6 @@ async def party(me: Party, own: PartyInput) -> Result:
     objective.shapes_for(ranges, me.ciphers[0])  # It refuses a key that is too short.
     coefficients, fits = await Fits(me, ranges, scale, secrets).run(data)
     every, scoring = [Linear.of(encoding, q) for q in coefficients], partial(prediction.party, me)
-    channels = [me.towards(x) for x in me.order[:-1]] if me.has_label else [me.label_party]
     choice, compared = await several_fits.choose(
         me, scoring, channels, data, every, rows.validation
     )
@@ -91,7 +122,9 @@ async def party(me: Party, own: PartyInput) -> Result:
     warnings = leaks.thin_draws(me.job, ranges) if me.has_label else []
     for place in range(settings.targets * (me.has_label and settings.weighs)):
         warnings = [*dict.fromkeys(warnings + too_light(data.of_target(place).weights(), WEIGHT))]
-    result = await to_thread(results.of_training, part, data, rows, margins, warnings)
+    result = await to_thread(
+        results.of_training, part, data, rows, margins, warnings, own.keeps_own_model
+    )
     result, tested = result._replace(validation=compared), len(rows.partition.test)
     counts = Counts(sizes.rows, tested, sizes.sampled)
     if not fits:
@@ -107,11 +140,15 @@ async def party_predicts(me: Party, own: tuple[ModelPart, Table]) -> Predictions
     """Adds its part of each common row's margin. Only the label party gets the scores."""
     part, table = own
     results.check_one_model([x.run for x in await from_everyone(me.context, ModelName(part.run))])
-    rows, _ = await aligned(me, table.ids)
-    await agreement.count_rows(me, len(table := table.matched(rows)))
+    matched, _ = await aligned(me, table.ids)
+    await agreement.count_rows(me, len(table := matched.of(table.anonymous())))
     margins = await to_thread(part.margins, table)
     whole = await several_fits.scored(partial(prediction.party, me), margins)
-    return results.of_prediction(me.job, me.run, part, table, rows, whole)
+    concerns = await to_thread(drift.concerns, part.widest, table)
+    if not me.has_label:
+        await me.label_party.send(DataFlags.of(concerns))
+    heard = {x: await me.towards(x).receive(DataFlags) for x in me.order[:-1] * me.has_label}
+    return results.of_prediction(me, part, table, matched.rows, whole, concerns, heard)
 
 
 async def _blinded_ids(me: Party, ids: Text) -> list[int]:

@@ -1,0 +1,57 @@
+"""How a new model takes an earlier one's place, which is kept."""
+
+import contextlib
+import hashlib
+import re
+from pathlib import Path
+
+import msgspec
+
+from secure_vfl.errors import DataError
+from secure_vfl.files import write_private
+from secure_vfl.stores.names import BESIDE_A_MODEL, DRAFT, EARLIER, SUFFIX
+
+
+class _OfARun(msgspec.Struct):
+    run: str
+
+
+def run_of(path: Path) -> str:
+    """That of a part or a record, or "" if there is no such file. It is safe as a folder's name."""
+    if not path.is_file():
+        return ""
+    data = path.read_bytes()
+    with contextlib.suppress(msgspec.DecodeError, RecursionError, UnicodeError):
+        if re.fullmatch("[0-9a-f]{32}", run := msgspec.json.decode(data, type=_OfARun).run):
+            return run
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def keep_earlier(folder: Path) -> Path | None:
+    """Copies each part into the folder of its run, and gives the current model's."""
+    parts = sorted(folder.glob(f"*{SUFFIX}"), key=lambda path: path.stat().st_mtime_ns)
+    current = run_of(parts[-1] if parts else folder / BESIDE_A_MODEL[0])
+    runs = {path: run_of(path) for path in (*parts, *folder.glob(f"*{SUFFIX}{DRAFT}"))}
+    runs |= {folder / name: current for name in BESIDE_A_MODEL if current}
+    copies = {folder / EARLIER / run / x.name.removesuffix(DRAFT): x for x, run in runs.items()}
+    write_private({copy: path.read_bytes() for copy, path in copies.items() if path.is_file()})
+    return folder / EARLIER / current if current else None
+
+
+def promote(draft: Path) -> None:
+    """What stood beside the earlier part would be taken for the new one's. It has been kept."""
+    draft.replace(draft.with_name(draft.name.removesuffix(DRAFT)))
+    for path in (draft.with_name(name) for name in BESIDE_A_MODEL):
+        if path.is_file():
+            path.unlink()
+
+
+def earlier_model(folder: Path, run: str) -> Path:
+    """The folder of the model whose run begins so."""
+    found = [own for own in folder.glob(f"{EARLIER}/*") if own.name.startswith(run.lower())]
+    if not found and any(run_of(x).startswith(run.lower()) for x in folder.glob(f"*{SUFFIX}")):
+        return folder
+    if len(found) != 1:
+        remedy = f"give ⟨model⟩ the name of a folder in {folder / EARLIER}"
+        raise DataError(f"{folder}: it has no single model {run!r}", remedy)
+    return found[0]

@@ -1,0 +1,197 @@
+"""From a sheet to a table, for training or for a model to score."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from msgspec import UNSET
+
+from secure_vfl.arrays import Floats
+from secure_vfl.errors import require, spell
+from secure_vfl.models.families import FAMILIES, Family
+from secure_vfl.tables.columns import MAX_LEVELS, Column, ColumnReader, Kind
+from secure_vfl.tables.dates import are_compact_dates
+from secure_vfl.tables.labels import Labels, Target, read_classes
+from secure_vfl.tables.on_disk import DiskColumns
+from secure_vfl.tables.reading import Reading, check_threshold
+from secure_vfl.tables.sheets import Sheet, name_key, places_of, suggestion
+from secure_vfl.tables.styles import Layout, Style
+from secure_vfl.tables.table import Table
+from secure_vfl.tables.uses import (
+    asked_kinds,
+    check_unique,
+    features_of,
+    identified,
+    ids_of,
+    key_names,
+    own_names,
+    place_of,
+    without_empty_labels,
+)
+
+
+def read_label(reader: ColumnReader, index: int, family: Family) -> Labels:
+    sheet, column = reader.sheet, reader.read(index)
+    name = own_names(sheet).get(index, f"column{index + 1}")
+    if family.binary:
+        return read_classes(sheet, name, column, reader.reading.positive)
+    if column.kind != "number":
+        raise sheet.error(f"the label {name!r} is not numeric", "use ⟨model=logistic⟩ for classes")
+    if (unfit := ~np.isfinite(values := family.read(column.values))).any():
+        cause = (
+            f"{sheet.place(int(unfit.argmax()))}: the label is no number that {family.name} fits"
+        )
+        raise sheet.error(cause, "correct or empty it")
+    return Labels(name, values, counts=family.counts)
+
+
+def _factors(reader: ColumnReader, index: int, option: str, style: Style | None = None) -> Column:
+    """A weight may be zero, which is as if the row were not there."""
+    sheet, column, weights = reader.sheet, reader.read(index, "number", style), option == "weight"
+    if (unfit := ~(column.values >= 0 if weights else column.values > 0)).any():
+        cause = f"this {option} is empty or {'negative' if weights else 'not above 0'}"
+        raise sheet.cell_error(index, unfit, cause, "correct it, or remove the row")
+    if not column.values.any():
+        raise sheet.error(
+            f"every {option} in {sheet.names[index]!r} is zero", "name another column"
+        )
+    return column
+
+
+def _with_factors(table: Table, reader: ColumnReader, places: Mapping[str, int]) -> Table:
+    """Adds what the label party gives beside its labels."""
+    if not (labels := table.labels):
+        return table
+    check_threshold(threshold := reader.reading.threshold or None, len(labels.classes))
+    factors = {option: _factors(reader, index, option) for option, index in places.items()}
+    weights = factors["weight"].values if "weight" in factors else None
+    labels, offsets = replace(labels, weights=weights, threshold=threshold), None
+    if exposure := factors.get("exposure"):
+        name, offsets = own_names(reader.sheet)[places["exposure"]], np.log(exposure.values)
+        labels = replace(labels, exposure=name, exposure_style=exposure.style or UNSET)
+    table = replace(table, labels=labels, offsets=offsets)
+    return table if weights is None else table.only(np.flatnonzero(weights), "of weight 0")
+
+
+def second_reading(sheet: Sheet, index: int, name: str, column: Column) -> list[str]:
+    """A warning for numbers that may be dates or codes."""
+    whole, texts = column.style and column.style.whole, sheet.columns[index].untyped
+    if column.kind != "number":
+        return []
+    if are_compact_dates(column.values):
+        look = f"dates, as 20240131 or 1.2024 do; if they are, pass ⟨date={name!r}⟩"
+    elif (
+        whole
+        and texts is not None
+        and (
+            np.strings.startswith(texts, "0")
+            & np.strings.isdecimal(texts)
+            & (np.strings.str_len(texts) > 2)
+        ).any()
+    ):
+        look = f"codes, since some begin with 0; if they are, pass ⟨categorical={name!r}⟩"
+    else:
+        return []
+    return [spell(f"{sheet.source}: column {name!r} is read as numbers, which look like {look}")]
+
+
+def _layout(sheet: Sheet, reading: Reading, label_index: int | None) -> Layout:
+    counts = Counter(map(name_key, filter(None, sheet.names)))
+    return Layout(
+        sheet=sheet.title,
+        sheet_named=bool(reading.sheet),
+        repeated=tuple(name for name, count in counts.items() if count > 1),
+        encoding=reading.encoding or "",
+        width=0 if sheet.headed else len(sheet.names),
+        label=0 if sheet.headed or label_index is None else label_index + 1,
+    )
+
+
+def training_table(sheet: Sheet, reading: Reading, model: str, repeated_ids: bool = False) -> Table:
+    """Only the party with the label may have `repeated_ids`."""
+    sheet, key = identified(sheet, reading.key)
+    label_index = sheet.find(reading.label) if reading.label else None
+    require(label_index not in key, "⟨id⟩ and ⟨label⟩ name one column", "name two")
+    if label_index is None or not repeated_ids:
+        check_unique(sheet, key, label_index is not None)
+    if label_index is not None:
+        sheet = without_empty_labels(sheet, label_index)
+    factors = {option: place_of(sheet, name, option) for option, name in reading.factors.items()}
+    places, reasons = features_of(sheet, reading, {*key, label_index, *factors.values()})
+    kinds = asked_kinds(sheet, reading)
+    codes = (index for index, kind in kinds.items() if kind == "category")
+    reader = ColumnReader(sheet, reading, frozenset({*key, *reasons, *codes}))
+    held = {name: index for name, index in places.items() if index not in sheet.on_disk}
+    columns = {x: reader.read(k, kinds.get(k), most_levels=MAX_LEVELS) for x, k in held.items()}
+    notes = [f"left out column {k + 1}, {reason}" for k, reason in reasons.items() if reason]
+    table = Table(
+        sheet.source,
+        ids_of(sheet, key),
+        columns if len(held) == len(places) else DiskColumns.of(sheet, places, columns),
+        None if label_index is None else read_label(reader, label_index, FAMILIES[model]),
+        (*sheet.notes, *notes),
+        warnings=tuple(
+            x for name, k in held.items() for x in second_reading(sheet, k, name, columns[name])
+        ),
+        key=key_names(sheet, reading, key),
+        layout=_layout(sheet, reading, label_index),
+    )
+    return _with_factors(table, reader, factors)
+
+
+def as_in_training(sheet: Sheet, layout: Layout) -> Sheet:
+    """Without a header, only their places tell columns apart. New rows may lack the label."""
+    if sheet.headed or not layout.width or len(sheet.names) == layout.width:
+        return sheet
+    if len(sheet.names) != layout.width - bool(layout.label):
+        cause = f"it has {len(sheet.names)} columns and no header, and training had {layout.width}"
+        raise sheet.error(cause, "give the same columns in the same order")
+    return replace(
+        sheet, names=[f"column{k}" for k in range(1, layout.width + 1) if k != layout.label]
+    )
+
+
+def _place_for_a_model(sheet: Sheet, name: str, places: Mapping[str, int], layout: Layout) -> int:
+    """Of columns with one name, the one that is spelled as in training, or else is in its place."""
+    if name_key(name) not in places:
+        cause = f"the model needs a column {name!r}{suggestion(name, places)}"
+        raise sheet.error(cause, "give each party the columns that it trained on")
+    spelling = name if sheet.has(name) else re.sub(r" \(\d+\)$", "", name)
+    alike = places_of(spelling, sheet.names)
+    if len(exact := [k for k in alike if sheet.names[k] == spelling]) == 1:
+        return exact[0]
+    if len(alike) > 1 and layout.repeated is not None and name_key(spelling) not in layout.repeated:
+        cause = f"columns {alike[0] + 1} and {alike[1] + 1} are both called {name!r}"
+        raise sheet.error(cause, "remove or rename the one that the model was not trained on")
+    return places[name_key(name)]
+
+
+def prediction_table(
+    sheet: Sheet,
+    reading: Reading,
+    needs: Mapping[str, tuple[Kind, Style | None]],
+    target: Target | None = None,
+    repeated_ids: bool = False,
+    layout: Layout | None = None,
+) -> Table:
+    """Reads just the columns that a model needs, in the way that it read them in training."""
+    sheet, key = identified(sheet, reading.key)
+    if not (target and repeated_ids):
+        check_unique(sheet, key, bool(target))
+    named = {name_key(name): k for k, name in own_names(sheet).items() if k not in key}
+    exposure = (target.exposure if target else "") or ""
+    places = {
+        x: _place_for_a_model(sheet, x, named, layout or Layout()) for x in (*needs, exposure) if x
+    }
+    numeric = [exposure, *(name for name, (kind, _) in needs.items() if kind != "category")]
+    skipped = frozenset(range(len(sheet.names))) - {places.get(x) for x in numeric}
+    reader = ColumnReader(sheet, reading, skipped)
+    columns = {name: reader.read(places[name], *own) for name, own in needs.items()}
+    offsets: Floats | None = None
+    if target and exposure:
+        style = target.exposure_style or None
+        offsets = np.log(_factors(reader, places[exposure], "exposure", style).values)
+    names = key_names(sheet, reading, key)
+    return Table(sheet.source, ids_of(sheet, key), columns, None, sheet.notes, offsets, key=names)

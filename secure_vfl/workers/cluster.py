@@ -1,0 +1,48 @@
+"""The organisation's own Dask cluster, and how to tell that it is gone."""
+
+from concurrent.futures import Executor
+from functools import cache
+from typing import Any, NamedTuple
+
+from secure_vfl.errors import SettingsError, WorkerError
+
+TIMEOUT = 10.0  # seconds
+
+
+class Cluster(NamedTuple):
+    address: str
+    client: Any
+    executor: Executor
+    threads: int
+
+    def is_working(self) -> bool:
+        try:
+            cores = self.client.sync(self.client.scheduler.ncores, callback_timeout=TIMEOUT / 4)
+        except Exception:  # A lost scheduler shows in many ways, which vary with Dask's version.
+            return False
+        return bool(cores)
+
+    def lost(self) -> WorkerError:
+        """The next job connects again."""
+        connected.cache_clear()
+        cause = f"the Dask cluster at {self.address} has lost its scheduler, or its workers"
+        return WorkerError(cause, "start it again, or do without ⟨dask⟩")
+
+
+@cache
+def connected(address: str, process: int) -> Cluster:
+    """A forked child needs a connection of its own."""
+    try:
+        from distributed import Client
+    except ImportError:
+        remedy = "install the extra, with pip install '.[dask]' in the checkout"
+        raise SettingsError("a Dask scheduler is named, but Dask is missing", remedy) from None
+    try:
+        client = Client(address, timeout=TIMEOUT, set_as_default=False)
+    except (OSError, ValueError):
+        cause = f"no Dask scheduler answers at {address}"
+        raise SettingsError(cause, "check that address") from None
+    if not (threads := sum(client.nthreads().values())):
+        client.close()
+        raise SettingsError(f"the Dask cluster at {address} has no workers", "start some")
+    return Cluster(address, client, client.get_executor(pure=False), threads)
