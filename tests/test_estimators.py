@@ -24,7 +24,7 @@ from secure_vfl import (
 
 def departures(estimator):
     weights = {"check_sample_weight_equivalence_on_dense_data": "partners do not know the weights"}
-    refits = ["check_supervised_y_2d", "check_fit_idempotent"]
+    refits = ["check_supervised_y_2d", "check_fit_idempotent", "check_regressor_data_not_an_array"]
     sealed = isinstance(estimator, VerticalPoissonRegressor)
     return weights | dict.fromkeys(refits * sealed, "no seed fixes sealed's rotation")
 
@@ -39,6 +39,22 @@ def departures(estimator):
 )
 def test_scikit_learn_conventions(estimator, check):
     check(estimator)
+
+
+class ArrayLike:
+    def __init__(self, values):
+        self.values = values
+
+    def __array__(self, dtype=None, copy=None):
+        return self.values
+
+
+def test_counts_may_come_as_anything_that_converts_to_an_array():
+    x, y = synthetic("logistic")  # Its labels are counts too.
+    model = VerticalPoissonRegressor(score_step=0, tol=1e-7, **PLAIN)
+    expected = clone(model).fit(x, y).predict(x)
+    found = model.fit(ArrayLike(x), ArrayLike(y)).predict(ArrayLike(x))
+    assert np.allclose(found, expected, rtol=0.01)
 
 
 def test_coefficients_are_in_the_columns_own_units_and_order():
