@@ -52,18 +52,19 @@ def workers_of(pid):
     return [int(x) for x in children if b"LokyProcess" in Path(f"/proc/{x}/cmdline").read_bytes()]
 
 
+def training():
+    files = as_files(*synthetic("logistic", 4000))
+    return ["train", *files, "--model", "logistic", *SHORT_KEY, "--coreset", "none"]
+
+
+def benchmarking():
+    return ["bench", "quick", "--out", "quick"]
+
+
 @contextlib.contextmanager
-def training_with_workers():
-    job = [
-        *as_files(*synthetic("logistic", 4000)),
-        "--model",
-        "logistic",
-        *SHORT_KEY,
-        "--coreset",
-        "none",
-    ]
+def with_workers(job):
     piped = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*COMMAND, "train", *job], env=os.environ | ON_GMPY2, **piped) as program:
+    with subprocess.Popen([*COMMAND, *job()], env=os.environ | ON_GMPY2, **piped) as program:
         try:
             yield program, until(lambda: workers_of(program.pid))
         finally:
@@ -72,8 +73,9 @@ def training_with_workers():
 
 @linux
 @pytest.mark.parametrize("fault", [signal.SIGTERM, signal.SIGKILL])
-def test_no_worker_outlives_its_program(cli, fault):
-    with training_with_workers() as (program, _):
+@pytest.mark.parametrize("job", [training, benchmarking])
+def test_no_worker_outlives_its_program(cli, job, fault):
+    with with_workers(job) as (program, _):
         program.send_signal(fault)
         program.communicate(timeout=30)  # It returns once nobody holds the output open.
     assert program.returncode == -fault
@@ -81,7 +83,7 @@ def test_no_worker_outlives_its_program(cli, fault):
 
 @linux
 def test_a_killed_worker_gets_one_line(cli):
-    with training_with_workers() as (program, started):
+    with with_workers(training) as (program, started):
         os.kill(started[0], signal.SIGKILL)
         lines = [x for x in program.communicate(timeout=60)[1].splitlines() if x[0] != "["]
     assert program.returncode == 1 and len(lines) == 1, lines
