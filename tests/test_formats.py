@@ -286,6 +286,12 @@ def test_inspect_shows_every_column_and_every_error_but_no_cell(cli):
     assert cli("inspect", "t.csv", "--id", "id").code == 1 and cli.err.count("error: ") == 3
 
 
+def test_inspect_shows_an_empty_column_of_dates_as_empty(cli):
+    Path("t.csv").write_text("id,since\n1,\n2,\n")
+    since = cli.json("inspect", "t.csv", "--id", "id", "--date", "since")["columns"][1]
+    assert (since["use"], since["detail"], since["empty"]) == ("left out", "empty", 2)
+
+
 def test_a_column_that_is_all_but_lost_gets_a_warning():
     frame = pd.DataFrame(
         {"at": [f"{k % 24}:{k % 59:02}" for k in range(99)], "day": np.arange(99) % 28 + 20240101}

@@ -73,9 +73,9 @@ class Quantity(Record, frozen=True, kw_only=True, tag="quantity"):
         values /= (peak := max(values.max(), -values.min()))  # Tiny squares would vanish.
         scale = float(peak * np.sqrt(values @ values / len(values)))  # So that Σz² = n.
         kind: Literal["number", "date"] = "date" if column.kind == "date" else "number"
-        kept = {"style": column.style or UNSET, "profile": profile}
-        return structs.replace(
-            cls(column=name, kind=kind, fill=fill, mean=mean, scale=scale), **kept
+        style = column.style or UNSET
+        return cls(
+            column=name, kind=kind, fill=fill, mean=mean, scale=scale, style=style, profile=profile
         )
 
     @property

@@ -20,7 +20,6 @@ from secure_vfl.tables.sheets import Sheet, name_key, places_of, suggestion
 from secure_vfl.tables.styles import Layout, Style
 from secure_vfl.tables.table import Table
 from secure_vfl.tables.uses import (
-    asked_kinds,
     check_unique,
     features_of,
     identified,
@@ -28,6 +27,7 @@ from secure_vfl.tables.uses import (
     key_names,
     own_names,
     place_of,
+    training_reader,
     without_empty_labels,
 )
 
@@ -120,9 +120,7 @@ def training_table(sheet: Sheet, reading: Reading, model: str, repeated_ids: boo
         sheet = without_empty_labels(sheet, label_index)
     factors = {option: place_of(sheet, name, option) for option, name in reading.factors.items()}
     places, reasons = features_of(sheet, reading, {*key, label_index, *factors.values()})
-    kinds = asked_kinds(sheet, reading)
-    codes = (index for index, kind in kinds.items() if kind == "category")
-    reader = ColumnReader(sheet, reading, frozenset({*key, *reasons, *codes}))
+    reader, kinds = training_reader(sheet, reading, {*key, *reasons})
     held = {name: index for name, index in places.items() if index not in sheet.on_disk}
     columns = {x: reader.read(k, kinds.get(k), most_levels=MAX_LEVELS) for x, k in held.items()}
     notes = [f"left out column {k + 1}, {reason}" for k, reason in reasons.items() if reason]

@@ -18,6 +18,9 @@ from secure_vfl.tables.cells import TEXT, Text
 JOINER = "\x1f"  # Between the columns of a key.
 LOOSE, BY_NUMBER, EXACT = range(3)
 """How strictly IDs are compared. A file that has two IDs of one meaning needs the next."""
+WHAT_COUNTS = {BY_NUMBER: "letter case counts", EXACT: "letter case and leading zeros count"}
+ROUNDED = re.compile(r"[0-9][.,][0-9]+[eE]\+[0-9]+")
+"""A long ID, after a spreadsheet has saved it."""
 
 _WHOLE_NUMBER = re.compile(r"'?0*([0-9]+?)(?:[.,]0+)?")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}([.,' ])(?:[0-9]{3}\1)*[0-9]{3}")
@@ -156,16 +159,16 @@ def count_distinct(numbers: NDArray[Any]) -> int:
 
 def first_repeat(ids: Text) -> tuple[int, int] | None:
     """Two rows with one ID, if there are any."""
-    if count_distinct(numbers := ranks(ids)[0]) == len(ids):
+    if count_distinct(ranks(ids)[0]) == len(ids):
         return None
-    _, first, places = np.unique(numbers, return_index=True, return_inverse=True)
+    first, places = people_of(ids)
     second = int((first[places] != np.arange(len(ids))).argmax())
     return int(first[places[second]]), second
 
 
-def loosest(ids: Text, least: int = LOOSE) -> tuple[int, Text]:
+def loosest(ids: Text) -> tuple[int, Text]:
     """The least strictness that keeps these IDs apart, and their spelling under it."""
-    for strictness in range(least, EXACT):
+    for strictness in (LOOSE, BY_NUMBER):
         keys = spelled(ids, strictness)
         apart = len(ids) if keys is ids else count_distinct(ranks(keys)[0])
         if apart == len(ids) or apart == count_distinct(ranks(ids)[0]):

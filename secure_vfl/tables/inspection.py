@@ -8,10 +8,11 @@ import numpy as np
 from secure_vfl.errors import DataError, spell
 from secure_vfl.models.families import FAMILIES
 from secure_vfl.tables import from_sheets, uses
-from secure_vfl.tables.columns import MAX_LEVELS, Column, ColumnReader
+from secure_vfl.tables.columns import MAX_LEVELS, Column
+from secure_vfl.tables.dates import year_of
 from secure_vfl.tables.encoders import Category
 from secure_vfl.tables.encoding import Encoding
-from secure_vfl.tables.ids import BY_NUMBER, EXACT, first_repeat, loosest
+from secure_vfl.tables.ids import WHAT_COUNTS, first_repeat, loosest
 from secure_vfl.tables.on_disk import DiskColumns
 from secure_vfl.tables.reading import Reading
 from secure_vfl.tables.sheets import Sheet, places_of
@@ -35,10 +36,10 @@ def _how_written(sheet: Sheet, index: int, column: Column) -> list[str]:
         return [f"{len(column.levels):,} level(s)"]
     if index in sheet.on_disk or (cells.untyped is None and cells.mark is None):
         return ["stored as such"]
+    if np.isnan(column.values).all():
+        return []
     if column.kind == "date":
-        years = (
-            1970 + np.array([np.nanmin(column.values), np.nanmax(column.values)]) // 365.2425
-        ).astype(int)
+        years = year_of(np.nanmin(column.values)), year_of(np.nanmax(column.values))
         return [*filter(None, [style.date_order]), "years {} to {}".format(*years)]
     marks = {".": "decimal point", ",": "decimal comma"}
     found = ["whole" if style.whole else marks.get(style.decimal_mark, "")]
@@ -81,9 +82,7 @@ class Inspection:
             for name in reading.columns(option):
                 uses.place_of(sheet, name, option)
         places, reasons = uses.features_of(sheet, reading, {*key, label, *factors})
-        self._kinds = uses.asked_kinds(sheet, reading)
-        codes = (index for index, kind in self._kinds.items() if kind == "category")
-        self._reader = ColumnReader(sheet, reading, frozenset({*key, *reasons, *codes}))
+        self._reader, self._kinds = uses.training_reader(sheet, reading, {*key, *reasons})
         for index, reason in reasons.items():
             self._add(
                 index, "left out", detail=reason.removeprefix("which ") or "dropped, or blank"
@@ -125,9 +124,8 @@ class Inspection:
         if not key:
             return
         strictness = loosest(uses.ids_of(self.sheet, key))[0]
-        counting = {BY_NUMBER: "letter case counts", EXACT: "letter case and leading zeros count"}
         for index in key:
-            self._add(index, "id", detail=counting.get(strictness, ""))
+            self._add(index, "id", detail=WHAT_COUNTS.get(strictness, ""))
         try:
             if not repeated_ids:
                 uses.check_unique(self.sheet, key, labelled)

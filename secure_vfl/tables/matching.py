@@ -10,7 +10,7 @@ import numpy as np
 
 from secure_vfl.arrays import Rows
 from secure_vfl.tables.cells import Text
-from secure_vfl.tables.ids import BY_NUMBER, EXACT, LOOSE, loosest, ranks, spelled
+from secure_vfl.tables.ids import LOOSE, ROUNDED, WHAT_COUNTS, loosest, ranks, spelled
 from secure_vfl.tables.table import Table
 from secure_vfl.workers import in_threads
 
@@ -63,13 +63,12 @@ class Matched(NamedTuple):
 def own_cause(keys: Text, strictness: int) -> str:
     """What one party can tell from its own IDs."""
     sample = keys[:: 1 + len(keys) // 1000].tolist()
-    if any(re.fullmatch(r"[0-9][.,][0-9]+e\+[0-9]+", text.lower()) for text in sample):
+    if any(map(ROUNDED.fullmatch, sample)):
         return "a spreadsheet has rounded long IDs, as to 1.2E+15, so export them again as text"
-    told_apart = {BY_NUMBER: "letter case counts", EXACT: "letter case and leading zeros count"}
     if strictness == LOOSE:
         return f"a prefix, punctuation or another ID column is the usual cause, so {_IN_GENERAL}"
     return (
-        f"{told_apart[strictness]}, since some file has two IDs that differ only so; {_IN_GENERAL}"
+        f"{WHAT_COUNTS[strictness]}, since some file has two IDs that differ only so; {_IN_GENERAL}"
     )
 
 

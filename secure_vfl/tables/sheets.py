@@ -41,7 +41,8 @@ def position(name: str) -> int | None:
 
 
 def places_of(name: str, names: list[str]) -> list[int]:
-    found, place = [k for k, own in enumerate(names) if name_key(own) == name_key(name)], None
+    key = name_key(name)
+    found = [k for k, own in enumerate(names) if name_key(own) == key]
     if not found and (place := position(name)) is not None and place < len(names):
         return [place]
     return found

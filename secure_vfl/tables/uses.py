@@ -1,14 +1,14 @@
 """Which of a sheet's rows count, and which of its columns are the ID or may be features."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from secure_vfl.errors import require
 from secure_vfl.tables.cells import Flags, Text
-from secure_vfl.tables.columns import Kind
-from secure_vfl.tables.ids import first_repeat, key_of
+from secure_vfl.tables.columns import ColumnReader, Kind
+from secure_vfl.tables.ids import ROUNDED, first_repeat, key_of
 from secure_vfl.tables.numbers import NO_LABEL
 from secure_vfl.tables.reading import Reading
 from secure_vfl.tables.sheets import Sheet, name_key, places_of, position, suggestion
@@ -71,7 +71,7 @@ def check_unique(sheet: Sheet, places: list[int], labelled: bool) -> None:
     names = " and ".join(repr(sheet.names[index]) for index in places)
     remedy = "keep one row for each ID, or repeat ⟨id⟩ for a key of several columns"
     remedy += ", or allow them with ⟨repeated_ids⟩" * labelled
-    if re.fullmatch(r"[0-9][.,][0-9]+[eE]\+[0-9]+", ids[repeat[0]]):
+    if ROUNDED.fullmatch(ids[repeat[0]]):
         remedy = "a spreadsheet has rounded the IDs, so export them again as text"
     where = f"{sheet.place(repeat[0])} and {sheet.place(repeat[1])}"
     raise sheet.error(f"duplicate ID in column {names}, at {where}", remedy)
@@ -145,7 +145,11 @@ def without_empty_labels(sheet: Sheet, index: int) -> Sheet:
     return sheet.without(empty, "without a label")
 
 
-def asked_kinds(sheet: Sheet, reading: Reading) -> dict[int, Kind]:
+def training_reader(
+    sheet: Sheet, reading: Reading, unread: Iterable[int]
+) -> tuple[ColumnReader, dict[int, Kind]]:
+    """With the kinds that were asked for. Codes and `unread` columns settle no convention."""
     codes, dates = listed(sheet, reading.categorical), listed(sheet, reading.date or ())
     require(not codes & dates, "⟨categorical⟩ and ⟨date⟩ name one column", "leave out one")
-    return {k: "date" if k in dates else "category" for k in codes | dates}
+    reader = ColumnReader(sheet, reading, frozenset({*unread, *codes}))
+    return reader, {k: "date" if k in dates else "category" for k in codes | dates}
