@@ -89,8 +89,8 @@ class Member:
         reading = structs.replace(role.reading, **self.conventions)
         return self.data or self.folder.path / role.data, reading
 
-    def own_part(self, folder: Path | None = None, suffix: str = SUFFIX) -> ModelPart:
-        part = load_part(folder or self.folder.path, self.name, "train first", suffix)
+    def own_part(self, folder: Path | None = None) -> ModelPart:
+        part = load_part(folder or self.folder.path, self.name, "train first")
         then, now = part.job.roster, self.job.roster
         if len({(*own.order, own.label_party, own.program) for own in (then, now)}) > 1:
             raise DataError(f"{self.folder.path}: its model has other parties", "train again first")

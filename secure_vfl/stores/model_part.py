@@ -153,8 +153,8 @@ def part_files(folder: Path, parts: Iterable[ModelPart]) -> dict[Path, bytes]:
     return {folder / f"{part.party}{SUFFIX}": json_bytes(part) for part in parts}
 
 
-def load_part(folder: Path, party: str, remedy: str, suffix: str = SUFFIX) -> ModelPart:
-    path = folder / f"{party}{suffix}"
+def load_part(folder: Path, party: str, remedy: str) -> ModelPart:
+    path = folder / f"{party}{SUFFIX}"
     part = read_record(path, ModelPart, VERSION, remedy)
     if part.party != party:
         raise DataError(f"{path}: it is the part of {part.party}", remedy)
