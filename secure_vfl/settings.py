@@ -28,6 +28,7 @@ from secure_vfl.programs import HELPERS, MAX_PARTIES, MEDIATED, PROGRAMS, Progra
 T = TypeVar("T")
 
 PENALTIES, ALIGNMENTS = ("l1", "l2"), ("local", "private")
+ROUND_FORMS = "auto", "lean", "encrypted"
 KEY_BITS, SHORTEST_KEY = (2048, 3072, 4096), 512
 MOST_STRENGTHS, MOST_CLASSES, MOST_BINS, LARGEST_STRENGTH = 12, 50, 100, 1e100
 
@@ -126,6 +127,8 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
     lambdas: tuple[float, ...] | UnsetType = UNSET
     """Those to compare. `strength` is then the middle one or, in a model, the one chosen."""
     refine: int | UnsetType = UNSET
+    round_form: str | UnsetType = UNSET
+    """Unset, the cheaper one for the job's sizes."""
     bins: int | UnsetType = UNSET
     class_weight: Literal["balanced"] | UnsetType = UNSET
     repeated_ids: bool | UnsetType = UNSET
@@ -187,6 +190,8 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
         force_setattr(self, "sum_scheme", self.sum_scheme or self.scheme)
         super().__post_init__()
         require_choice("penalty", self.penalty or PENALTIES[0], PENALTIES)
+        if self.round_form is not UNSET:
+            require_choice("round form", self.round_form, ROUND_FORMS)
         require_choice("alignment", self.align, ALIGNMENTS)
         require(
             SCHEMES[self.scheme].tier == "linear",
@@ -209,7 +214,7 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
             force_setattr(self, "strength", self.strengths[0])
             force_setattr(self, "lambdas", UNSET)
         usual = {"refine": 0, "bins": 0, "weighted": False, "repeated_ids": False, "classes": 2}
-        for option, plain in usual.items():
+        for option, plain in (usual | {"round_form": ROUND_FORMS[0]}).items():
             if getattr(self, option) == plain:
                 force_setattr(self, option, UNSET)
         few = len(self.strengths) <= MOST_STRENGTHS

@@ -48,6 +48,8 @@ CHECKS = re.compile(
 FIRST = {  # Only to save time: a survivor faces all the tests. The first folder that fits counts.
     "protocols/sealed": ["sealed_hiding", "sealed_faults", "refining", "shares", "sealed", "fits"],
     "crypto/transfer": ["transfer"],
+    "protocols/mediated/trainers/lean": ["lean"],
+    "protocols/mediated/seeds": ["lean"],
     "protocols": [
         "guards",
         "hiding",

@@ -3,6 +3,8 @@
 A replacement leaves an honest run correct, so that only a test of the protection can notice it.
 """
 
+# In place of a `Stream`.
+NOUGHTS = 'type("", (), {"key": bytes, "words": lambda count: np.zeros(count, np.uint64)})'
 PROTECTIONS = {
     "protocols/mediated/secure_sum.py": [
         (
@@ -45,13 +47,56 @@ PROTECTIONS = {
         ("the scalar is fixed", "order = fresh_key(),", "order = bytes(32),"),
     ],
     "protocols/mediated/trainers/shuffled.py": [
+        ("the shuffle is fixed", "Shuffle(fresh_key())", "Shuffle(bytes(32))"),
+        ("a fine step counts as a remedy", "< COARSE_STEP", "== 0"),
+        ("the masked columns may outgrow memory", "if fitting and", "if"),
+    ],
+    "protocols/mediated/trainers/margins.py": [
         ("margins keep their order", "stream.permutation(rows),", "np.arange(rows),"),
         ("margins keep their signs", "stream.signs(rows)", "np.ones(rows, np.int64)"),
-        ("the shuffle is fixed", "Shuffle(fresh_key())", "Shuffle(bytes(32))"),
+        ("margins are not rounded", "MARGIN_BITS, step)", "MARGIN_BITS)"),
+    ],
+    "protocols/mediated/trainers/encrypted_round.py": [
         ("products get no noise", "secrets.randbits(width)", "0"),
         ("products get narrow noise", "secrets.randbits(width)", "secrets.randbits(width - 8)"),
-        ("margins are not rounded", "MARGIN_BITS, step)", "MARGIN_BITS)"),
-        ("a fine step counts as a remedy", "< COARSE_STEP", "== 0"),
+    ],
+    "protocols/mediated/trainers/lean_round.py": [
+        *(
+            (
+                f"the {name} get no pad",
+                f"{name}=Modular.random(stream",
+                f"{name}=Modular.random({NOUGHTS}",
+            )
+            for name in ("margins", "slopes", "cross", "residuals", "product")
+        ),
+        ("columns get no mask", "random_cells(stream, span", f"random_cells({NOUGHTS}, span"),
+        ("pads serve every round", "Stream(seed, number)", "Stream(seed, 1)"),
+        (
+            "the first pads are the columns' masks",
+            "Stream(seed, number)",
+            "Stream(seed, number - 1)",
+        ),
+        (
+            "weights get no mask",
+            "return masks[0], masks[1]",
+            "return masks[0] - masks[0], masks[1]",
+        ),
+        (
+            "residuals get no mask",
+            "return masks[0], masks[1]",
+            "return masks[0], masks[1] - masks[1]",
+        ),
+        ("both get one mask", "return masks[0], masks[1]", "return masks[0], masks[0]"),
+        ("those masks are the order", "Stream(shuffling.key, 1)", "Stream(shuffling.key)"),
+        ("those masks are fixed", "Stream(shuffling.key, 1)", "Stream(bytes(32), 1)"),
+        ("the targets' shuffle is fixed", "Shuffle(fresh_key())", "Shuffle(bytes(32))"),
+        ("the modulus is too small", "3 * WEIGHT_SLACK * sizes.rows", "sizes.rows"),
+    ],
+    "protocols/mediated/seeds.py": [
+        ("a seed is fixed", "seed := fresh_key()", "seed := bytes(32)"),
+        ("a seed's signature is not checked", "me.context.credentials.verify(", "("),
+        ("it leaves out the run", "[me.run, sent]", "[sent]"),
+        ("it leaves out the seed", "[me.run, sent]", "[me.run]"),
     ],
     "protocols/mediated/prediction.py": [
         ("scores are not rounded", "MARGIN_BITS, settings.score_step or 0", "MARGIN_BITS"),

@@ -129,7 +129,7 @@ def test_the_greeting_names_whatever_differs(federation):
     assert "disagrees about the task" in complaint(hello_for(federation, "predict"))
     for old in (1, 2):
         refusal = complaint(structs.replace(hello(), version=old))
-        assert f"speaks protocol version {old}, not 4" in refusal
+        assert f"speaks protocol version {old}, not 5" in refusal
     assert "sent no greeting" in complaint(b"GET / HTTP/1.1")
 
 

@@ -17,7 +17,7 @@ from secure_vfl.crypto.scheme import Layout
 from secure_vfl.lab.audit.recording import record
 from secure_vfl.lab.audit.wire import openings_unmasked
 from secure_vfl.protocols.mediated import alignment, prediction
-from secure_vfl.protocols.mediated.trainers import shuffled
+from secure_vfl.protocols.mediated.trainers import encrypted_round, margins
 from secure_vfl.protocols.split import Split
 
 RESIDUES = ["paillier", "phe", "damgard-jurik", "okamoto-uchiyama"]
@@ -145,17 +145,16 @@ def test_a_party_is_not_told_of_ids_that_only_some_others_have():
 def test_each_round_has_a_shuffle_of_its_own_which_the_key_holder_never_gets():
     log = []
     train(*synthetic("logistic"), record=log.append, model="logistic", max_rounds=3)
-    shuffles = [own for own in log if isinstance(own.message, shuffled.Shuffle)]
+    shuffles = [own for own in log if isinstance(own.message, margins.Shuffle)]
     assert len({own.message.key for own in shuffles}) == 3
     assert {own.receiver for own in shuffles} == {"party1", "party2", "party3"}
 
 
 def test_the_noise_beside_a_gradient_is_64_bits_wider_than_what_it_covers():
-    seen = record(
-        *federation(*synthetic("logistic"), model="logistic", max_rounds=3), readable=True
-    )
+    options = {"model": "logistic", "max_rounds": 3, "round_form": "encrypted"}
+    seen = record(*federation(*synthetic("logistic"), **options), readable=True)
     products = [own for own in seen.views["server"].unmasked.values() if own.shape[1] == 2]
-    widest = shuffled.layout(seen.run.result.sizes, 0).bits - 2 - shuffled.HIDING_BITS
+    widest = encrypted_round.layout(seen.run.result.sizes, 0).bits - 2 - 64
     assert max(int(x).bit_length() for own in products for x in own.flat) >= widest + 62
 
 
@@ -165,7 +164,7 @@ def test_with_steps_each_party_sends_only_whole_multiples(step):
     seen = record(*federation(*synthetic("logistic"), model="logistic", **options), readable=True)
     for role, kind in [
         ("party1", prediction.PartialMargins),
-        ("key-holder", shuffled.ShuffledMargins),
+        ("key-holder", margins.ShuffledMargins),
     ]:
         multiples = np.concatenate(seen.views[role].opened(kind)) / step
         assert np.abs(multiples - multiples.round()).max() < 1e-9 < multiples.std()

@@ -25,6 +25,7 @@ SURFACE, SUMMARIES, RESUMED, ANSWERS = (
 )
 # These keep their form, but not their values: the wire and the wording may change.
 FREE = {"seconds", "bytes", "memory_bytes", "ledger", "assumptions", "notes", "warnings", "caveat"}
+FREE |= {"ciphertexts"}
 NOISY = {"private": {"coefficients", "intercept", "test"}, "audit": {"findings"}}
 
 
@@ -121,7 +122,7 @@ def test_a_finished_suite_runs_no_cell_again(cli, frozen):
     priced = [name for name in old if re.search("seconds|speed|bytes|traffic", name)]
     new = pd.read_csv("bench/results.csv")[old.columns]
     pd.testing.assert_frame_equal(new.drop(columns=priced), old.drop(columns=priced))
-    assert np.allclose(new.bytes, old.bytes, rtol=0.01)
+    assert (new.bytes < 1.01 * old.bytes).all()  # Computed runs get the prices of this release.
     assert "Frozen" in Path("bench/report.html").read_text()
 
 

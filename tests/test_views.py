@@ -12,37 +12,44 @@ from federations import JOBS, SHORT_KEY, federation, synthetic, train
 
 from secure_vfl.errors import CapacityError, ProtocolError
 from secure_vfl.jobs import one_process, summary
+from secure_vfl.lab.audit.recording import record
 from secure_vfl.net.channel import Channel
 from secure_vfl.net.links import linked_pair
-from secure_vfl.net.messages import Encrypted, Message
+from secure_vfl.net.messages import Encrypted, Message, Padded
 from secure_vfl.protocols.mediated import workflow
 from secure_vfl.protocols.mediated.keys import after_keys
 from secure_vfl.protocols.mediated.samplers.scored import Total
 from secure_vfl.protocols.mediated.secure_sum import SecureSum
-from secure_vfl.protocols.mediated.trainers import iteration, shuffled
+from secure_vfl.protocols.mediated.trainers import iteration, margins
 from secure_vfl.protocols.mediated.trainers.iteration import Round
 from secure_vfl.runtime.one_process import run_roles
 from secure_vfl.runtime.views import Who, receivable
 
 
 @pytest.mark.parametrize("sampler", ["aug-lewis", "uniform", "two-stage"])
-@pytest.mark.parametrize(("model", "protocol"), JOBS)
-def test_a_recorded_run_holds_exactly_the_declared_messages(model, protocol, sampler):
+@pytest.mark.parametrize(
+    ("model", "protocol", "form"),
+    [*((*job, None) for job in JOBS[:-1]), (*JOBS[-1], "lean"), (*JOBS[-1], "encrypted")],
+)
+def test_a_recorded_run_holds_exactly_the_declared_messages(model, protocol, form, sampler):
     log, received = [], defaultdict(set)
     options = {"protocol": protocol, "sampler": sampler, "coreset": 150, "test_fraction": 0.2}
-    run = train(*synthetic(model), record=log.append, model=model, **options)
+    run = train(*synthetic(model), record=log.append, model=model, round_form=form, **options)
     for delivery in log:
         received[Who.of(delivery.receiver, run.job.roster)].add(type(delivery.message))
     assert len(received) == 4
     for who, kinds in received.items():
-        assert kinds == receivable(workflow.training_view(run.job), who)
+        # Every trainer in rounds declares these two, for which the lean form has shares.
+        spare = {iteration.WeightedResiduals, iteration.GradientPart} if form == "lean" else set()
+        assert kinds == receivable(workflow.training_view(run.job), who) - spare
 
 
 def test_every_message_is_on_a_protocol_page():
     pages = " ".join(
         p.read_text() for p in (Path(__file__).parent.parent / "protocols").glob("*.md")
     )
-    kinds = {*Message.__subclasses__(), *Encrypted.__subclasses__()} - {Encrypted}
+    kinds = {kind for base in (Message, Encrypted, Padded) for kind in base.__subclasses__()}
+    kinds -= {Encrypted, Padded}
     kinds = {kind for kind in kinds if kind.__module__.startswith("secure_vfl.")}
     assert {kind.__name__ for kind in kinds} - set(re.findall(r"`(\w+)`", pages)) == set()
 
@@ -60,15 +67,11 @@ def test_cost_is_counted_from_the_messages():
         assert sum(unit["by_phase"].values()) == pytest.approx(unit["total"])
 
 
-def test_the_key_holder_sees_margins_in_a_fresh_order_with_fresh_signs():
-    log = []
-    x, y = synthetic("logistic")
-    for _ in range(2):
-        train(x, y, record=log.append, model="logistic", max_rounds=1)
-    first, second = (
-        np.frombuffer(d.message.data, "<i8")
-        for d in log
-        if d.receiver == "key-holder" and isinstance(d.message, shuffled.ShuffledMargins)
+@pytest.mark.parametrize("form", ["lean", "encrypted"])
+def test_the_key_holder_sees_margins_in_a_fresh_order_with_fresh_signs(form):
+    job = federation(*synthetic("logistic"), model="logistic", max_rounds=1, round_form=form)
+    (first,), (second,) = (
+        record(*job).views["key-holder"].opened(margins.ShuffledMargins) for _ in range(2)
     )
     assert np.array_equal(np.sort(np.abs(first)), np.sort(np.abs(second)))
     assert (np.abs(first) == np.abs(second)).mean() < 0.1
@@ -83,9 +86,9 @@ def test_the_server_sees_only_noise_beside_the_gradient_and_loss(monkeypatch):
         return opened[-1]
 
     monkeypatch.setattr(iteration, "collect_products", spy)
-    train(*synthetic("logistic"), model="logistic", max_rounds=1)
-    wanted = [*opened[0][:-1, shuffled.SLOPE], opened[0][-1, shuffled.LOSS]]
-    hidden = [*opened[0][:-1, shuffled.LOSS], opened[0][-1, shuffled.SLOPE]]
+    train(*synthetic("logistic"), model="logistic", max_rounds=1, round_form="encrypted")
+    wanted = [*opened[0][:-1, margins.SLOPE], opened[0][-1, margins.LOSS]]
+    hidden = [*opened[0][:-1, margins.LOSS], opened[0][-1, margins.SLOPE]]
     assert min(hidden) > 2**40 * max(map(abs, wanted))
 
 
@@ -106,7 +109,7 @@ def test_a_value_past_its_bound_is_an_error_at_its_owner():
 
 def test_a_secure_sum_is_exact_at_its_bound():
     job, tables = federation(*synthetic("ridge"), model="ridge", **SHORT_KEY)
-    total = SecureSum(shuffled.ShuffledMargins, 3, bound=1023.5, fraction_bits=4)
+    total = SecureSum(margins.ShuffledMargins, 3, bound=1023.5, fraction_bits=4)
     parties = dict.fromkeys(tables, lambda me: total.contribute(me, np.array([1023.5, -1023.5, 0])))
     declared = workflow.training_view(federation(*synthetic("logistic"), model="logistic")[0])
     run = run_roles(job, declared, after_keys(total.collect, total.open, parties))

@@ -43,6 +43,7 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
     threshold: float | None = None
     date: Any = None
     first_year: int | None = None
+    round_form: str | None = None
     _reading: Reading = AS_IT_COMES
 
     def __init__(
@@ -78,6 +79,7 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         threshold: float | None = None,
         date: Sequence[str] | None = None,
         first_year: int | None = None,
+        round_form: str | None = None,
     ) -> None:
         self.parties, self.label_party = parties, label_party
         self.alpha, self.penalty = alpha, penalty
@@ -89,7 +91,7 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         self.epsilon, self.delta, self.schema = epsilon, delta, schema
         self.categorical, self.drop = categorical, drop
         self.decimal_mark, self.date_order = decimal_mark, date_order
-        self.refine, self.bins = refine, bins
+        self.refine, self.bins, self.round_form = refine, bins, round_form
         self.class_weight, self.threshold = class_weight, threshold
         self.date, self.first_year = date, first_year
 

@@ -12,7 +12,7 @@ from secure_vfl import workers
 from secure_vfl.errors import require
 from secure_vfl.models.families import FAMILIES
 from secure_vfl.protocols.methods import METHODS, SAMPLERS
-from secure_vfl.settings import ALIGNMENTS, PENALTIES, Schema
+from secure_vfl.settings import ALIGNMENTS, PENALTIES, ROUND_FORMS, Schema
 from secure_vfl.tables.schema import read_schema
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -156,6 +156,11 @@ protocol_options = together(
         type=float,
         metavar="X",
         help="Round the margins that shuffled shows the key holder, as to 0.0625. [0: exact]",
+    ),
+    click.option(
+        "--round-form",
+        type=click.Choice(ROUND_FORMS),
+        help="Whether shuffled's rounds run on shares, or on ciphertexts. [auto: the cheaper]",
     ),
 )
 

@@ -33,18 +33,15 @@ def _value_bytes(bits: int) -> int:
 
 
 def _to_bytes(words: Integers, bits: int) -> bytes:
-    return words.view(np.uint8)[..., : _value_bytes(bits)].tobytes()
+    return wide.to_cells(words, _value_bytes(bits)).tobytes()
 
 
 def _to_words(data: bytes, layout: Layout) -> Integers:
-    """Extends each value's sign to whole words."""
     rows, columns, width = layout.rows, layout.columns, _value_bytes(layout.bits)
     if len(data) != rows * columns * width:
         raise ProtocolError("a message holds the wrong number of values")
-    short = np.frombuffer(data, np.uint8).reshape(rows, columns, width)
-    full = np.empty((rows, columns, 8 * wide.word_count(layout.bits)), np.uint8)
-    full[..., :width], full[..., width:] = short, (short[..., -1:] >> 7) * 255
-    return full.view("<u8")
+    cells = np.frombuffer(data, np.uint8).reshape(rows, columns, width)
+    return wide.from_cells(cells, wide.word_count(layout.bits))
 
 
 def _decode(words: Integers, layout: Layout) -> Integers:

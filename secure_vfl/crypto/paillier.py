@@ -8,7 +8,7 @@ applications to electronic voting". That paper's generalisation puts N^s for N, 
 
 import math
 import secrets
-from functools import partial
+from functools import lru_cache, partial
 from typing import ClassVar
 
 import gmpy2
@@ -22,6 +22,8 @@ from secure_vfl.crypto.scheme import Integers, Scheme
 from secure_vfl.errors import ProtocolError
 from secure_vfl.workers import side_by_side
 
+_public_power = lru_cache(maxsize=4)(gmpy2.powmod)  # Roles in one process load the same key.
+
 
 class PaillierKey(ResidueKey):
     degree: ClassVar[int] = 1
@@ -31,7 +33,7 @@ class PaillierKey(ResidueKey):
         self.modulus = self.ciphertext_modulus(self.n)
         self.plaintext_modulus = self.noise_power = self.n**self.degree
         self.capacity_bits = self.degree * (self.n.bit_length() - 1)
-        self.noise_base = gmpy2.powmod(h, self.noise_power, self.modulus.value)
+        self.noise_base = _public_power(h, self.noise_power, self.modulus.value)
         self.noise_bits = self.n.bit_length() // 2
 
     def ciphertext_modulus(self, root: int) -> Modulus:

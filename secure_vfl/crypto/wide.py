@@ -58,6 +58,18 @@ def to_words(values: Integers, words: int) -> Integers:
     return np.stack(parts, axis=-1)
 
 
+def to_cells(words: Integers, width: int) -> Integers:
+    """The lowest `width` bytes of each value."""
+    return np.ascontiguousarray(words).view(np.uint8)[..., :width]
+
+
+def from_cells(cells: Integers, words: int) -> Integers:
+    """Extends each value's sign to whole words."""
+    full, width = np.empty((*cells.shape[:-1], 8 * words), np.uint8), cells.shape[-1]
+    full[..., :width], full[..., width:] = cells, (cells[..., -1:] >> 7) * 255
+    return full.view("<u8")
+
+
 def add_words(left: Integers, right: Integers, subtract: bool = False) -> Integers:
     """Wraps around, as two's complement does."""
     right = ~right if subtract else right

@@ -78,6 +78,11 @@ def check(settings: Settings, benchmark: bool = False) -> None:
         f"the protocol {name} opens no margins to round",
         "leave out ⟨margin_step⟩",
     )
+    require(
+        not settings.round_form or "round_form" in method.options,
+        f"the protocol {name} has only one form",
+        "leave out ⟨round_form⟩",
+    )
     refining = " or ".join(f"⟨protocol={x.name}⟩" for x in METHODS.own() if "refine" in x.options)
     require(
         not settings.refine or "refine" in method.options,

@@ -13,3 +13,9 @@ class Encrypted(Message, frozen=True):
 
     ciphertexts: int
     data: bytes
+
+
+class Padded(Message, frozen=True):
+    """A piece of an array under a one-time pad. Its shape follows from public numbers too."""
+
+    data: bytes

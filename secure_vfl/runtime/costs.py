@@ -48,7 +48,7 @@ class PhaseCosts:
     """Messages that each wait for the one before."""
     work: Counter[Work] = field(default_factory=Counter)
     in_the_clear: Counter[Score | str] = field(default_factory=Counter)
-    """IDs blinded, transfers made, their bytes and, under each scoring function, cells scored."""
+    """IDs blinded, transfers, work on shares and, under each scoring function, cells scored."""
 
 
 def _beyond_empty(length: int) -> int:
@@ -62,7 +62,9 @@ class Costs:
         self.phases: defaultdict[str, PhaseCosts] = defaultdict(PhaseCosts)
         self.phase, self._times = "setup", 1
         self.kept_bytes = 0
-        """Of ciphertexts that roles hold on to, beyond their buffers."""
+        """Of ciphertexts or shares that roles hold on to, beyond their buffers."""
+        self.key_makers = 1 if job.roster.program.key_maker else 2
+        """Those whose tables are in use at once."""
         self.has_gram = False
         """Whether an earlier fit to the same rows has opened their Gram matrix."""
         self.refusal = ""

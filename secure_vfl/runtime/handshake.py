@@ -8,7 +8,7 @@ from secure_vfl.errors import MismatchError, ProtocolError
 from secure_vfl.net.wire import Wire
 from secure_vfl.stores.folders import Federation
 
-PROTOCOL_VERSION = 4
+PROTOCOL_VERSION = 5
 
 
 class Hello(msgspec.Struct, frozen=True):

@@ -41,7 +41,7 @@ class FixedBase:
 
     def __init__(self, ring: Ring, base: int, exponent_bytes: int) -> None:
         self._ring, self._bits = ring, 8 * exponent_bytes
-        self._base, self._widest = base, best_window(ring, self._bits, 1 << 30)
+        self._doublings, self._widest = [base], best_window(ring, self._bits, 1 << 30)
         self._lock = threading.Lock()
         self._used = self._window = 0
         self._table: Elements = np.empty(0)
@@ -49,8 +49,8 @@ class FixedBase:
     def _build(self, window: int) -> Elements:
         """Entry d * positions + k is base^(d * 2^(k * window))."""
         ring, positions, modulus = self._ring, _positions(self._bits, window), self._ring.modulus
-        doublings = [self._base]
-        for _ in range(positions * window - 1):
+        doublings = self._doublings  # A wider table needs only a few more.
+        for _ in range(positions * window - len(doublings)):
             doublings.append(doublings[-1] ** 2 % modulus.value)
         by_bit = ring.load(flatten(doublings, modulus.width))
         table = np.empty_like(by_bit, shape=(positions << window, *by_bit.shape[1:]))

@@ -25,7 +25,7 @@ ON_A_SEALED_RUN = (
     scores.features_from_scores,
     scores.records_from_scores,
 )
-ON_THE_CIPHER = wire.labels_in_the_clear, wire.openings_unmasked
+ON_THE_CIPHER = wire.labels_in_the_clear, wire.openings_unmasked, wire.columns_unmasked
 BESIDE_NO_CIPHER = {  # These also run on the same job without one.
     "the paper's Algorithm 3 in the clear": wire.scores_in_the_clear,
     "training with residuals in the clear": wire.residuals_in_the_clear,

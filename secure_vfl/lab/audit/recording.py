@@ -12,13 +12,14 @@ from secure_vfl.coresets.draw import Coreset
 from secure_vfl.crypto.scheme import Integers
 from secure_vfl.jobs import one_process
 from secure_vfl.net.channel import Delivery
-from secure_vfl.net.messages import Encrypted, Message
+from secure_vfl.net.messages import Encrypted, Message, Padded
 from secure_vfl.programs import SERVER
 from secure_vfl.protocols.mediated.samplers import Sample
 from secure_vfl.protocols.mediated.samplers.scored import SampleScores
 from secure_vfl.protocols.mediated.trainers import Trainer, trainer_for
 from secure_vfl.protocols.mediated.trainers.gradient import ResidualParts
-from secure_vfl.protocols.mediated.trainers.shuffled import Shuffle, order_and_signs
+from secure_vfl.protocols.mediated.trainers.lean_round import MaskedColumns
+from secure_vfl.protocols.mediated.trainers.margins import Shuffle, Shuffling
 from secure_vfl.protocols.sealed.gather import AllRows, MaskedPicks
 from secure_vfl.protocols.sealed.pair import Transfers
 from secure_vfl.protocols.split import Split, split_rows
@@ -53,6 +54,8 @@ class View:
     held: dict[str, list[Any]] = field(default_factory=dict)
     """Under sealed, the first few of each thing that it had."""
     gathered: list[Receipt] = field(default_factory=list)
+    columns: dict[str, list[MaskedColumns]] = field(default_factory=dict)
+    """By sender, in pieces, for every fit in turn."""
 
     def keep(self, event: transcript.Event) -> None:
         match event:
@@ -200,7 +203,7 @@ class Recording:
         """Of the sample, in each round of the last fit. The key holder does not know them."""
         sent = self.views[self.job.roster.label_party].received(Shuffle)
         keys = [own.key for own in sent[-self.run.result.fit.rounds :]]
-        return [order_and_signs(key, len(self.sample))[0] for key in keys]
+        return [Shuffling.of(key, len(self.sample)).order for key in keys]
 
 
 def record(
@@ -214,8 +217,12 @@ def record(
     views, local = {role: View() for role in job.roster.roles}, {}
 
     def deliver(delivery: Delivery) -> None:
-        if not isinstance(delivery.message, Encrypted | Transfers):
+        if not isinstance(delivery.message, Encrypted | Transfers | Padded):
             views[delivery.receiver].deliveries.append(delivery)
+        elif readable and isinstance(delivery.message, MaskedColumns):
+            views[delivery.receiver].columns.setdefault(delivery.sender, []).append(
+                delivery.message
+            )
 
     def transcribe(event: transcript.Event) -> None:
         if readable or isinstance(event, Decryption | Contribution):

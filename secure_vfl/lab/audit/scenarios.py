@@ -95,6 +95,7 @@ def _exposed(seen: Recording, progress: Progress) -> Recording:
         sampler=settings.sampler if SAMPLERS[settings.sampler].score else settings.family.sampler,
         protocol="gradient",
         margin_step=UNSET,
+        round_form=UNSET,
         max_rounds=1,
     )
     return record(bare, seen.tables, progress, readable=True)

@@ -15,7 +15,7 @@ from secure_vfl.programs import KEY_HOLDER
 from secure_vfl.protocols.mediated import prediction
 from secure_vfl.protocols.mediated.samplers import two_stage
 from secure_vfl.protocols.mediated.secure_sum import SecureSum
-from secure_vfl.protocols.mediated.trainers import shuffled
+from secure_vfl.protocols.mediated.trainers.margins import ShuffledMargins, margin_sum
 from secure_vfl.tables.table import Table
 
 FEWEST_ROWS = 3
@@ -115,7 +115,7 @@ def records_from_the_pilot(seen: Recording) -> Iterator[Finding]:
 
 def _margins(seen: Recording) -> list[Floats]:
     """Each round's, put back in the sample's order. That is for marking: no attack uses it."""
-    margins = seen.views[KEY_HOLDER].opened(shuffled.ShuffledMargins)[-seen.run.result.fit.rounds :]
+    margins = seen.views[KEY_HOLDER].opened(ShuffledMargins)[-seen.run.result.fit.rounds :]
     return [own[np.argsort(order)] for own, order in zip(margins, seen.orders(), strict=True)]
 
 
@@ -125,7 +125,7 @@ def records_from_margins(seen: Recording) -> Iterator[Finding]:
         seen.records({name: own.take(seen.sample) for name, own in tables.items()})
     )
     margins, unaided = _margins(seen), challenge.unaided()
-    unit = shuffled.margin_sum(seen.job.settings, seen.run.result.sizes).unit
+    unit = margin_sum(seen.job.settings, seen.run.result.sizes).unit
     found = [
         lattice.coordinates(own, unit, signed=False)
         for own in margins[:: max(len(margins) - 1, 1)]  # The first round and the last.

@@ -12,6 +12,8 @@ import numpy as np
 
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.crypto.bigint.ring import unflatten
+from secure_vfl.crypto.fixed_point import quantise
+from secure_vfl.crypto.modular import Modular
 from secure_vfl.crypto.paillier import PaillierKey
 from secure_vfl.crypto.scheme import REFUSALS, Integers, Scheme, SecretKey
 from secure_vfl.lab.audit.findings import CHANCE, Finding, auc, together
@@ -20,10 +22,14 @@ from secure_vfl.lab.audit.labels import oddness
 from secure_vfl.lab.audit.recording import Recording
 from secure_vfl.programs import KEY_HOLDER, SERVER
 from secure_vfl.protocols.mediated.samplers.scored import SCORE_BITS, SampleScores
+from secure_vfl.protocols.mediated.seeds import Seed, seed_from
+from secure_vfl.protocols.mediated.trainers import lean_round
 from secure_vfl.protocols.mediated.trainers.gradient import ResidualParts
 from secure_vfl.protocols.mediated.trainers.gram_pass import RowParts, WeightedRows
 from secure_vfl.protocols.mediated.trainers.iteration import WeightedResiduals
-from secure_vfl.protocols.mediated.trainers.shuffled import SLOPE, Shuffle, order_and_signs
+from secure_vfl.protocols.mediated.trainers.lean_round import column_masks, share_width
+from secure_vfl.protocols.mediated.trainers.margins import FEATURE_BITS, SLOPE, Shuffle, Shuffling
+from secure_vfl.protocols.mediated.trainers.shuffled import form_for
 from secure_vfl.runtime.transcript import Receipt
 
 NARROWEST = 40  # In fewer bits, some masked slot would hold a true value by chance.
@@ -85,7 +91,7 @@ def _label_guesses(seen: Recording, role: str, sender: str) -> Iterator[tuple[Ro
     if (values := _read(seen, first)) is None:
         return
     if shuffles := view.received(Shuffle):  # The first round's slopes follow the model's scores.
-        order, _ = order_and_signs(shuffles[0].key, len(seen.first_sample))
+        order = Shuffling.of(shuffles[0].key, len(seen.first_sample)).order
         yield seen.first_sample[order[: len(values)]], values[:, SLOPE]
     else:  # In the first round the model is zero, so a residual is minus the target.
         yield seen.first_sample[: len(values)], -values[:, 0]
@@ -110,6 +116,28 @@ def labels_in_the_clear(seen: Recording) -> Iterator[Finding]:
         value = _best_auc(seen, SERVER, seen.job.roster.label_party, CHANCE)
         target = "the coreset rows' labels, from the label party's messages"
         yield Finding(SERVER, target, "auc", value, CHANCE)
+
+
+def _columns_read(seen: Recording, place: int) -> float:
+    """The share of a party's cells that the server gets as they come, or with their seed."""
+    view, sizes, party = seen.views[SERVER], seen.run.result.sizes, seen.job.roster.order[place]
+    truth = quantise(seen.blocks[party][:, : sizes.widths[place]], FEATURE_BITS)
+    width = share_width(sizes)
+    data = b"".join(piece.data for piece in view.columns[party])[-truth.size * width :]
+    guesses = [Modular.from_cells(np.frombuffer(data, np.uint8).reshape(*truth.shape, width))]
+    if (words := read_without_key(seen, view.last[Seed, party])) is not None:
+        masks = np.concatenate([own for _, own in column_masks(seed_from(words), sizes, place)])
+        guesses.append(guesses[0] + Modular.from_cells(masks))
+    return max(float((guess.signed() == truth).mean()) for guess in guesses)
+
+
+def columns_unmasked(seen: Recording) -> Iterator[Finding]:
+    """Only a lean fit sends them. After a lean pilot, a wider fit may not be."""
+    sizes, order = seen.run.result.sizes, seen.job.roster.order
+    if seen.views[SERVER].columns and form_for(seen.job.settings, sizes) is lean_round:
+        others = [k for k, x in enumerate(order) if sizes.widths[k] and x not in seen.side(SERVER)]
+        value = max((_columns_read(seen, place) for place in others), default=0)
+        yield Finding(SERVER, "a party's columns, through their pads", "share_unmasked", value, 0)
 
 
 def openings_unmasked(seen: Recording) -> Iterator[Finding]:

@@ -91,7 +91,7 @@ def _keep_what_fits(sweep: dict[str, Any], family: Family) -> None:
         if fitting := [x for x in _listed(sweep.get(key, [])) if not unfit(key, x)]:
             sweep[key] = fitting
     _take(sweep, *["penalty"] * (len(family.penalties) == 1))
-    _take(sweep, *["margin_step"] * (not family.even_part))
+    _take(sweep, *["margin_step", "round_form"] * (not family.even_part))
 
 
 def _clash(sweep: dict[str, Any], protocol: Any, sampler: Any) -> bool:

@@ -27,7 +27,7 @@ MINI_BATCH, UNWEIGHTED = "mini-batch", "unweighted-uniform"
 BATCHES = 32, 128, 512, 2048
 PHASES = "setup", "align", "coreset", "train", "refine"
 SHOWN = "penalty", "protocol", "scheme", "sum_scheme", "key_bits", "align", "epsilon", "min_support"
-OPTIONAL = "score_step", "margin_step", "refine", "delta"
+OPTIONAL = "score_step", "margin_step", "refine", "delta", "round_form"
 STOPPING = "tol", "max_rounds"
 
 

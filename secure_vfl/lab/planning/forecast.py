@@ -59,10 +59,9 @@ def memory_bytes(costs: Costs, workload: Workload) -> float:
     cells = (offered.rows + workload.test_rows) * (3 * offered.columns + 6 * costs.parties)
     largest = max([0, *(work.exported_bytes for own in costs.phases.values() for work in own.work)])
     planning = 100 * min(sizes.sampled, BLOCK_ROWS) * sizes.columns  # Of a product's buckets.
-    key_makers = 2 if costs.kept_bytes else 1  # Whose tables are in use at once.
     arrays = 8 * (cells + 4 * sizes.sampled * sizes.columns)
     buffers = planning + (6 + 4 * costs.parties) * largest + costs.kept_bytes
-    return PROGRAM_BYTES + TABLE_BYTES * key_makers + arrays + buffers
+    return PROGRAM_BYTES + TABLE_BYTES * costs.key_makers + arrays + buffers
 
 
 def expected_workload(

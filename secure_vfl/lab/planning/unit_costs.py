@@ -11,7 +11,8 @@ import numpy as np
 from secure_vfl.coresets.scores import OwnColumns, Score, score_rows, whole
 from secure_vfl.crypto.blinding import blind
 from secure_vfl.crypto.keyset import KeySet
-from secure_vfl.crypto.randomness import fresh_key
+from secure_vfl.crypto.modular import Modular, random_cells, tdot
+from secure_vfl.crypto.randomness import Stream, fresh_key
 from secure_vfl.crypto.registry import SCHEMES
 from secure_vfl.crypto.scheme import Layout
 from secure_vfl.crypto.transfer.base import GROUP_SIZE, GROUPS, SEED_BYTES
@@ -23,6 +24,7 @@ from secure_vfl.runtime.costs import Operation, Work
 from secure_vfl.workers import side_by_side
 
 VALUE_BITS, MOST_COLUMNS, BUSY_ROWS, WIDE_ROWS = 64, 16, 256, 32
+SHARE_BYTES = 12
 LONG_ENOUGH = 0.06  # seconds
 
 
@@ -134,6 +136,16 @@ def _transfers(count: int, values: int) -> Callable[[], object]:
     return run
 
 
+def _on_shares(what: str, rows: int, columns: int) -> Callable[[], object]:
+    """What one role does to so many rows or cells in a lean round, or before the first."""
+    draw = partial(Modular.random, stream := Stream(fresh_key()), SHARE_BYTES, rows)
+    if what == "shared row":
+        return lambda: [(draw() * draw() + draw()).cells.tobytes() for _ in range(3)]
+    if what == "shared cell":
+        return partial(tdot, random_cells(stream, rows, columns, SHARE_BYTES), draw())
+    return lambda: (draw(columns) - draw(columns)).cells.tobytes()
+
+
 @cache
 def clear_seconds(what: Score | str) -> float:
     """For one of what `PhaseCosts.in_the_clear` counts."""
@@ -141,6 +153,9 @@ def clear_seconds(what: Score | str) -> float:
         return _best_time(_transfers(50_000, 1)) / 50_000
     if what == "transferred":
         return _best_time(_transfers(10_000, 25)) / 1e6
+    if what in ("shared row", "shared cell", "masked cell"):
+        columns = 1 if what == "shared row" else 32
+        return _best_time(_on_shares(str(what), 4000, columns)) / (4000 * columns)
     if isinstance(what, str):
         return _best_time(partial(blind, fresh_key(), [*map(str, range(12_000))])) / 12_000
     x = np.random.default_rng(0).standard_t(3, (30_000, 10))

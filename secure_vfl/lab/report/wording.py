@@ -88,6 +88,7 @@ _SETTINGS = {
     "score_step": "score step {:g}",
     "margin_step": "margin step {:g}",
     "refine": "refine {}",
+    "round_form": "{} rounds",
     "delta": "δ = {:g}",
     "tol": "tol {:g}",
     "max_rounds": "max-rounds {}",
@@ -115,6 +116,7 @@ _ABSENT = {
     "score_step": "exact scores",
     "margin_step": "exact margins",
     "refine": "not refined",
+    "round_form": "the cheaper rounds",
     "pf": "no pruning",
 }
 

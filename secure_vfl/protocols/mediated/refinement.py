@@ -6,17 +6,15 @@ from typing import cast
 
 import numpy as np
 
-from secure_vfl.arrays import Floats, span
+from secure_vfl.arrays import Floats
 from secure_vfl.coresets.draw import Coreset
-from secure_vfl.crypto.fixed_point import bits_for, quantise
-from secure_vfl.crypto.scheme import Integers, Layout
 from secure_vfl.models.optimisers import COEFFICIENT_CAP, DoubtingBfgs, ScaledBfgs
-from secure_vfl.net.messages import Encrypted, Message
+from secure_vfl.net.messages import Message
 from secure_vfl.protocols.mediated import row_weights, setup, trainers
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
-from secure_vfl.protocols.mediated.trainers import Coefficients, iteration, shuffled
-from secure_vfl.protocols.mediated.trainers.iteration import GradientPart, WeightedResiduals
-from secure_vfl.protocols.mediated.trainers.shuffled import FEATURE_BITS
+from secure_vfl.protocols.mediated.trainers import Coefficients, shuffled
+from secure_vfl.protocols.mediated.trainers.encrypted_round import Targets
+from secure_vfl.protocols.mediated.trainers.lean_round import TargetShares
 from secure_vfl.protocols.sizes import FitWorkload, Sizes
 from secure_vfl.protocols.workflow import Fit
 from secure_vfl.runtime import cases
@@ -31,12 +29,8 @@ class FormerPlaces(Message, frozen=True):
     """Of each of a party's columns, among those that the coreset's fit had, or -1."""
 
 
-class Targets(Encrypted, frozen=True):
-    """[[t]], for every row's target of ±2."""
-
-
 DECLARATION = Declaration(
-    {Who.SERVER: (Coefficients, FormerPlaces, Targets)},
+    {Who.SERVER: (Coefficients, FormerPlaces, Targets, TargetShares)},
     Leak(
         "all-rows-rounds",
         Who.EVERYONE,
@@ -49,14 +43,6 @@ DECLARATION = Declaration(
     ),
     when=cases.REFINED,
 )
-
-
-def _layout(sizes: Sizes, rows: int) -> Layout:
-    return Layout(rows, 1, bits_for(sizes.product_bound, FEATURE_BITS + sizes.weight_bits))
-
-
-def _products(sizes: Sizes) -> list[Layout]:
-    return [_layout(sizes, width) for width in sizes.widths]
 
 
 async def _receive_start(me: Server, sizes: Sizes, sample: Sizes) -> tuple[Floats, list[int]]:
@@ -78,15 +64,6 @@ def _widened(hessian: Floats, places: list[int]) -> Floats:
     return np.asarray(kept + np.diag(new * hessian[-1, -1]))
 
 
-async def _linear_term(me: Server, sizes: Sizes, weights: Integers) -> Floats:
-    for rows in sizes.blocks:
-        targets = await me.cipher.receive(me.parties[-1], Targets, _layout(sizes, span(rows)))
-        weighted = await me.cipher.scale_rows(weights[rows], targets)
-        await me.cipher.send(me.parties, WeightedResiduals, weighted)
-    sums = await iteration.collect_products(me, _products(sizes), FEATURE_BITS + sizes.weight_bits)
-    return -trainers.squared_loss(me.settings).curvature * sums[:, 0]
-
-
 async def server(me: Server, workload: FitWorkload, fit: Fit, name: str) -> tuple[FitWorkload, Fit]:
     """Goes on from the coreset's `fit`, and sends each party its coefficients."""
     rows, most = workload.sizes.rows, me.settings.refine or 0
@@ -98,14 +75,16 @@ async def server(me: Server, workload: FitWorkload, fit: Fit, name: str) -> tupl
     me, weights = await row_weights.server(me, Coreset(np.arange(rows), np.ones(rows)))
     start, places = await _receive_start(me, sizes, workload.sizes)
     # b. Linear term
-    linear = await _linear_term(me, sizes, whole := sizes.quantise_weights(weights))
+    whole = sizes.quantise_weights(weights)
+    form = await shuffled.form_for(me.settings, sizes).AtServer.start(me, sizes, whole)
+    linear = -trainers.squared_loss(me.settings).curvature * await form.targets()
     # c. Passes
     earlier, penalty = cast(ScaledBfgs, fit.optimiser), trainers.penalty_for(me.settings, sizes)
     (at_zero, steepest), noise = earlier.first, shuffled.rounding_noise(me)
     fresh = ScaledBfgs(at_zero, linear, _widened(steepest, places), penalty, me.settings.tol, noise)
     fresh.bulk = await shuffled.receive_bulks(me, sizes)
     optimiser = DoubtingBfgs(start, _widened(earlier.hessian, places), earlier.objective, fresh)
-    passes = (await shuffled.server_rounds(me, sizes, whole, linear, optimiser)).rounds
+    passes = (await shuffled.server_rounds(form, linear, optimiser)).rounds
     await trainers.send_coefficients(me, sizes, optimiser.best)
     workload = workload._replace(passes=passes, refined_widths=sizes.widths)
     return workload, fit.refined(optimiser, passes, most)
@@ -126,19 +105,10 @@ async def party(me: Party, data: LocalData, fit: Linear) -> Linear:
     block = await to_thread(data.block, encoding, data.table)
     sizes.check_columns(block)
     # b. Linear term
-    cipher, product = me.cipher, None
-    for some in sizes.blocks:
-        layout = _layout(sizes, span(some))
-        if me.has_label:
-            targets = await cipher.encrypt(quantise(block[some, -1:], 0), layout.bits)
-            await cipher.send([me.server], Targets, targets)
-        weighted = await cipher.receive(me.server, WeightedResiduals, layout)
-        x = quantise(block[some, : sizes.widths[me.place]], FEATURE_BITS)
-        product = await cipher.add(product, await cipher.tdot(x, weighted))
-        if some.stop == rows:
-            await cipher.send([me.server], GradientPart, product)
+    form = await shuffled.party_start(me, sizes, block)
+    await form.targets(block[:, -1] if me.has_label else np.zeros(rows))
     # c. Passes
-    await shuffled.party_rounds(me, sizes, block)
+    await shuffled.party_rounds(form, block)
     q = await trainers.receive_coefficients(me.server, sizes.widths[me.place])
     return Linear.of(encoding, q)
 
@@ -148,9 +118,11 @@ async def key_holder(me: KeyHolder, offered: Sizes) -> None:
     # a. Start
     sizes = await trainers.receive_sizes_within(me, offered, offered.rows)
     # b. Linear term
-    await iteration.open_products(me, _products(sizes))
+    me = me.with_settings(max_rounds=me.settings.refine)
+    form = await shuffled.form_for(me.settings, sizes).AtKeyHolder.start(me, sizes)
+    await form.targets()
     # c. Passes
-    await shuffled.key_holder_rounds(me.with_settings(max_rounds=me.settings.refine), sizes)
+    await shuffled.key_holder_rounds(form)
 
 
 def cost(costs: Costs, workload: FitWorkload) -> None:
@@ -159,10 +131,6 @@ def cost(costs: Costs, workload: FitWorkload) -> None:
     trainers.coefficients_cost(costs, sizes)
     for width in sizes.widths:
         costs.note(FormerPlaces([*range(width)]))
-    for rows in sizes.blocks:
-        costs.work(costs.cipher, "encrypt", block := _layout(sizes, span(rows)))
-        costs.send(costs.cipher, Targets, block)
-        iteration.block_cost(costs, sizes, block, _products(sizes), FEATURE_BITS)
-    iteration.products_cost(costs, _products(sizes))
+    shuffled.form_for(costs.settings, sizes).targets_cost(costs, sizes)
     shuffled.rounds_cost(costs, sizes, workload.passes)
     trainers.coefficients_cost(costs, sizes)

@@ -96,15 +96,16 @@ class SecureSum:
         """What a party's values count as in the total."""
         return self._dequantise(self._quantise(values))
 
-    def blocks(self, parties: int) -> Iterator[tuple[slice, Layout]]:
+    def bits(self, parties: int) -> int:
         largest = parties * (self.bound / (self.step or 1) + 1)
-        bits = bits_for(largest, 0 if self.step else self.fraction_bits)
-        for block in blocks(self.length, BLOCK_VALUES):
-            yield block, Layout(1, span(block), bits)
+        return bits_for(largest, 0 if self.step else self.fraction_bits)
 
-    async def _encrypt(
-        self, me: Party, values: Floats, block: slice, layout: Layout
-    ) -> Ciphertexts:
+    def blocks(self, parties: int) -> Iterator[tuple[slice, Layout]]:
+        for block in blocks(self.length, BLOCK_VALUES):
+            yield block, Layout(1, span(block), self.bits(parties))
+
+    def whole(self, me: Party, values: Floats, block: slice = slice(None)) -> Integers:
+        """A party's values, which must be within the bound, as the integers that are added."""
         if not (np.abs(values[block]) <= self.bound).all():
             raise CapacityError(
                 f"{me.name}: a value of {self.kind.__name__} is beyond its agreed bound",
@@ -112,10 +113,16 @@ class SecureSum:
             )
         if (transcript := me.context.transcript) and not block.start:
             transcript(Contribution(me.name, self.kind, values))
-        return await me.sums.encrypt(self._quantise(values[None, block]), layout.bits)
+        return self._quantise(values[block])
 
-    def _decode(self, me: Role, parts: list[Integers]) -> Floats:
-        values = [self._dequantise(part[0]) for part in parts]
+    async def _encrypt(
+        self, me: Party, values: Floats, block: slice, layout: Layout
+    ) -> Ciphertexts:
+        return await me.sums.encrypt(self.whole(me, values, block)[None], layout.bits)
+
+    def decoded(self, me: Role, *parts: Integers) -> Floats:
+        """The total, from the sums of those integers, block by block."""
+        values = [self._dequantise(part.ravel()) for part in parts]
         return me.decrypted(self.kind, np.concatenate([[], *values]))
 
     def cost(self, costs: Costs, learner: Who = Who.SERVER) -> None:
@@ -151,7 +158,7 @@ class SecureSum:
         for _, layout in self.blocks(me.party_count):
             total = await me.sums.receive_sum(me.parties, self.kind, layout)
             parts.append(await reveal(me, me.sums, total))
-        return self._decode(me, parts)
+        return self.decoded(me, *parts)
 
     async def contribute_and_learn(self, me: Party, values: Floats) -> Floats:
         """The label party masks its own part, so that it alone can read the opened total."""
@@ -160,7 +167,7 @@ class SecureSum:
             masked, unmask = await me.sums.mask(await self._encrypt(me, values, block, layout))
             await me.sums.send([me.server], self.kind, masked)
             parts.append(await _unmasked(me, me.server, unmask))
-        return self._decode(me, parts)
+        return self.decoded(me, *parts)
 
     async def relay(self, me: Server) -> None:
         """The server's side of `contribute_and_learn`, in which it sees only noise."""
@@ -181,4 +188,4 @@ class SecureSum:
         for _, layout in self.blocks(me.party_count):
             total = await me.sums.receive(me.server, self.kind, layout)
             parts.append(await to_thread(me.secret(me.sums).decrypt, total.value))
-        return self._decode(me, parts)
+        return self.decoded(me, *parts)

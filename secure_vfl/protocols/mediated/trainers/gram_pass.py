@@ -4,11 +4,12 @@ Columns travel in chunks of one ciphertext a row, and only the lower triangle is
 """
 
 from asyncio import to_thread
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
 
-from secure_vfl.arrays import Floats, blocks, span
+from secure_vfl.arrays import Floats, span
 from secure_vfl.crypto.fixed_point import bits_for, dequantise, quantise
 from secure_vfl.crypto.scheme import Integers, Layout
 from secure_vfl.models.objective import SquaredLoss
@@ -150,6 +151,16 @@ class Pass(NamedTuple):
         return 2 * self.feature_bits + self.sizes.weight_bits
 
 
+def _cuts(owned: list[slice], slots: int) -> list[int]:
+    """The fewest chunks. A party that lies across a cut encrypts twice, so cut between two."""
+    cuts, total = [0], owned[-1].stop
+    for left in reversed(range(-(-total // slots))):
+        allowed = range(max(cuts[-1] + 1, total - left * slots), cuts[-1] + slots + 1)
+        even = total - (total - cuts[-1]) * left // (left + 1)
+        cuts.append(max((own.stop for own in owned if own.stop in allowed), default=even))
+    return cuts
+
+
 def chunks(cipher: Cipher, scales: Pass) -> list[Chunk]:
     sizes = scales.sizes
     bits = bits_for(sizes.product_bound + scales.noise_bound, scales.fraction_bits)
@@ -162,7 +173,7 @@ def chunks(cipher: Cipher, scales: Pass) -> list[Chunk]:
 
     return [
         Chunk(c, bits, overlaps(c.start, c.stop), overlaps(c.start, sizes.columns + 1))
-        for c in blocks(sizes.columns + 1, cipher.slots(bits))
+        for c in starmap(slice, pairwise(_cuts(owned, cipher.slots(bits))))
     ]
 
 
