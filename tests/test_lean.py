@@ -19,6 +19,7 @@ from secure_vfl.lab.audit.wire import columns_unmasked
 from secure_vfl.lab.planning import forecast
 from secure_vfl.protocols.mediated import seeds, workflow
 from secure_vfl.protocols.mediated.trainers import encrypted_round, gram_pass, lean_round, margins
+from secure_vfl.protocols.mediated.trainers.encrypted_round import Targets
 from secure_vfl.protocols.mediated.trainers.lean_round import (
     CrossTerms,
     MaskedColumns,
@@ -119,6 +120,16 @@ def test_a_round_on_2500_rows_of_30_columns_sends_at_most_300_kb(rows):
 def test_the_form_follows_the_public_sizes_unless_it_is_named(sampled, widths, asked, form):
     settings = settings_from({"model": "logistic", "round_form": asked})
     assert form_for(settings, Sizes(10**6, sampled, widths)) is form
+
+
+def test_a_refinement_chooses_its_own_form_by_the_passes_that_it_may_make():
+    def run(refine):
+        x, y, log = *synthetic("logistic", columns=60), []
+        options = {"coreset": 99, "refine": refine, "max_rounds": 2, **SHORT_KEY}
+        check_cost(train(x, y, 2, record=log.append, model="logistic", **options))
+        return {type(own.message) for own in log} & {SlopeShares, TargetShares, Targets}
+
+    assert (run(1), run(4)) == ({SlopeShares, Targets}, {SlopeShares, TargetShares})
 
 
 def test_only_shuffled_has_forms():
@@ -272,6 +283,21 @@ def test_nor_one_from_an_earlier_run(monkeypatch):
         misbehave(monkeypatch, "server", kind, lambda *_, old=old: old, nth=0)
     with pytest.raises(ProtocolError, match="party2 did not sign"):
         train(X, Y, max_rounds=1, **LEAN)
+
+
+def test_nor_one_from_an_earlier_fit(monkeypatch):
+    first = {}
+    for kind in (seeds.Seed, seeds.SeedSignature):
+        misbehave(
+            monkeypatch,
+            "server",
+            kind,
+            lambda x, _: first.setdefault(type(x), structs.asdict(x)),
+            nth=0,
+        )
+        misbehave(monkeypatch, "server", kind, lambda x, _: first[type(x)], nth=3)
+    with pytest.raises(ProtocolError, match=r"^server sent the seed of an earlier fit"):
+        train(X, Y, max_rounds=1, **LEAN | {"lambda": [1, 9]})
 
 
 @pytest.mark.parametrize(

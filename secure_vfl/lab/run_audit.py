@@ -26,12 +26,6 @@ NO_CIPHER = (
 )
 
 
-UNKNOWN_STEPS = (
-    "the attacks know only the built-in protocols' messages, so they do not measure what the "
-    "steps of {} open"
-)
-
-
 def run_audit(
     files: Mapping[str, PartyData],
     reading: Reading,
@@ -53,7 +47,7 @@ def run_audit(
     del result["coefficients"], result["intercept"]
     result["notes"] += [NO_CIPHER] if PLAIN in (settings.scheme, settings.sum_scheme) else []
     if method_for(settings).name in METHODS.plug_ins:
-        result["warnings"].append(UNKNOWN_STEPS.format(settings.protocol))
+        result["warnings"].append(scenarios.UNKNOWN_STEPS.format(settings.protocol))
     result |= {"findings": [x._asdict() for x in findings], "caveat": scenarios.CAVEAT}
     result |= stamp(job)
     if out:

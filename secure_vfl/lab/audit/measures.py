@@ -1,5 +1,7 @@
 """What each metric of a finding means, for the audit's page and for the docs."""
 
+from secure_vfl.runtime.views import Stake
+
 MEASURES = {
     "auc": "how well the labels are ranked, where 0.5 is chance. For ridge, the positive class is "
     "the top tenth of the labels",
@@ -39,3 +41,12 @@ MEASURES = {
     "share_unmasked": "the share of masked values that a role finds in all that it decrypts or is "
     "sent. It is 0 unless a mask is missing",
 }
+COUNTS = "records_recovered", "records_by_differencing", "rows_identified"
+"""All the others run from 0 to 1."""
+STAKES = {
+    Stake.RECORDS: [x for x in MEASURES if x.startswith("records_")] + ["share_unmasked"],
+    Stake.LABELS: ["auc", "precision", "label_rank", "labels_up_to_sign"],
+    Stake.ROWS: ["correlation", "rows_identified", "share_linked", "share_exact"],
+    Stake.TOTALS: ["gram_recovered", "explained", "closeness"],
+}
+"""What a finding by each metric is about."""

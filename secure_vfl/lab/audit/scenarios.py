@@ -24,6 +24,10 @@ CAVEAT = (
     "this attack failed, and a better one may not. Of several parties, the one that gains most "
     "is shown."
 )
+UNKNOWN_STEPS = (
+    "the attacks know only the built-in protocols' messages, so they do not measure what the "
+    "steps of {} open"
+)
 Progress = Callable[[str], None] | None
 
 
@@ -67,14 +71,16 @@ def _first_rows(tables: Mapping[str, Table], count: int) -> dict[str, Table]:
     return {name: table.take(np.arange(min(count, len(table)))) for name, table in tables.items()}
 
 
-def _in_use(seen: Recording) -> Iterator[Finding]:
+def in_use(seen: Recording) -> Iterator[Finding]:
     """For a job with no test rows: its model scores the rows that it was trained on."""
     job = seen.job.unencrypted()
     parts = {name: structs.replace(own.part, job=job) for name, own in seen.run.parties.items()}
     tables, target = _first_rows(seen.tables, MOST_SCORED), parts[job.roster.label_party].target
     offset, factor = target.margin_units if target else (0, 1)
     totals = (one_process.scores(one_process.predict(parts, tables)) - offset) / factor
-    return scores.records_from_scores(seen, scores.scored(seen, tables, totals))
+    rows = scores.scored(seen, tables, totals)
+    yield from scores.features_from_scores(seen, rows)
+    yield from scores.records_from_scores(seen, rows)
 
 
 def _retrained(seen: Recording, progress: Progress) -> Iterator[Finding]:
@@ -117,7 +123,7 @@ def findings(seen: Recording, progress: Progress = None) -> Iterator[Finding]:
     if not seen.sealed:
         yield from (finding for attack in attacks.ON_THE_CIPHER for finding in attack(seen))
     if not scores.tested(seen):
-        yield from _labelled(_in_use(seen), "if the model then scored these rows")
+        yield from _labelled(in_use(seen), "if the model then scored these rows")
     if seen.sealed:
         yield from _sealed(seen, progress)
         return

@@ -59,10 +59,10 @@ def partners_columns(seen: Recording, tables: Mapping[str, Table]) -> tuple[Floa
     return theirs, correlations(own, theirs).max(axis=0)
 
 
-def features_from_scores(seen: Recording) -> Iterator[Finding]:
+def features_from_scores(seen: Recording, rows: ScoredRows | None = None) -> Iterator[Finding]:
     if not seen.partners:
         return
-    rows = tested(seen)
+    rows = rows or tested(seen)
     tables = rows.tables if rows else seen.training_tables(seen.tables)
     theirs, unaided = partners_columns(seen, tables)
     aided = correlations(rows.rest[:, None], theirs)[0] if rows else unaided

@@ -63,6 +63,7 @@ class Problem:
         self.pooled = Pooled(_with_ones(self.encoding.apply(self.train)), y, self.family)
         self._test_x = _with_ones(self.encoding.apply(test))
         self._references: dict[tuple[str, float], Reference] = {}
+        self._alone: dict[tuple[bytes, int], Floats] = {}
         self._local: dict[tuple[object, ...], LocalData] = {}
 
     def dealt(self, parties: int, reverse: bool = False) -> dict[str, Table]:
@@ -141,6 +142,21 @@ class Problem:
 
     def _measure(self, labels: Floats, margins: Floats) -> Metrics:
         return self.family.measure(labels, self.target.scores(margins))
+
+    def yardsticks(self, own: Table, reference: Reference) -> dict[str, float | None]:
+        """The quality of pooled training, and of a fit on just these columns."""
+        encoders, penalty = self.encoding.encoders, reference.penalty
+        kept = np.array([*(x.column in own.columns for x in encoders for _ in x.features), True])
+        if (key := (kept.tobytes(), id(reference))) not in self._alone:
+            narrow, q = replace(self.pooled, x=self.pooled.x[:, kept]), np.zeros(len(kept))
+            q[kept] = narrow.optimum(Penalty(penalty.l1[kept], penalty.l2[kept]))
+            self._alone[key] = q
+        return {
+            f"{which}_{name}": value
+            for which, q in [("pooled", reference.optimum), ("alone", self._alone[key])]
+            for name, value in self.quality(q, reference, None).items()
+            if name in ("auc", "rmse", "train_loss")
+        }
 
     def rounded_test(self, q: Floats, tables: dict[str, Table], job: Job) -> Metrics:
         """Test quality once the parties have rounded their parts. The first has the label."""

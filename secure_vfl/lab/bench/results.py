@@ -1,6 +1,5 @@
 """From one row a run to one a setting: medians, spreads, and comparisons with all rows."""
 
-import math
 import os
 import platform
 from collections.abc import Iterable, Sequence
@@ -31,18 +30,15 @@ SETTINGS = {
     ),
     "primitives": ("kind", "experiment", "scheme", "key_bits", "rows", "columns", "basis"),
 }
-LEAKS = (  # A journal from an earlier release lacks the last.
-    *("records_decoded", "server_label_gain", "party_label_gain", "rows_linked"),
-    "records_from_margins",
-)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Group:
     """The repeats of one setting that did not fail."""
 
     settings: Row
     runs: list[Row]
+    failed: int = 0
 
     def values(self, name: str) -> list[float]:
         return [run[name] for run in self.runs if run.get(name) is not None]
@@ -58,16 +54,18 @@ class Group:
         return float(low), float(high)
 
 
-def _key(row: Row, without: Sequence[str] = ()) -> tuple[Any, ...]:
+def setting_of(row: Row, without: Sequence[str] = ()) -> tuple[Any, ...]:
     return tuple(row[name] for name in SETTINGS[row["kind"]] if name not in without)
 
 
 def compared(rows: list[Row]) -> list[Row]:
     """Sets each training run beside the one on all rows that has its other settings."""
     runs = [row for row in rows if row["kind"] == "training" and row["status"] == "ok"]
-    whole = {_key(row, ["method", "coreset"]): row for row in runs if row["method"] == ALL_ROWS}
+    whole = {
+        setting_of(row, ["method", "coreset"]): row for row in runs if row["method"] == ALL_ROWS
+    }
     for row in runs:
-        if base := whole.get(_key(row, ["method", "coreset"])):
+        if base := whole.get(setting_of(row, ["method", "coreset"])):
             row["traffic_saving"] = base["bytes"] / row["bytes"]
             row["speed_up"] = base["seconds"] / row["seconds"]
             if row.get("auc") is not None:
@@ -78,23 +76,17 @@ def compared(rows: list[Row]) -> list[Row]:
 
 
 def grouped(rows: Iterable[Row]) -> list[Group]:
-    groups: dict[tuple[Any, ...], Group] = {}
-    for row in (row for row in rows if row["status"] == "ok"):
-        settings = {name: row[name] for name in SETTINGS[row["kind"]]}
-        groups.setdefault(_key(row), Group(settings, [])).runs.append(row)
-    return list(groups.values())
-
-
-def unbeaten(groups: Sequence[Group]) -> list[bool]:
-    """Whether no other is as good in traffic, quality, ε and every leak, and better in one."""
-
-    def costs(own: Group) -> list[float]:
-        error = -own["auc"] if own["auc"] is not None else math.log(own["rmse"] or 1)
-        rounded = [round(math.log10(own["bytes"]), 2), round(error, 3)]
-        return [*rounded, own["epsilon"] or math.inf, *(round(own[leak] or 0, 2) for leak in LEAKS)]
-
-    table = np.array([costs(own) for own in groups])
-    return [not ((table <= own).all(axis=1) & (table < own).any(axis=1)).any() for own in table]
+    """A setting whose runs all failed has no group."""
+    by_setting: dict[tuple[Any, ...], list[Row]] = {}
+    for row in rows:
+        by_setting.setdefault(setting_of(row), []).append(row)
+    return [
+        Group(
+            {name: runs[0][name] for name in SETTINGS[runs[0]["kind"]]}, runs, len(own) - len(runs)
+        )
+        for own in by_setting.values()
+        if (runs := [row for row in own if row["status"] == "ok"])
+    ]
 
 
 def _table(rows: Sequence[Row]) -> bytes:
@@ -107,7 +99,7 @@ def tables(rows: list[Row]) -> dict[str, bytes]:
     for own in grouped(rows):
         measures = [x for x in own.runs[0] if x not in (*own.settings, "status", "repeat")]
         rounded = {x: None if own[x] is None else float(f"{own[x]:.6g}") for x in measures}
-        medians.append({**own.settings, "runs": len(own.runs), **rounded})
+        medians.append({**own.settings, "runs": len(own.runs), "failed": own.failed, **rounded})
     return {"results.csv": _table(rows), "medians.csv": _table(medians)}
 
 

@@ -1,6 +1,6 @@
 """Reads a suite, and expands its sweeps into cells. Every mistake shows before a cell runs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,6 +20,7 @@ from secure_vfl.lab.datasets import CATALOGUE
 from secure_vfl.models.families import FAMILIES, Family
 from secure_vfl.programs import MAX_PARTIES, PROGRAMS
 from secure_vfl.protocols.methods import METHODS, SAMPLERS, method_for
+from secure_vfl.registry import Registry
 from secure_vfl.settings import Record, convert
 from secure_vfl.tables.reading import Reading
 
@@ -110,6 +111,8 @@ def _training_cells(sweep: dict[str, Any], source: Source, repeats: int) -> Iter
     for name in _take(sweep, *_FIXED_BY_THE_RUNNER):
         raise SettingsError(f"a sweep cannot set `{name}`", "see docs/bench.md for its keys")
     _keep_what_fits(sweep, FAMILIES[source.model])
+    if (count := sweep.pop("deal_to", 0)) and source.file:
+        sweep.setdefault("parties", count)
     for options in _grid(sweep):
         own = _take(options, "rows", "parties", "reverse", "encrypt", "audit")
         method = options.pop("sampler", PAPERS)
@@ -148,17 +151,21 @@ def _horizontal_cells(sweep: dict[str, Any], source: Source, repeats: int) -> It
 
 
 def _available(sweep: dict[str, Any], notes: list[str]) -> None:
-    """`all` stands for every installed scheme that is a cipher and has the tier."""
-    for key in [key for key in ("scheme", "sum_scheme") if sweep.get(key) == "all"]:
-        sweep[key] = []
-        for name in SCHEMES:
+    """`all` stands for every one that is installed, and that a real job could use there."""
+    trains = "data" in sweep
+    choices: dict[str, tuple[Registry[Any], Callable[[Any], object]]] = {
+        "scheme": (SCHEMES, lambda own: own.assumption and (own.tier == "linear" or not trains)),
+        "sum_scheme": (SCHEMES, lambda own: own.assumption),
+        "protocol": (METHODS, lambda own: True),
+        "sampler": (SAMPLERS, lambda own: not own.needs_classes),
+    }
+    for key in [key for key in choices if sweep.get(key) == "all"]:
+        (registry, usable), sweep[key] = choices[key], []
+        for name in registry:
             try:
-                scheme = SCHEMES[name]
+                sweep[key] += [name] * bool(usable(registry[name]))
             except SettingsError as error:
                 notes.append(f"Left out: {error}.")
-                continue
-            fits = scheme.tier == "linear" or key == "sum_scheme" or "data" not in sweep
-            sweep[key] += [name] if scheme.assumption and fits else []
 
 
 def _expand(file: SuiteFile, folder: Path, data: Path | None, own: Source | None) -> Suite:

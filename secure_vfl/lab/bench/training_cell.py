@@ -7,24 +7,22 @@ import msgspec
 import numpy as np
 from msgspec import UNSET, UnsetType, structs
 
-from secure_vfl.arrays import Floats
 from secure_vfl.jobs.catalogue import job_for, require_one_plain_fit, settings_from, workflow_for
 from secure_vfl.lab.audit import scenarios
-from secure_vfl.lab.audit.findings import Finding
 from secure_vfl.lab.audit.recording import record
 from secure_vfl.lab.bench.cells import Cell, Row
-from secure_vfl.lab.bench.problem import Problem, Reference, problem_for
+from secure_vfl.lab.bench.leakage import leakage, with_gains
+from secure_vfl.lab.bench.mini_batch import Bill, tuned
+from secure_vfl.lab.bench.problem import USUAL_PARTIES, Problem, problem_for
 from secure_vfl.lab.bench.sources import Source
 from secure_vfl.lab.planning import forecast
-from secure_vfl.protocols.methods import method_for
-from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
 from secure_vfl.runtime.one_process import run_roles
-from secure_vfl.settings import Job, Roster, Settings
+from secure_vfl.settings import Job, Settings
 from secure_vfl.tables.cells import TEXT
+from secure_vfl.workers import alone
 
 PAPERS, ALL_ROWS, UNIFORM = "paper", "all-rows", "uniform"
 MINI_BATCH, UNWEIGHTED = "mini-batch", "unweighted-uniform"
-BATCHES = 32, 128, 512, 2048
 PHASES = "setup", "align", "coreset", "train", "refine"
 SHOWN = "penalty", "protocol", "scheme", "sum_scheme", "key_bits", "align", "epsilon", "min_support"
 OPTIONAL = "score_step", "margin_step", "refine", "delta", "round_form"
@@ -35,48 +33,15 @@ def _by_phase(unit: str, amounts: dict[str, Any]) -> Row:
     return {unit: sum(amounts.values())} | {f"{unit}_{x}": amounts.get(x, 0) for x in PHASES}
 
 
-def _advantage(finding: Finding) -> float:
-    return max(finding.value - finding.baseline, 0) / max(1 - finding.baseline, 0.01)
-
-
-def _leakage(findings: list[Finding], roster: Roster) -> Row:
-    def worst(roles: list[str], *metrics: str) -> float | None:
-        own = (x for x in findings if x.role in roles and x.metric in metrics)
-        return max(map(_advantage, own), default=None)  # None for a role that the job lacks.
-
-    counted = "records_recovered", "records_by_differencing"
+def labels_of(settings: Settings) -> Row:
     return {
-        "records_decoded": sum(x.value for x in findings if x.metric in counted),
-        "server_label_gain": worst(["server"], "auc"),
-        "party_label_gain": worst(roster.order[:-1], "auc", "precision"),
-        "rows_linked": worst(["key-holder"], "share_linked"),
-        "records_from_margins": worst(["key-holder"], "records_from_margins"),
+        "model": settings.model,
+        "method": settings.sampler,
+        "coreset": settings.coreset,
+        "lambda": settings.strength,
+        **{name: getattr(settings, name) for name in SHOWN},
+        **{name: getattr(settings, name) or None for name in OPTIONAL},
     }
-
-
-def _mini_batch(
-    problem: Problem, reference: Reference, job: Job, spent: Workload, seed: int
-) -> tuple[Floats, Job, Workload]:
-    """The best model within a coreset run's bytes. Tuning batch and rate is not charged for."""
-    budget, trainer = forecast.costs_of(job, spent).bytes, method_for(job.settings)
-    job = job.changed(protocol=trainer.name if trainer.rounds else "gradient", coreset="none")
-    surrogate = not trainer.true_loss
-
-    def workload(batch: int, steps: int) -> Workload:
-        sizes = Sizes(batch, batch, spent.offered.widths)
-        return spent._replace(offered=sizes, pilot=None, final=FitWorkload(sizes, steps), every=())
-
-    tried = []
-    for batch in BATCHES:
-        none, one = (forecast.costs_of(job, workload(batch, steps)).bytes for steps in (0, 1))
-        steps = max((budget - none) // (one - none), 0)
-        if batch == BATCHES[0] or (steps and batch <= spent.offered.rows):
-            rng = np.random.default_rng(seed)
-            models = problem.pooled.by_mini_batches(reference.penalty, batch, steps, surrogate, rng)
-            values = problem.pooled.objectives(models, reference.penalty)
-            tried.append((values.min(), models[:, values.argmin()], workload(batch, steps)))
-    _, q, best = min(tried, key=lambda each: each[0])
-    return q, job, best
 
 
 class TrainingCell(Cell, frozen=True, kw_only=True):
@@ -109,19 +74,14 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
         return settings
 
     def labels(self) -> Row:
-        settings = self.settings()
         return {
             "kind": "training",
             "data": self.source.name,
-            "model": settings.model,
-            "method": settings.sampler if self.method == PAPERS else self.method,
-            "coreset": settings.coreset,
-            "lambda": settings.strength,
-            **{name: getattr(settings, name) for name in SHOWN},
-            **{name: getattr(settings, name) or None for name in OPTIONAL},
+            **labels_of(self.settings()),
+            **({} if self.method == PAPERS else {"method": self.method}),
             **{name: self.options.get(name) for name in STOPPING},
             "rows": self.rows,
-            "parties": self.parties,
+            "parties": self.parties or len(self.source.parties) or USUAL_PARTIES,
             "reverse": self.reverse or None,
             "basis": "measured" if self.encrypt else "computed",
         }
@@ -161,8 +121,10 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
             workload = workload._replace(blinded_ids=self._align(problem, job, cost))
 
         q = problem.coefficients(share.part for share in seen.run.parties.values())
+        bill = Bill(job, workload)
         if self.method == MINI_BATCH:
-            q, job, workload = _mini_batch(problem, reference, job, workload, self.repeat)
+            q, bill = tuned(problem, reference, bill, self.repeat)
+            workload = bill.workload
         weighted = (
             self.method not in (MINI_BATCH, UNWEIGHTED) and workload.final.sizes.sampled < rows
         )
@@ -176,17 +138,22 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
             **({"passes": fit.passes, "gap": fit.gap} if settings.refine else {}),
             **problem.quality(q, reference, sample if weighted else None),
             **(problem.rounded_test(q, tables, job) if settings.score_step else {}),
-            **(_leakage(scenarios.as_run(seen), job.roster) if self.audit else {}),
             "ranges_from_data": not problem.loaded.ranges if settings.private else None,
-            "_bill": msgspec.to_builtins([job, workload]),
+            "_bill": msgspec.to_builtins(bill),
         }
+        if self.audit:
+            row |= leakage([*scenarios.as_run(seen), *scenarios.in_use(seen)], job.roster)
+            row |= problem.yardsticks(tables[job.roster.label_party], reference)
         for unit in ("bytes", "seconds") if self.encrypt else ():
             row |= _by_phase(unit, cost[unit]["by_phase"])
         return row
 
     def priced(self, row: Row) -> Row:
-        costs = forecast.costs_of(*msgspec.convert(row["_bill"], tuple[Job, Workload]))
+        costs = msgspec.convert(row["_bill"], Bill).costs()
         seconds = forecast.compute_seconds(costs)
+        if self.audit:
+            on_one_core = alone(forecast.compute_seconds, costs)
+            row = with_gains(row) | {"computed_cpu_seconds": sum(on_one_core.values())}
         if self.encrypt:
             row = row | {"forecast_bytes": costs.bytes, "forecast_seconds": sum(seconds.values())}
         else:

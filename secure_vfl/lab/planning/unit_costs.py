@@ -21,7 +21,7 @@ from secure_vfl.crypto.transfer.lookups import Choice, Offer
 from secure_vfl.crypto.transfer.pads import Pads
 from secure_vfl.runtime.cipher import Cipher
 from secure_vfl.runtime.costs import Operation, Work
-from secure_vfl.workers import side_by_side
+from secure_vfl.workers import side_by_side, worker_count
 
 VALUE_BITS, MOST_COLUMNS, BUSY_ROWS, WIDE_ROWS = 64, 16, 256, 32
 SHARE_BYTES = 12
@@ -45,7 +45,7 @@ class TimedCipher(Cipher):
         start = time.perf_counter()
         self._trial = KeySet(SCHEMES[name](key_bits), parties=1)
         self._generation = time.perf_counter() - start
-        self._times: dict[tuple[Operation, int, int, int], float] = {}
+        self._times: dict[tuple[object, ...], float] = {}
         self._samples: dict[int, bytes] = {}
         super().__init__(self._trial.server)
 
@@ -110,12 +110,12 @@ class TimedCipher(Cipher):
                 rows *= 2
                 continue
             case = work.operation, rows, work.bits, columns
-            if case not in self._times:
+            if (key := (*case, worker_count())) not in self._times:
                 # Roles work at the same time, and so keep the cores busier than one batch does.
                 actions = [self._action(*case)] * (1 + (rows >= BUSY_ROWS))
-                self._times[case] = _best_time(partial(side_by_side, *actions)) / len(actions)
-            if 1.4 * size >= work.exported_bytes or self._times[case] > enough:
-                return self._times[case] * work.exported_bytes / size * work.columns / columns
+                self._times[key] = _best_time(partial(side_by_side, *actions)) / len(actions)
+            if 1.4 * size >= work.exported_bytes or self._times[key] > enough:
+                return self._times[key] * work.exported_bytes / size * work.columns / columns
             rows *= 2
 
 
@@ -146,9 +146,13 @@ def _on_shares(what: str, rows: int, columns: int) -> Callable[[], object]:
     return lambda: (draw(columns) - draw(columns)).cells.tobytes()
 
 
-@cache
 def clear_seconds(what: Score | str) -> float:
     """For one of what `PhaseCosts.in_the_clear` counts."""
+    return _clear_seconds(what, worker_count())
+
+
+@cache
+def _clear_seconds(what: Score | str, workers: int) -> float:
     if what == "transfer":
         return _best_time(_transfers(50_000, 1)) / 50_000
     if what == "transferred":

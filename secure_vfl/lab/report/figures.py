@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from secure_vfl.lab.bench.results import LEAKS, Group, unbeaten
+from secure_vfl.lab.bench.results import Group
 from secure_vfl.lab.bench.training_cell import ALL_ROWS, MINI_BATCH, PHASES
 from secure_vfl.lab.report.wording import MEASURES, label, row_label, varying
 
@@ -41,15 +41,15 @@ def styled() -> Any:
     return mpl.rc_context(STYLE)
 
 
-def _svg(figure: Figure) -> bytes:
+def svg(figure: Figure) -> bytes:
     with warnings.catch_warnings(action="ignore"):  # The browser has the glyphs that we lack.
         figure.savefig(out := io.BytesIO(), format="svg", metadata={"Date": None, "Creator": None})
     return out.getvalue()
 
 
-def _axis(axes: Axes, which: str, name: str, basis: str = "", linear: bool = False) -> None:
+def set_axis(axes: Axes, which: str, name: str, basis: str = "") -> None:
     measure, axis = MEASURES[name], getattr(axes, f"{which}axis")
-    if measure.logarithmic and not linear:
+    if measure.logarithmic:
         getattr(axes, f"set_{which}scale")("log")
         low, high = axis.get_view_interval()
         steps = (1,) if high > 300 * low else (1, 3) if high > 20 * low else (1, 2, 5)
@@ -109,11 +109,11 @@ def curves(
             (handles[name],) = axes.plot(xs, ys, line, color=colour, ms=4)
             axes.fill_between(xs, *bands.reshape(-1, 2).T, color=colour, alpha=0.15, lw=0)
         if axes.has_data():
-            _axis(axes, "x", x, _basis(groups))
-            _axis(axes, "y", y, _basis(groups))
+            set_axis(axes, "x", x, _basis(groups))
+            set_axis(axes, "y", y, _basis(groups))
     across = min(len(handles) or 1, 5 if plain else 3)
     figure.legend(handles.values(), handles, loc="outside lower center", ncols=across)
-    return _svg(figure)
+    return svg(figure)
 
 
 def costs(groups: Sequence[Group], title: str) -> bytes:
@@ -145,50 +145,7 @@ def costs(groups: Sequence[Group], title: str) -> bytes:
             "label": MEASURES[name].title,
         }
         time.plot([own[name] for own in groups], places, MARKERS[k], **look)
-    _axis(time, "x", "computed_lan_seconds")
+    set_axis(time, "x", "computed_lan_seconds")
     time.set_xlabel(f"time: {_basis(groups)} work, plus computed network time")
     figure.legend(loc="outside lower center", ncols=6)
-    return _svg(figure)
-
-
-def _number(axes: Axes, points: Sequence[tuple[float, float]]) -> None:
-    """Points that nearly coincide share one label."""
-    axes.autoscale_view()
-    pixels, left = axes.transData.transform(points), list(range(len(points)))
-    while left:
-        near = [j for j in left if (np.abs(pixels[j] - pixels[left[0]]) < (30, 12)).all()]
-        at = max(points[j][0] for j in near), points[left[0]][1]
-        text = ", ".join(str(j + 1) for j in near)
-        axes.annotate(text, at, (6, -2), textcoords="offset points", fontsize=7)
-        left = [j for j in left if j not in near]
-
-
-def trade_off(groups: Sequence[Group], quality: str, title: str) -> bytes:
-    """Points are numbered as in the table below it."""
-    figure = Figure((10, 6.5), layout="constrained")
-    figure.suptitle(title, x=0.01, ha="left", fontweight="bold")
-    best, xs = unbeaten(groups), [own["bytes"] for own in groups]
-    leak = [max(own[name] or 0 for name in LEAKS[1:]) for own in groups]
-    upper, lower = figure.subplots(2, 1, sharex=True)
-    kinds = [("private" if own["epsilon"] else own["protocol"]) for own in groups]
-    errors = np.array([-own[quality] if quality == "auc" else own[quality] for own in groups])
-    shortfall = (errors - errors.min()) / (1 if quality == "auc" else errors.min() or 1)
-    upper.set_yscale("symlog", linthresh=1e-3)
-    lower.set_xscale("log")
-    for axes, ys in [(upper, shortfall.tolist()), (lower, leak)]:
-        for k, kind in enumerate(dict.fromkeys(kinds)):
-            members = [j for j, own in enumerate(kinds) if own == kind]
-            fills = [COLOURS[k] if best[j] else "none" for j in members]
-            points = [xs[j] for j in members], [ys[j] for j in members]
-            axes.scatter(*points, 45, marker=MARKERS[k], edgecolors=COLOURS[k], facecolors=fills)
-            upper.plot([], [], MARKERS[k], color=COLOURS[k], label=kind if axes is upper else None)
-        _number(axes, [*zip(xs, ys, strict=True)])
-    behind = (
-        "test AUC below the best" if quality == "auc" else "test RMSE over the best, as a share"
-    )
-    upper.set(ylabel=behind, ylim=(2 * shortfall.max() + 1e-3, -2e-4))
-    upper.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    _axis(lower, "x", "bytes", _basis(groups))
-    lower.set(ylabel="largest measured leak (0 to 1)", ylim=(-0.05, 1.05))
-    figure.legend(loc="outside lower center", ncols=4, title="Filled: no other setting beats it")
-    return _svg(figure)
+    return svg(figure)

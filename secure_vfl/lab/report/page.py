@@ -6,12 +6,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from secure_vfl.crypto.registry import SCHEMES
+from secure_vfl.lab.audit.scenarios import UNKNOWN_STEPS
 from secure_vfl.lab.bench.cells import Row
-from secure_vfl.lab.bench.results import LEAKS, Group, grouped, unbeaten
+from secure_vfl.lab.bench.frontier import attacks_know
+from secure_vfl.lab.bench.quality import Quality
+from secure_vfl.lab.bench.results import Group, grouped
 from secure_vfl.lab.bench.training_cell import ALL_ROWS
 from secure_vfl.lab.report import figures
+from secure_vfl.lab.report.frontier_chart import chart
+from secure_vfl.lab.report.frontier_text import advice, frontier_of, table
+from secure_vfl.lab.report.headline import headline
 from secure_vfl.lab.report.templates import filled
-from secure_vfl.lab.report.wording import MEASURES, answer, label, row_label, varying
+from secure_vfl.lab.report.wording import MEASURES, failed_note, label, row_label, varying
 
 MOST_BARS = 24
 _COLUMNS = {
@@ -24,7 +30,6 @@ _COLUMNS = {
         *("coreset_rows", "rounds", "bytes_coreset", "bytes", "forecast_bytes", "traffic_saving"),
         *("seconds_coreset", "seconds", "forecast_seconds", "speed_up", "auc", "rmse"),
     ),
-    "audited": ("bytes", "auc", "rmse", "excess_objective", *LEAKS),
     "horizontal": (
         *("accuracy", "kept_fraction", "local_gradients", "class_skew_before", "class_skew_after"),
         *("bytes", "bytes_to_target"),
@@ -39,17 +44,15 @@ class Section(NamedTuple):
     plots: list[bytes]
     header: list[str]
     rows: list[list[str]]
+    advice: Sequence[str] = ()
+    beaten: Sequence[bool] = ()
+    """For a frontier, by row."""
 
 
 def _training_plots(groups: list[Group], title: str) -> Iterator[bytes]:
-    quality = "auc" if groups[0]["auc"] is not None else "rmse"
-    if groups[0][quality] is None:
-        quality = "train_loss"
+    quality = Quality.of(groups).name
     sampled = [own for own in groups if own["method"] != ALL_ROWS]
     swept = varying(sampled) if sampled else []
-    if groups[0][LEAKS[0]] is not None:
-        yield figures.trade_off(groups, quality, f"{title}: quality and leakage against traffic")
-        return
     if "coreset" in swept:
         for x, what in [("bytes", "total traffic"), ("coreset", "coreset size")]:
             extra = ["closeness"] if x == "coreset" else []
@@ -96,19 +99,30 @@ def _caption(groups: list[Group]) -> str:
     return text
 
 
+def _title(groups: list[Group]) -> str:
+    return ": ".join(filter(None, [groups[0]["experiment"], groups[0]["data"]]))
+
+
+def _frontier_section(groups: list[Group]) -> Section:
+    found, caption = frontier_of(groups), _caption(groups)
+    if len(found.points) < len(groups):
+        caption += " The table is no larger than a coreset, so no sampler has a part to play."
+    if unknown := sorted({own["protocol"] for own in groups if not attacks_know(own)}):
+        caption += f" Note that {UNKNOWN_STEPS.format(' and '.join(unknown))}."
+    plot = chart(found, f"{groups[0]['data']}: cost, quality, and what each role learns")
+    beaten = [bool(point.beaten_by) for point in found.points]
+    return Section(_title(groups), caption, [plot], *table(found), [*advice(found)], beaten)
+
+
 def _section(groups: list[Group]) -> Section:
     first, layout = groups[0], groups[0]["kind"]
     methods = [ALL_ROWS, *dict.fromkeys(own["method"] for own in groups)]
     groups = sorted(groups, key=lambda own: methods.index(own["method"]))
-    title = ": ".join(filter(None, [first["experiment"], first["data"]]))
     plots, names = [], varying(groups) or ["method" if first["method"] else "scheme"]
-    labels = [row_label(own, names) for own in groups]
+    labels = [row_label(own, names) + failed_note(own) for own in groups]
     if layout == "training":
         plots = [*_training_plots(groups, first["data"])]
         layout = "measured" if first["basis"] == "measured" else layout
-        if first[LEAKS[0]] is not None:
-            marks = enumerate(zip(labels, unbeaten(groups), strict=True), 1)
-            layout, labels = "audited", [f"{k}. {x}{' ★' * best}" for k, (x, best) in marks]
     elif layout == "horizontal" and "pf" in names:
         panels = [("pf", "accuracy"), ("pf", "class_skew_after")]
         plots = [figures.curves(groups, "pf", panels, f"{first['data']}: against the share pruned")]
@@ -117,25 +131,43 @@ def _section(groups: list[Group]) -> Section:
         [x, *(_cell(own, name) for name in columns)] for x, own in zip(labels, groups, strict=True)
     ]
     return Section(
-        title, _caption(groups), plots, ["", *(MEASURES[x].title for x in columns)], rows
+        _title(groups), _caption(groups), plots, ["", *(MEASURES[x].title for x in columns)], rows
     )
 
 
-def _split(groups: Sequence[Group], *names: str) -> list[list[Group]]:
+def _audited(row: Row) -> bool:
+    return "computed_cpu_seconds" in row
+
+
+def _parts(rows: list[Row]) -> list[list[Group]]:
+    """One for each section."""
     parts: dict[tuple[Any, ...], list[Group]] = {}
-    for own in groups:
-        parts.setdefault(tuple(own[name] for name in names), []).append(own)
+    for own in grouped(rows):
+        key = own["kind"], own["experiment"], own["data"], _audited(own.runs[0])
+        parts.setdefault(key, []).append(own)
     return list(parts.values())
 
 
 def sections(rows: list[Row]) -> list[Section]:
     with figures.styled():
-        return [_section(x) for x in _split(grouped(rows), "kind", "experiment", "data")]
+        return [
+            (_frontier_section if _audited(x[0].runs[0]) else _section)(x) for x in _parts(rows)
+        ]
+
+
+def _headlines(rows: list[Row]) -> list[str]:
+    """A data set with a frontier has its advice instead."""
+    by_data: dict[str, list[Row]] = {}
+    for row in (row for row in rows if row["kind"] == "training"):
+        by_data.setdefault(row["data"], []).append(row)
+    plain = [own for own in by_data.values() if not all(_audited(x) or "error" in x for x in own)]
+    return [*filter(None, map(headline, plain))]
 
 
 def answers(rows: list[Row]) -> list[str]:
-    training = [own for own in grouped(rows) if own["kind"] == "training"]
-    return [text for part in _split(training, "data") if (text := answer(part))]
+    audited = [groups for groups in _parts(rows) if _audited(groups[0].runs[0])]
+    lines = [f"{own[0]['data']}: {line}" for own in audited for line in advice(frontier_of(own))]
+    return _headlines(rows) + lines
 
 
 def failures(rows: list[Row]) -> list[str]:
@@ -156,11 +188,11 @@ def _schemes(rows: list[Row]) -> list[str]:
 def render(rows: list[Row], parts: list[Section], about: dict[str, Any]) -> bytes:
     return filled(
         "page.html",
-        answers=answers(rows),
+        answers=_headlines(rows),
         failures=failures(rows),
         schemes=_schemes(rows),
         sections=parts,
         kinds={row["kind"] for row in rows},
-        audited=any(LEAKS[0] in row for row in rows),
+        audited=any(map(_audited, rows)),
         **about,
     )

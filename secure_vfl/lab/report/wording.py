@@ -1,13 +1,10 @@
-"""How the report names measures and settings, and the sentences that open it."""
+"""How the report names measures and settings."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from secure_vfl.lab.bench.results import Group
-from secure_vfl.lab.bench.training_cell import ALL_ROWS, MINI_BATCH, UNWEIGHTED
 from secure_vfl.units import in_bytes, in_percent, in_time, significant
-
-AUC_ALLOWANCE, RMSE_ALLOWANCE = 0.005, 0.01
 
 
 class Measure(NamedTuple):
@@ -42,6 +39,7 @@ MEASURES = {
     "forecast_seconds": Measure("forecast time", in_time),
     "computed_lan_seconds": Measure("1 Gbit/s, 0.5 ms", in_time, True),
     "computed_wan_seconds": Measure("100 Mbit/s, 50 ms", in_time, True),
+    "computed_cpu_seconds": Measure("CPU time", in_time, True),
     "traffic_saving": Measure("less traffic", _times),
     "speed_up": Measure("speed-up", _times),
     "auc": Measure("test AUC"),
@@ -53,11 +51,6 @@ MEASURES = {
     "closeness": Measure("model closeness", _SHORT, True),
     "observed_epsilon": Measure("observed ε", _SHORT, True),
     "statistical_dimension": Measure("statistical dimension", _SHORT),
-    "records_decoded": Measure("records decoded", _count),
-    "server_label_gain": Measure("server's gain on labels", _SHARE),
-    "party_label_gain": Measure("a party's gain on labels", _SHARE),
-    "rows_linked": Measure("rows linked", _SHARE),
-    "records_from_margins": Measure("key holder's gain on records", _SHARE),
     "pf": Measure("share pruned from large classes", "{:g}".format),
     "accuracy": Measure("accuracy", "{:.1%}".format),
     "kept_fraction": Measure("rows kept", "{:.0%}".format),
@@ -146,37 +139,18 @@ def row_label(own: Group, names: Sequence[str]) -> str:
     return label(own, names) or ", ".join(_ABSENT[name] for name in names if name in _ABSENT)
 
 
-def _loss(own: Group) -> float:
-    """In units of the allowance."""
-    if own["auc_lost"] is not None:
-        return float(own["auc_lost"] / AUC_ALLOWANCE)
-    return float((own["rmse_added"] or 0) / RMSE_ALLOWANCE)
+def with_range(own: Group, name: str) -> str:
+    """The median, then the least and the most."""
+    show, values = MEASURES[name].show, own.values(name)
+    low, high = show(min(values)), show(max(values))
+    return show(own[name]) + f" ({low} to {high})" * (low != high)
 
 
-def answer(groups: Sequence[Group]) -> str:
-    """For one data set: the cheapest coreset within the allowance, or else the smallest loss."""
-    baselines = ALL_ROWS, MINI_BATCH, UNWEIGHTED
-    coresets = [x for x in groups if x["traffic_saving"] and x["method"] not in baselines]
-    if not (coresets := [x for x in coresets if x["coreset_rows"] < x["train_rows"]]):
-        return ""
-    close = [own for own in coresets if _loss(own) <= 1]
-    best = (
-        min(close, key=lambda x: (-x["train_rows"], x["bytes"]))
-        if close
-        else min(coresets, key=_loss)
-    )
-    if best["auc_lost"] is not None:
-        price = f"test AUC {best['auc']:.4f} against {best['auc'] + best['auc_lost']:.4f}"
-    elif best["rmse"] is None:  # A family with measures of its own.
-        price = f"a training loss of {best['train_loss']:.4g}"
-    else:
-        whole = best["rmse"] / (1 + _loss(best) * RMSE_ALLOWANCE)
-        price = f"test RMSE {best['rmse']:.4g} against {whole:.4g}"
-    factor, how = best["traffic_saving"], label(best, ["method", "coreset", "protocol"])
-    saving = f"{significant(max(factor, 1 / factor))} times {'less' if factor >= 1 else 'MORE'}"
-    return (
-        f"{best['data']}: {saving} traffic than all {best['train_rows']:,.0f} rows "
-        f"({best['basis']}), for {price}. That is {how}; "
-        f"its objective is {in_percent(best['excess_objective'])} above the optimum."
-        + ("" if close else " No coreset here comes close to all rows in quality.")
-    )
+def run_count(own: Group) -> str:
+    count = len(own.runs)
+    failed = f"; {own.failed} more FAILED" * bool(own.failed)
+    return f"{f'medians of {count} runs' if count > 1 else 'one run'}{failed}"
+
+
+def failed_note(own: Group) -> str:
+    return f" ({own.failed} of {own.failed + len(own.runs)} failed)" * bool(own.failed)

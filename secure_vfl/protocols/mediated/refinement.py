@@ -2,6 +2,7 @@
 
 from asyncio import to_thread
 from dataclasses import replace
+from types import ModuleType
 from typing import cast
 
 import numpy as np
@@ -20,6 +21,7 @@ from secure_vfl.protocols.workflow import Fit
 from secure_vfl.runtime import cases
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
+from secure_vfl.settings import Settings
 from secure_vfl.stores.model_part import Linear
 from secure_vfl.tables.local_data import LocalData
 
@@ -43,6 +45,10 @@ DECLARATION = Declaration(
     ),
     when=cases.REFINED,
 )
+
+
+def _form(settings: Settings, sizes: Sizes) -> ModuleType:
+    return shuffled.form_for(settings, sizes, (settings.refine or 0) + 1)  # With the linear term.
 
 
 async def _receive_start(me: Server, sizes: Sizes, sample: Sizes) -> tuple[Floats, list[int]]:
@@ -76,7 +82,7 @@ async def server(me: Server, workload: FitWorkload, fit: Fit, name: str) -> tupl
     start, places = await _receive_start(me, sizes, workload.sizes)
     # b. Linear term
     whole = sizes.quantise_weights(weights)
-    form = await shuffled.form_for(me.settings, sizes).AtServer.start(me, sizes, whole)
+    form = await _form(me.settings, sizes).AtServer.start(me, sizes, whole)
     linear = -trainers.squared_loss(me.settings).curvature * await form.targets()
     # c. Passes
     earlier, penalty = cast(ScaledBfgs, fit.optimiser), trainers.penalty_for(me.settings, sizes)
@@ -105,7 +111,7 @@ async def party(me: Party, data: LocalData, fit: Linear) -> Linear:
     block = await to_thread(data.block, encoding, data.table)
     sizes.check_columns(block)
     # b. Linear term
-    form = await shuffled.party_start(me, sizes, block)
+    form = await shuffled.party_start(_form(me.settings, sizes), me, sizes, block)
     await form.targets(block[:, -1] if me.has_label else np.zeros(rows))
     # c. Passes
     await shuffled.party_rounds(form, block)
@@ -119,7 +125,7 @@ async def key_holder(me: KeyHolder, offered: Sizes) -> None:
     sizes = await trainers.receive_sizes_within(me, offered, offered.rows)
     # b. Linear term
     me = me.with_settings(max_rounds=me.settings.refine)
-    form = await shuffled.form_for(me.settings, sizes).AtKeyHolder.start(me, sizes)
+    form = await _form(me.settings, sizes).AtKeyHolder.start(me, sizes)
     await form.targets()
     # c. Passes
     await shuffled.key_holder_rounds(form)
@@ -131,6 +137,6 @@ def cost(costs: Costs, workload: FitWorkload) -> None:
     trainers.coefficients_cost(costs, sizes)
     for width in sizes.widths:
         costs.note(FormerPlaces([*range(width)]))
-    shuffled.form_for(costs.settings, sizes).targets_cost(costs, sizes)
-    shuffled.rounds_cost(costs, sizes, workload.passes)
+    (form := _form(costs.settings, sizes)).targets_cost(costs, sizes)
+    shuffled.rounds_cost(form, costs, sizes, workload.passes)
     trainers.coefficients_cost(costs, sizes)

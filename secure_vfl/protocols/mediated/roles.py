@@ -83,6 +83,8 @@ class Party(Client):
 @dataclass(frozen=True)
 class KeyHolder(Client):
     secrets: list[SecretKey[Any]]
+    seeds_seen: set[bytes] = field(default_factory=set)
+    """The signatures of those that the run's fits have used."""
 
     def secret(self, cipher: Cipher) -> SecretKey[Any]:
         return self.secrets[self.ciphers.index(cipher)]

@@ -64,6 +64,9 @@ async def key_holder(me: KeyHolder) -> list[bytes]:
     for name in me.job.roster.order:
         sent, signature = await me.server.receive(Seed), await me.server.receive(SeedSignature)
         me.context.credentials.verify(name, _statement(me, sent), signature.value)
+        if signature.value in me.seeds_seen:
+            raise me.server.breach("the seed of an earlier fit")
+        me.seeds_seen.add(signature.value)
         encrypted = await me.cipher.load(me.server, sent, LAYOUT, name)
         found.append(seed_from(await to_thread(me.secret(me.cipher).decrypt, encrypted.value)))
     return found

@@ -66,7 +66,7 @@ class PaddedMargins(Padded, frozen=True):
 
 
 class SlopeShares(Padded, frozen=True):
-    """ℓ′(v) - a beside ℓ(v) - a′."""
+    """ℓ′(v) - a beside ℓ(v) - g."""
 
 
 class TargetShares(Padded, frozen=True):
@@ -109,7 +109,7 @@ DECLARATION = Declaration(
         assumes=(
             "Lean rounds hide columns, weights and slopes by ChaCha20 pads, whose seeds travel "
             "under the scheme. The slopes stay hidden unless the server and all the parties "
-            "collude, and the key holder with any other role could take pads off.",
+            "collude. The key holder with any other role could read all the rows trained on.",
         ),
     ),
     when=When("no --round-form encrypted", lambda job: job.settings.round_form != "encrypted"),
@@ -146,7 +146,7 @@ class Pads(NamedTuple):
     """What a party and the key holder both draw from their seed, afresh for each product."""
 
     margins: Modular  # p_j
-    slopes: Modular  # a_j beside a′_j
+    slopes: Modular  # a_j beside g_j
     cross: Modular  # c_j
     residuals: Modular  # f_j
     product: Modular  # z_j

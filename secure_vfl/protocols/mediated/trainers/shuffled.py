@@ -99,14 +99,15 @@ DECLARATION = Declaration(
 )
 
 
-def form_for(settings: Settings, sizes: Sizes) -> ModuleType:
+def form_for(settings: Settings, sizes: Sizes, rounds: int = USUAL_ROUNDS) -> ModuleType:
     """The lean form sends the columns once. That must fit memory, and repay its traffic."""
     if settings.round_form:
         return FORMS[settings.round_form]
     parties, width = len(sizes.widths), lean_round.share_width(sizes)
+    rounds = min(rounds, USUAL_ROUNDS)
     # Bytes a row. A ciphertext counts as Paillier's, so that every scheme takes the same steps.
-    lean = width * (parties * sizes.columns + USUAL_ROUNDS * (parties + 5))
-    encrypted = USUAL_ROUNDS * (parties + 1) * settings.key_bits // 4
+    lean = width * (parties * sizes.columns + rounds * (parties + 5))
+    encrypted = rounds * (parties + 1) * settings.key_bits // 4
     fitting = lean_round.kept_bytes(sizes) <= MOST_KEPT_BYTES
     return lean_round if fitting and lean <= encrypted else encrypted_round
 
@@ -166,14 +167,14 @@ async def party(me: Party, sizes: Sizes, block: Floats) -> None:
     """Puts its columns into the Gram pass, and then into each round."""
     # 0. Gram pass
     await gram_pass.contribute(me, gram_pass.Pass(sizes, FEATURE_BITS), block)
-    await party_rounds(await party_start(me, sizes, block), block)
+    await party_rounds(await party_start(form_for(me.settings, sizes), me, sizes, block), block)
 
 
-async def party_start(me: Party, sizes: Sizes, block: Floats) -> AtParty:
+async def party_start(form: ModuleType, me: Party, sizes: Sizes, block: Floats) -> AtParty:
     """Sends whatever the form of the rounds needs beforehand."""
     x = await to_thread(quantise, block[:, : sizes.widths[me.place]], FEATURE_BITS)
-    form: AtParty = await form_for(me.settings, sizes).AtParty.start(me, sizes, x)
-    return form
+    started: AtParty = await form.AtParty.start(me, sizes, x)
+    return started
 
 
 async def party_rounds(form: AtParty, block: Floats) -> None:
@@ -202,11 +203,11 @@ async def key_holder_rounds(form: AtKeyHolder) -> None:
 
 def cost(costs: Costs, sizes: Sizes, rounds: int) -> None:
     gram_pass.pass_cost(costs, gram_pass.Pass(sizes, FEATURE_BITS))
-    rounds_cost(costs, sizes, rounds)
+    rounds_cost(form_for(costs.settings, sizes), costs, sizes, rounds)
 
 
-def rounds_cost(costs: Costs, sizes: Sizes, rounds: int) -> None:
-    (form := form_for(costs.settings, sizes)).start_cost(costs, sizes)
+def rounds_cost(form: ModuleType, costs: Costs, sizes: Sizes, rounds: int) -> None:
+    form.start_cost(costs, sizes)
     for width in sizes.widths:
         costs.note(Bulks(bytes(width)))
     with iteration.each_round(costs, sizes, rounds):

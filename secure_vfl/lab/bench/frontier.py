@@ -1,0 +1,117 @@
+"""Which audited settings are beaten, and which to choose under each trust assumption."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from secure_vfl.arrays import Floats
+from secure_vfl.lab.bench.leakage import GAINS, HELPERS, MEASURED, OF_PEOPLE, ROLES, gain_column
+from secure_vfl.lab.bench.quality import Quality
+from secure_vfl.lab.bench.results import Group
+from secure_vfl.programs import PROGRAMS
+from secure_vfl.protocols.methods import METHODS
+from secure_vfl.runtime.views import Stake
+
+COSTS = "bytes", "computed_cpu_seconds", "computed_wan_seconds"
+# Smaller differences count as ties: a tenth in a cost or a gain, and a fifth of the allowance.
+COST_TIE, NOTICEABLE, QUALITY_TIE = math.log(1.1), 0.1, 0.2
+SMALL_EXCESS, GOOD_EXCESS, EXCESS_TIE = 0.01, 0.05, math.log(2)
+
+
+class Exposure(NamedTuple):
+    role: str
+    stake: Stake
+    gain: float
+
+
+def worst_finding(own: Group, roles: Sequence[str] = ROLES) -> Exposure | None:
+    """The gravest stake at which one of these roles gains noticeably, and the largest such gain."""
+    for stake in MEASURED:
+        found = [Exposure(role, stake, own[gain_column(role, stake)] or 0) for role in roles]
+        if (worst := max(found, key=lambda x: x.gain)).gain >= NOTICEABLE:
+            return worst
+    return None
+
+
+def needs_helpers(own: Group) -> bool:
+    return bool(PROGRAMS[METHODS[own["protocol"]].program].helpers)
+
+
+def attacks_know(own: Group) -> bool:
+    return own["protocol"] not in METHODS.plug_ins
+
+
+def _scores(own: Group, quality: Quality) -> Floats:
+    """Lower is better, and a difference of up to one is a tie."""
+    gains = [(own[name] or 0) if attacks_know(own) else 1 for name in GAINS]
+    return np.array(
+        [
+            *(math.log(own[name]) / COST_TIE for name in COSTS),
+            # To do better than pooled training is luck.
+            max(quality.shortfall(own[quality.name]), 0) / quality.allowance / QUALITY_TIE,
+            math.log(max(own["excess_objective"], SMALL_EXCESS)) / EXCESS_TIE,
+            *(gain / NOTICEABLE for gain in gains),
+            math.log(own["epsilon"] or 1e9) / COST_TIE,
+            2 * needs_helpers(own),
+            2 * bool(own.failed),
+        ]
+    )
+
+
+def beaten_by(groups: Sequence[Group], quality: Quality) -> list[Group | None]:
+    """For each, an unbeaten one that is better in some respect, and worse in none."""
+    scores = [_scores(own, quality) for own in groups]
+    winners: list[Group | None] = [None] * len(groups)
+    kept: list[int] = []
+    for k in sorted(range(len(groups)), key=lambda k: scores[k].sum()):
+        leads = ((j, scores[k] - scores[j]) for j in kept)
+        better = (groups[j] for j, lead in leads if lead.min() >= -1 and lead.max() > 1)
+        winners[k] = next(better, None)
+        kept += [k] * (winners[k] is None)
+    return winners
+
+
+def _hides_people(own: Group) -> bool:
+    gains = (own[gain_column(*pair)] or 0 for pair in product(HELPERS, OF_PEOPLE))
+    return attacks_know(own) and max(gains) < NOTICEABLE
+
+
+TRUST: dict[str, Callable[[Group], bool]] = {
+    "With no third party": lambda own: not needs_helpers(own),
+    "With an independent server and key holder, if only statistics may leak to them": _hides_people,
+    "With an independent server and key holder whom you trust with all they see": lambda own: True,
+    "If the model itself must be differentially private": lambda own: bool(own["epsilon"]),
+}
+
+
+def predicts_well(own: Group, quality: Quality) -> bool:
+    """Whether every run came within the allowance of pooled training."""
+    worst = max(map(quality.shortfall, own.values(quality.name)))
+    return not own.failed and worst <= quality.allowance
+
+
+def is_good(own: Group, quality: Quality) -> bool:
+    """A model may rank rows well and yet be far from the optimum, as a surrogate's is."""
+    return predicts_well(own, quality) and own["excess_objective"] <= GOOD_EXCESS
+
+
+def quickest(groups: Sequence[Group]) -> Group:
+    """On a slow link. Of near ties, the one that leaks least, and then the nearest the optimum."""
+
+    def leaks(own: Group) -> list[int]:
+        pairs = product(OF_PEOPLE, ROLES)
+        return [(own[gain_column(role, stake)] or 0) >= NOTICEABLE for stake, role in pairs]
+
+    least = min(own[COSTS[-1]] for own in groups)
+    quick = (own for own in groups if math.log(own[COSTS[-1]] / least) <= COST_TIE)
+    return min(quick, key=lambda own: (leaks(own), own["excess_objective"]))
+
+
+def nearest(groups: Sequence[Group], quality: Quality) -> Group:
+    """For when none is good."""
+    return min(
+        groups, key=lambda x: (x.failed, not predicts_well(x, quality), x["excess_objective"])
+    )
