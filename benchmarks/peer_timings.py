@@ -1,7 +1,7 @@
-"""Times the peers inside their scratch environment. `peers.py` runs it and reads its JSON.
+"""Times one library, ours or a peer, once. `peers.py` runs it and reads its JSON.
 
-Each library gets its batched API, and the quicker of a signed matrix and one shifted positive.
-Every result is checked by decrypting it.
+Each gets its batched API, and the quicker of a signed matrix and one shifted positive. Making the
+key and its tables is not timed. Every result is checked by decrypting it.
 """
 
 import json
@@ -83,32 +83,34 @@ def time_fate(bits):
     )
 
 
-def time_textbook_round(rows):
-    """Two parties each encrypt a value a row, then multiply the sum element by element."""
-    import phe
+def time_ours(bits, scheme):
+    from secure_vfl.crypto.registry import SCHEMES
 
-    public, secret = phe.generate_paillier_keypair(n_length=2048)
-    x, parts = RNG.integers(-(2**17), 2**17, (rows, 30)), RNG.integers(-(2**26), 2**26, (rows, 2))
+    secret = SCHEMES[scheme](bits).generate()
+    key = secret.public
 
-    def one_round():
-        residuals = [public.encrypt(int(a)) + public.encrypt(int(b)) for a, b in parts]
-        return [secret.decrypt(c) for c in phe_product(residuals, x)]
+    def encrypt(values):
+        return key.encrypt(values[:, None], 80)
 
-    seconds, gradient = cpu_time(one_round)
-    check(gradient, parts.sum(axis=1) @ x)
-    return {"seconds": seconds}
+    for _ in range(2):
+        encrypt(VALUES)  # This builds the key's table, which HEU does as it makes the key.
+    return measure(
+        encrypt,
+        lambda encrypted: secret.decrypt(encrypted).ravel(),
+        lambda encrypted, matrix: key.tdot(matrix, encrypted),
+    )
 
 
 def time_psi(count):
     import private_set_intersection.python as psi
 
     ours, theirs = ([f"id-{k}" for k in range(at, at + count)] for at in (0, count // 10))
-    wall, cpu = time.perf_counter(), time.process_time()
+    start = time.perf_counter()
     client, server = psi.client.CreateWithNewKey(True), psi.server.CreateWithNewKey(True)
     setup = server.CreateSetupMessage(1e-9, count, theirs, psi.DataStructure.RAW)
     common = client.GetIntersection(setup, server.ProcessRequest(client.CreateRequest(ours)))
     check(sorted(common), range(count // 10, count))
-    return {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
+    return {"seconds": time.perf_counter() - start}
 
 
 if __name__ == "__main__":

@@ -1,93 +1,151 @@
-"""Installs the peers into a scratch environment, and times them beside us in one run.
+"""Installs the peers into scratch environments, and times them and us in turns, equally often.
 
-Usage: python benchmarks/peers.py [primitives] [round] [alignment] [--env DIR]
+Usage: python benchmarks/peers.py [round] [primitives] [alignment] [--repeats N] [--env DIR]
+
+SecretFlow's SPU needs Python 3.11 or 3.12.
 """
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import venv
+from functools import cache, partial
 from pathlib import Path
 
-from targets import in_a_process
+import numpy as np
+from targets import ONE_CORE, ROUNDS_A_REFILL, in_a_process
 
+from secure_vfl.crypto.bigint.backend import KERNELS, load_kernel
 from secure_vfl.lab.bench.results import machine
 
-PEERS = ["numpy<2", "gmpy2", "phe", "sf-heu", "fate_utils", "openmined.psi"]
-OPERATIONS = "encrypt_us", "decrypt_us", "product_ms"
-ONE_THREAD, GMPY2 = {"SECURE_VFL_WORKERS": "1"}, {"SECURE_VFL_ARITHMETIC": "gmpy2"}
+PACKAGES = {  # They need different versions of numpy.
+    "spu": ["spu==0.10.0.dev20251211"],
+    "libraries": ["numpy<2", "gmpy2", "phe", "sf-heu", "fate_utils", "openmined.psi"],
+}
+OPERATIONS = {"encrypt_us": "encrypt µs", "decrypt_us": "decrypt µs", "product_ms": "product ms"}
+ROUND = {
+    "cpu_seconds": "a round, CPU s",
+    "megabytes": "MB",
+    "setup_cpu_seconds": "before it, CPU s",
+    "setup_megabytes": "MB",
+}
 
 
-def environment(folder, packages):
-    """Its Python, with these installed."""
-    if not (python := folder / "bin" / "python").exists():
-        venv.create(folder, with_pip=True)
-    subprocess.run([python, "-m", "pip", "install", "--quiet", *packages], check=True)
+@cache
+def environment(folder, name):
+    """Its Python, with those packages installed."""
+    if not (python := folder / name / "bin" / "python").exists():
+        venv.create(folder / name, with_pip=True)
+    subprocess.run([python, "-m", "pip", "install", "--quiet", *PACKAGES[name]], check=True)
+    print(subprocess.check_output([python, "-m", "pip", "freeze"], text=True).split())
     return python
 
 
-def peer(python, *arguments):
-    script = Path(__file__).with_name("peer_timings.py")
-    output = subprocess.check_output([python, script, *map(str, arguments)], text=True)
+def timings(python, script, *arguments, **variables):
+    command = [python, Path(__file__).with_name(script), *map(str, arguments)]
+    output = subprocess.check_output(command, text=True, env=os.environ | variables)
     return json.loads(next(line for line in output.splitlines() if line.startswith("{")))
 
 
-def table(title, ours, peers):
-    print(f"\n{title}\n| | encrypt µs | decrypt µs | 2,000 × 10 product ms |\n|---|--:|--:|--:|")
-    for name, row in peers.items():
-        print(f"| {name} |", *(f"{row[x]:,.0f} |" for x in OPERATIONS))
-    best = {x: min(row[x] for row in peers.values()) for x in OPERATIONS}
-    for name, row in ours.items():
-        print(f"| {name} |", *(f"{row[x]:,.0f} ({best[x] / row[x]:.1f}×) |" for x in OPERATIONS))
+def spu(folder, protocol, rows, rounds, windows):
+    python, variables = environment(folder, "spu"), ONE_CORE | {"JAX_PLATFORMS": "cpu"}
+    return timings(python, "spu_timings.py", protocol, rows, rounds, windows, **variables)
 
 
-def primitives(python):
-    def ours(*arguments):
-        return {
-            "secure-vfl": in_a_process("primitives", *arguments),
-            "secure-vfl on gmpy2": in_a_process("primitives", *arguments, **GMPY2),
-        }
+def library(folder, *arguments):
+    return timings(environment(folder, "libraries"), "peer_timings.py", *arguments)
 
-    for bits in (2048, 3072):
+
+def kernels():
+    """The best that runs here and, beside IFMA, the one that most other processors have."""
+    best = next((name for name in KERNELS if load_kernel(name)), "gmpy2")
+    return [best, "avx2"] if best == "ifma" else [best]
+
+
+def in_turns(contestants, repeats):
+    """Each one's runs. Every run is a process of its own."""
+    turns = [{name: run() for name, run in contestants.items()} for _ in range(repeats)]
+    return {name: [turn[name] for turn in turns] for name in contestants}
+
+
+def show(title, runs, columns, rivals):
+    """Medians and ranges. A ratio is the median, turn by turn, of a row over the best rival."""
+    print(f"\n{title}\n| |", *(f"{x} |" for x in columns.values()))
+    print("|---|" + "--:|" * len(columns))
+    for name, own in runs.items():
+        cells = []
+        for column in columns:
+            values = np.array([run[column] for run in own])
+            best = min(([run[column] for run in runs[x]] for x in rivals), key=np.median)
+            low, middle, high = (f"{x:.4g}" for x in np.percentile(values, [0, 50, 100]))
+            ratio = "" if name in rivals or not all(best) else f", {np.median(values / best):.3g}×"
+            cells.append(middle + f" ({low} to {high})" * (low != high) + ratio)
+        print(f"| {name} |", *(f"{x} |" for x in cells), flush=True)
+
+
+def one_round(options):
+    contestants = {
+        f"SPU, {name}": partial(spu, options.env, name.upper(), 2500, ROUNDS_A_REFILL, 1)
+        for name in ("Cheetah", "ABY3")
+    }
+    for kernel in kernels():
+        for name, settings in [
+            ("shuffled", {"sampler": "uniform"}),
+            ("shuffled, encrypted form", {"sampler": "uniform", "round_form": "encrypted"}),
+            ("sealed", {"protocol": "sealed"}),
+        ]:
+            variables = ONE_CORE | {"SECURE_VFL_ARITHMETIC": kernel}
+            contestants[f"{name}, {kernel}"] = partial(
+                in_a_process, "round_costs", 2500, 30, 2, ROUNDS_A_REFILL, settings, **variables
+            )
+    title = "The logistic gradient on 2,500 × 30, with ratios to Cheetah"
+    show(title, in_turns(contestants, options.repeats), ROUND, ["SPU, Cheetah"])
+
+
+def primitives(options):
+    def compare(title, peers, bits, scheme):
+        contestants = {name: partial(library, options.env, *own) for name, own in peers.items()}
+        for kernel in dict.fromkeys([*kernels(), "gmpy2"]):
+            variables = ONE_CORE | {"SECURE_VFL_ARITHMETIC": kernel}
+            contestants[f"secure-vfl, {kernel}"] = partial(
+                timings, sys.executable, "peer_timings.py", "ours", bits, scheme, **variables
+            )
+        title += f", {bits} bits, with ratios to the fastest peer"
+        show(title, in_turns(contestants, options.repeats), OPERATIONS, peers)
+
+    for bits in options.key_bits:
         names = {"HEU ZPaillier": "heu", "FATE": "fate", "phe": "phe"}
-        peers = {title: peer(python, name, bits) for title, name in names.items()}
-        table(f"Paillier, {bits} bits (ratios to the fastest peer)", ours("paillier", bits), peers)
-    table(
-        "Okamoto–Uchiyama", ours("okamoto-uchiyama", 2048), {"HEU": peer(python, "heu", 2048, "OU")}
-    )
+        compare("Paillier", {title: (x, bits) for title, x in names.items()}, bits, "paillier")
+    compare("Okamoto–Uchiyama", {"HEU": ("heu", 2048, "OU")}, 2048, "okamoto-uchiyama")
 
 
-def shuffled_round(python):
-    textbook = peer(python, "textbook_round", 5000)["seconds"]
-    print(f"\nOne round, 5,000 × 30, two parties, CPU time: textbook on phe {textbook:.0f} s")
-    for name, variables in [("secure-vfl", {}), ("secure-vfl on gmpy2", GMPY2)]:
-        ours = in_a_process("round_time", **ONE_THREAD, **variables)["cpu_seconds"]
-        print(f"{name}: {ours:.2f} s ({textbook / ours:.0f}×)")
-
-
-def alignment(python):
-    theirs = peer(python, "psi", 100_000)
-    print(f"\nAligning 100,000 IDs, wall time: openmined.psi {theirs['wall']:.1f} s")
-    for name, variables in [("secure-vfl", {}), ("secure-vfl on one core", ONE_THREAD)]:
-        print(f"{name}: {in_a_process('alignment_time', **variables)['seconds']:.1f} s")
+def alignment(options):
+    contestants = {
+        "openmined.psi": partial(library, options.env, "psi", 100_000),
+        "secure-vfl": partial(in_a_process, "alignment_time"),
+        "secure-vfl on one core": partial(in_a_process, "alignment_time", **ONE_CORE),
+    }
+    runs = in_turns(contestants, options.repeats)
+    show("Aligning 100,000 IDs", runs, {"seconds": "wall time, s"}, ["openmined.psi"])
 
 
 def main():
-    parts = {"primitives": primitives, "round": shuffled_round, "alignment": alignment}
+    parts = {"round": one_round, "primitives": primitives, "alignment": alignment}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    parser.add_argument("--env", type=Path, help="keep the scratch environment here")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--key-bits", type=int, nargs="+", default=[2048, 3072])
+    parser.add_argument("--env", type=Path, help="keep the scratch environments here")
     options = parser.parse_args()
     chosen = [parts.get(x) or parser.error(f"no part {x}") for x in options.parts or parts]
+    print(machine())
     with tempfile.TemporaryDirectory() as scratch:
-        python = environment(options.env or Path(scratch), PEERS)
-        print(machine())
-        print(subprocess.check_output([python, "-m", "pip", "freeze"], text=True).split())
+        options.env = options.env or Path(scratch)
         for part in chosen:
-            part(python)
-            sys.stdout.flush()
+            part(options)
 
 
 if __name__ == "__main__":

@@ -1,24 +1,22 @@
 """Sealed's exactness, speed and memory, beside SecretFlow SPU's Cheetah. All runs are encrypted.
 
-Usage: python benchmarks/sealed.py [exact] [round] [fraud] [network] [growth] --data DIR [--env DIR]
+Usage: python benchmarks/sealed.py [exact] [fraud] [network] [growth] --data DIR [--env DIR]
 
 SPU is installed into a scratch environment, and needs Python 3.11 or 3.12.
 """
 
 import argparse
 import json
-import os
-import subprocess
 import tempfile
 import time
 from functools import partial
-from itertools import pairwise, product
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-from peers import ONE_THREAD, environment
+from peers import spu
 from sklearn.linear_model import LogisticRegression, Ridge
-from targets import federation, in_a_process
+from targets import ONE_CORE, federation, in_a_process
 
 from secure_vfl.jobs import one_process
 from secure_vfl.jobs.catalogue import job_for, settings_from
@@ -26,22 +24,9 @@ from secure_vfl.lab.bench.problem import Problem
 from secure_vfl.lab.bench.results import machine
 from secure_vfl.lab.bench.sources import Source
 from secure_vfl.lab.planning import forecast
-from secure_vfl.protocols.sealed.rounds import NextRound
-from secure_vfl.runtime.context import Observers
 
-SPU, TIMES = "spu==0.10.0.dev20251211", 3
-ONE_CORE = ONE_THREAD | {"OPENBLAS_NUM_THREADS": "1"}
-ROUNDS_A_REFILL = 22  # Of Cheetah's transfers, at 2,500 rows.
-
-
+TIMES = 3
 ours = partial(in_a_process, script=__file__)
-
-
-def cheetah(options, rows, rounds, windows):
-    script = Path(__file__).with_name("cheetah_timings.py")
-    command = [environment(options.env, [SPU]), script, *map(str, (rows, rounds, windows))]
-    variables = os.environ | ONE_CORE | {"JAX_PLATFORMS": "cpu"}
-    return json.loads(subprocess.check_output(command, env=variables))
 
 
 def medians(runs):
@@ -68,26 +53,6 @@ def against_scikit_learn(data, name, parties):
     return {"excess": excess, "largest_difference": np.abs(q - best).max()}
 
 
-def round_costs():
-    marks, log = [], []
-
-    def note(delivery):
-        log.append((delivery.sender, delivery.size))
-        if isinstance(delivery.message, NextRound):
-            marks.append((time.process_time(), len(log)))
-
-    options = {"coreset": 2500, "tol": 1e-9, "max_rounds": ROUNDS_A_REFILL}
-    job, tables = federation(10_000, 30, 2, protocol="sealed", **options)
-    one_process.train(job, tables, "", Observers(record=note))
-    del marks[0]  # The first point is zero.
-    last = log[marks[-2][1] - 1 : marks[-1][1]]
-    return {
-        "cpu_seconds": (marks[-1][0] - marks[0][0]) / (len(marks) - 1),
-        "bytes": sum(size for _, size in last[1:]),
-        "round_trips": sum(a != b for (a, _), (b, _) in pairwise(last)) / 2,
-    }
-
-
 def costs_of(job, tables):
     start, run = time.process_time(), one_process.train(job, tables, "")
     cost, computed = run.meter.cost(), forecast.costs_of(job, run.result.workload)
@@ -96,7 +61,7 @@ def costs_of(job, tables):
         "seconds": cost["seconds"]["total"],
         "gather_seconds": cost["seconds"]["by_phase"]["coreset"],
         "computed_network_seconds": forecast.network_seconds(computed, forecast.WAN),
-        "bytes": cost["bytes"]["total"],
+        "megabytes": cost["bytes"]["total"] / 1e6,
         "rows": run.result.sizes.rows,
         "rounds": run.result.fit.rounds,
     }
@@ -119,20 +84,12 @@ def exact(options):
         print(name, parties, ours("against_scikit_learn", options.data, name, parties), flush=True)
 
 
-def one_round(options):
-    runs = [
-        (ours("round_costs", **ONE_CORE), cheetah(options, 2500, ROUNDS_A_REFILL, 1))
-        for _ in range(TIMES)
-    ]
-    for name, own in zip(("sealed", "Cheetah"), zip(*runs, strict=True), strict=True):
-        print(name, medians(own), [round(x["cpu_seconds"], 3) for x in own])
-
-
 def fraud(options):
     runs = [ours("default_fit", options.data, "fraud", seed, **ONE_CORE) for seed in range(TIMES)]
-    theirs = cheetah(options, runs[0]["rows"], 1, TIMES)
+    theirs = spu(options.env, "CHEETAH", runs[0]["rows"], 1, TIMES)
     print(*runs, f"Cheetah, a round on all rows: {theirs}", sep="\n")
-    savings = [{x: own["rounds"] * theirs[x] / own[x] for x in theirs} for own in runs]
+    units = "cpu_seconds", "megabytes"
+    savings = [{x: own["rounds"] * theirs[x] / own[x] for x in units} for own in runs]
     print("Cheetah's same rounds over our whole fit:", medians(savings))
 
 
@@ -149,7 +106,6 @@ def growth(_):
 def main():
     parts = {
         "exact": exact,
-        "round": one_round,
         "fraud": fraud,
         "network": network,
         "growth": growth,

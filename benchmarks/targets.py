@@ -11,8 +11,10 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import duckdb
@@ -25,20 +27,27 @@ from secure_vfl.crypto.paillier import Paillier
 from secure_vfl.jobs import one_process
 from secure_vfl.jobs.catalogue import job_for, settings_from
 from secure_vfl.jobs.party_options import readings_for
-from secure_vfl.lab.bench.primitives_cell import BITS, PrimitivesCell, cpu_time
+from secure_vfl.lab.bench.primitives_cell import BITS, cpu_time
 from secure_vfl.lab.bench.results import machine
 from secure_vfl.lab.datasets import locate
 from secure_vfl.protocols.mediated import alignment, workflow
 from secure_vfl.protocols.mediated.keys import after_keys
 from secure_vfl.protocols.mediated.samplers.scored import SampleScores
 from secure_vfl.protocols.mediated.secure_sum import SecureSum
+from secure_vfl.protocols.mediated.trainers.iteration import Round
+from secure_vfl.protocols.mediated.trainers.lean_round import MaskedColumns
 from secure_vfl.protocols.methods import SAMPLERS
+from secure_vfl.protocols.sealed.rounds import NextRound
 from secure_vfl.runtime.context import Observers
 from secure_vfl.runtime.one_process import run_roles
 from secure_vfl.tables.cells import TEXT
 from secure_vfl.tables.from_sheets import training_table
 from secure_vfl.tables.local_data import LocalData
 from secure_vfl.tables.reading import Reading
+from secure_vfl.workers import alone
+
+ONE_CORE = {"SECURE_VFL_WORKERS": "1", "OPENBLAS_NUM_THREADS": "1"}
+ROUNDS_A_REFILL = 22  # Of Cheetah's transfers, at 2,500 rows.
 
 
 def measured(command, **variables):
@@ -77,25 +86,45 @@ def federation(rows, columns, parties, **options):
 # What the child processes run.
 
 
-def primitives(scheme, bits):
-    return PrimitivesCell(scheme=scheme, key_bits=bits).run()
+def round_costs(rows, columns, parties, rounds, options):
+    """On a sample of so many rows: the mean of the rounds but the first, and all before them."""
+    marks, sent = [], Counter()
+
+    def count(delivery):
+        if isinstance(delivery.message, Round | NextRound) and delivery.receiver == "party2":
+            marks.append((time.process_time() - start, sent.total() / 1e6))
+        sent[type(delivery.message)] += delivery.size
+
+    options |= {"coreset": rows, "penalty": "l2", "tol": 1e-30, "max_rounds": rounds}
+    job, tables = federation(4 * rows, columns, parties, **options)
+    start = time.process_time()
+    if one_process.train(job, tables, "", Observers(record=count)).result.sizes.sampled != rows:
+        raise SystemExit("the sample is not of the size asked for")
+    each = np.diff(marks[1:], axis=0).mean(axis=0)  # Under sealed the first point is zero.
+    names = "cpu_seconds", "megabytes", "setup_cpu_seconds", "setup_megabytes"
+    figures = dict(zip(names, [*each, *marks[0]], strict=True))
+    return figures | {"rounds": len(marks) - 1, "columns_megabytes": sent[MaskedColumns] / 1e6}
 
 
-def round_time():
-    marks = []
-
-    def mark(doing):
-        marks.extend([time.process_time()] if "round" in doing else [])
-
-    job, tables = federation(5000, 30, 2, coreset="none", tol=1e-12, max_rounds=5)
-    one_process.train(job, tables, "", Observers(mark))
-    return {"cpu_seconds": float(np.median(np.diff(marks)))}
+def two_core_ceiling():
+    """How much two threads of bare arithmetic gain. Two virtual cores may share a real one."""
+    key = Paillier(2048).generate().public
+    work, threads = partial(alone, key.full_noise, 96), len(os.sched_getaffinity(0))
+    start = time.perf_counter()
+    [*ThreadPoolExecutor(threads).map(lambda _: work(), range(4))]
+    return {"seconds": time.perf_counter() - start}
 
 
 def synthetic_training(rows, columns, parties, options):
     run = one_process.train(*federation(rows, columns, parties, **options), "")
     traffic, rounds = run.meter.cost()["bytes"]["by_phase"], run.result.fit.rounds
-    return {"rounds": rounds, "rows": run.result.sizes.sampled, "bytes": traffic}
+    seconds = run.meter.cost()["seconds"]["total"]
+    return {
+        "rounds": rounds,
+        "rows": run.result.sizes.sampled,
+        "bytes": traffic,
+        "seconds": seconds,
+    }
 
 
 async def idle(me):
@@ -199,14 +228,42 @@ def kernel(**_):
 
 
 def cores(scratch, **_):
-    job = dealt(locate("shuttle", None), "anomaly", scratch)
-    allowed, runs = sorted(os.sched_getaffinity(0)), []
-    for count in (2, 1) * 3:
+    def train(*job):
+        return json.loads(command("train", *job, "--json")[0])["seconds"]["total"]
+
+    jobs = {
+        "shuttle, three parties": partial(
+            train, *dealt(locate("shuttle", None), "anomaly", scratch)
+        ),
+        "50,000 × 30, two parties": lambda: in_a_process("synthetic_training", 50_000, 30, 2, {})[
+            "seconds"
+        ],
+        "bare arithmetic": lambda: in_a_process("two_core_ceiling")["seconds"],
+    }
+    allowed, times = sorted(os.sched_getaffinity(0)), {name: [] for name in jobs}
+    for _, (name, job), count in product(range(9), jobs.items(), (1, 2)):
         os.sched_setaffinity(0, allowed[:count])
-        runs.append(json.loads(command("train", *job, "--json")[0]))
+        times[name].append(job())
     os.sched_setaffinity(0, allowed)
-    two, one = np.median(np.reshape([run["seconds"]["total"] for run in runs], (-1, 2)), 0).tolist()
-    return {"one_core_seconds": one, "two_cores_seconds": two, "ratio": one / two}
+    pairs = {name: np.reshape(own, (-1, 2)) for name, own in times.items()}
+    return {
+        name: {
+            "seconds_on_one_and_two": np.median(own, axis=0).round(2).tolist(),
+            "ratio_least_median_most": np.percentile(own[:, 0] / own[:, 1], [0, 50, 100])
+            .round(2)
+            .tolist(),
+        }
+        for name, own in pairs.items()
+    }
+
+
+def round_forms(**_):
+    shapes, results = [(30, 2), (30, 10), (300, 2), (300, 10), (1000, 2)], {}
+    for (columns, parties), form in product(shapes, ("lean", "encrypted")):
+        options = {"sampler": "uniform", "round_form": form}
+        figures = in_a_process("round_costs", 500, columns, parties, 3, options, **ONE_CORE)
+        results[f"500 × {columns}, {parties} parties, {form}"] = figures
+    return json.dumps(results, indent=1, ensure_ascii=False)
 
 
 def flat_traffic(**_):
@@ -260,6 +317,7 @@ TARGETS = (
     demo,
     kernel,
     cores,
+    round_forms,
     flat_traffic,
     large_round,
     ten_parties,

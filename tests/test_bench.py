@@ -11,7 +11,6 @@ from sklearn.linear_model import LogisticRegression
 
 from secure_vfl.horizontal.settings import HorizontalSettings
 from secure_vfl.lab.bench import results, suite
-from secure_vfl.lab.bench.results import Group
 from secure_vfl.lab.bench.training_cell import TrainingCell
 from secure_vfl.lab.datasets import BUNDLED, locate
 from secure_vfl.lab.pooled import Pooled
@@ -125,7 +124,7 @@ def test_the_other_kinds_of_sweep_reach_the_report(bench):
     assert rows[rows.kind == "horizontal"].kept_fraction.nunique() > 2
     assert rows.product_ms.count() == 1 < rows.decrypt_us.count()
     page = Path("out/report.html").read_text()
-    assert all(text in page for text in ("★", "ε = 5", "traffic to the target", "keygen"))
+    assert all(text in page for text in ("beaten by", "ε = 5", "traffic to the target", "keygen"))
 
 
 def test_a_sweep_prices_the_steps(bench):
@@ -136,7 +135,7 @@ def test_a_sweep_prices_the_steps(bench):
     assert (
         rows.excess_objective[2, 0] == rows.excess_objective[0, 0] != rows.excess_objective[0, 0.5]
     )
-    assert "score step 2, margin step 0.5" in Path("out/report.html").read_text()
+    assert "aug-lewis, exact scores, rounded margins" in Path("out/report.html").read_text()
 
 
 @pytest.mark.parametrize(
@@ -184,20 +183,6 @@ def test_every_setting_that_a_sweep_may_list_tells_its_runs_apart():
         assert {*settings.__struct_fields__} - fixed - refused - renamed <= {
             *results.SETTINGS[kind]
         }
-
-
-def test_a_setting_is_marked_only_if_none_beats_it():
-    def setting(size, auc, linked):
-        leaks = dict.fromkeys(results.LEAKS, 0) | {"rows_linked": linked}
-        return Group({"epsilon": None}, [{"bytes": size, "auc": auc, **leaks}])
-
-    groups = [
-        setting(10, 0.9, 0.5),
-        setting(99, 0.9, 0.5),
-        setting(99, 0.8, 0),
-        setting(99, 0.95, 1),
-    ]
-    assert results.unbeaten(groups) == [True, False, True, True]
 
 
 @pytest.mark.parametrize(

@@ -21,43 +21,49 @@ class Bill(NamedTuple):
 
     job: Job
     workload: Workload
-    further_rows: int = 0
-    """Those that later batches reach. Lean rounds need each one's masked columns, once."""
+    reached: int = 0
+    """The rows that mini-batches have reached, if the workload's sizes are those of a batch."""
 
     def costs(self) -> Costs:
-        costs, sizes = forecast.costs_of(self.job, self.workload), self.workload.final.sizes
-        has_forms = "round_form" in method_for(self.job.settings).options
-        if has_forms and shuffled.form_for(self.job.settings, sizes) is lean_round:
-            costs.phase = "train"
-            lean_round.columns_cost(costs, sizes, self.further_rows)
+        """Mini-batches need no Gram pass. In lean rounds each row's columns are sent once."""
+        job, fit = self.job, self.workload.final
+        if not (self.reached and job.settings.round_form):
+            return forecast.costs_of(job, self.workload)
+        nothing = FitWorkload(Sizes(1, 1, fit.sizes.widths), 0)
+        costs = forecast.costs_of(job, self.workload._replace(final=nothing))
+        costs.phase, form = "train", shuffled.form_for(job.settings, fit.sizes)
+        shuffled.rounds_cost(form, costs, fit.sizes, fit.rounds)
+        if form is lean_round:
+            lean_round.columns_cost(costs, fit.sizes, max(self.reached - fit.sizes.sampled, 0))
         return costs
 
 
 def tuned(problem: Problem, reference: Reference, spent: Bill, seed: int) -> tuple[Floats, Bill]:
-    """A step is priced as a round on its batch. Tuning batch and rate is not charged for."""
+    """A step is a round on its batch, in the form that affords most. Tuning is not charged for."""
     budget, offered = spent.costs().bytes, spent.workload.offered
     trainer = method_for(spent.job.settings)
     job = spent.job.changed(protocol=trainer.name if trainer.rounds else "gradient", coreset="none")
+    forms = [job.changed(round_form=x) for x in shuffled.FORMS if "round_form" in trainer.options]
 
-    def bill(batch: int, steps: int) -> Bill:
+    def bill(job: Job, batch: int, steps: int) -> Bill:
         sizes = Sizes(batch, batch, offered.widths)
         final = FitWorkload(sizes, steps)
         workload = spent.workload._replace(offered=sizes, pilot=None, final=final, every=())
-        return Bill(job, workload, max(min(steps * batch, offered.rows) - batch, 0))
+        return Bill(job, workload, min(max(steps, 1) * batch, offered.rows))
 
-    def most_steps(batch: int) -> int:
+    def most_steps(job: Job, batch: int) -> tuple[int, Job]:
         steps = 0
         for bit in reversed(range(budget.bit_length())):
-            steps += (bill(batch, steps + (1 << bit)).costs().bytes <= budget) << bit
-        return steps
+            steps += (bill(job, batch, steps + (1 << bit)).costs().bytes <= budget) << bit
+        return steps, job
 
     tried, surrogate = [], not trainer.true_loss
     for batch in BATCHES:
-        steps = most_steps(batch)
+        steps, cheaper = max((most_steps(x, batch) for x in forms or [job]), key=lambda x: x[0])
         if batch == BATCHES[0] or (steps and batch <= offered.rows):
             rng = np.random.default_rng(seed)
             models = problem.pooled.by_mini_batches(reference.penalty, batch, steps, surrogate, rng)
             values = problem.pooled.objectives(models, reference.penalty)
-            tried.append((values.min(), models[:, values.argmin()], bill(batch, steps)))
+            tried.append((values.min(), models[:, values.argmin()], bill(cheaper, batch, steps)))
     _, q, best = min(tried, key=lambda each: each[0])
     return q, best

@@ -1,10 +1,10 @@
-"""Times logistic rounds under SecretFlow SPU's Cheetah protocol. `sealed.py` installs and runs it.
+"""Times logistic rounds under SecretFlow's SPU. `peers.py` installs and runs it.
 
-Usage: python cheetah_timings.py ROWS ROUNDS_A_WINDOW WINDOWS
+Usage: python spu_timings.py CHEETAH|ABY3 ROWS ROUNDS_A_WINDOW WINDOWS
 
-Columns, labels, weights and coefficients are secret, and the two parties are threads. A window must
-span a refill of Cheetah's transfers. The first one holds its set-up, and is left out. The sigmoid
-is a polynomial as close as ours, which is cheaper than SPU's own.
+Columns, labels, weights and coefficients are secret, and the parties are threads. A window must
+span a refill of Cheetah's transfers. What the first one costs beyond the others is the set-up. The
+sigmoid is a polynomial as close as sealed's, which is cheaper than SPU's own.
 """
 
 import json
@@ -14,13 +14,14 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import jax.numpy as jnp
 import numpy as np
 from spu import api, libspu
 from spu.utils import frontend
 
-COLUMNS, EDGE = 30, 12.0
+COLUMNS, EDGE, PARTIES = 30, 12.0, {"CHEETAH": 2, "ABY3": 3}
 OWNERS = {"left": 0, "right": 1, "labels": 0, "weights": -1, "model": -1}  # -1 is in shares.
 NODES = EDGE * np.cos(np.linspace(0, np.pi / 2, 4000)) ** 2
 SERIES = np.polynomial.polynomial.polyfit(NODES / 8 - 0.75, np.tanh(NODES / 2) / 2, 12)
@@ -44,27 +45,27 @@ def gradient(left, right, labels, weights, model):
     return jnp.concatenate([residuals @ left, residuals @ right])
 
 
-def quickest_config():
+def quickest_config(protocol):
     config, cheetah = (
         libspu.RuntimeConfig(),
         {"enable_mul_lsb_error": True, "ot_kind": "YACL_Ferret"},
     )
-    fields = {"protocol": "CHEETAH", "field": "FM64", "fxp_fraction_bits": 18}
+    fields = {"protocol": protocol, "field": "FM64", "fxp_fraction_bits": 18}
     config.ParseFromJsonString(json.dumps(fields | {"cheetah_2pc_config": cheetah}))
     config.experimental_enable_colocated_optimization = config.enable_pphlo_profile = True
     config.max_concurrency = 1
     return config
 
 
-def runtime_for(rank):
+def runtime_for(protocol, rank):
     link = libspu.link.Desc()
     link.recv_timeout_ms = 600_000
-    for party in "ab":
+    for party in "abc"[: PARTIES[protocol]]:
         link.add_party(party, party)
-    return api.Runtime(libspu.link.create_mem(link, rank), quickest_config())
+    return api.Runtime(libspu.link.create_mem(link, rank), quickest_config(protocol))
 
 
-def timings(rows, rounds, windows, log):
+def timings(protocol, rows, rounds, windows, log):
     rng, secret = np.random.default_rng(0), libspu.Visibility.VIS_SECRET
     x, model = rng.normal(size=(rows, COLUMNS)), 0.4 * rng.normal(size=COLUMNS)
     y, weights = rng.integers(2, size=rows), rng.uniform(0.5, 1.5, rows)
@@ -72,8 +73,9 @@ def timings(rows, rounds, windows, log):
     program, _ = frontend.compile(
         frontend.Kind.JAX, gradient, inputs, {}, [*OWNERS], [secret] * 5, lambda _: ["gradient"]
     )
-    io, pool, marks = api.Io(2, quickest_config()), ThreadPoolExecutor(2), []
-    runtimes = [*pool.map(runtime_for, (0, 1))]
+    count, marks = PARTIES[protocol], [(time.process_time(), 0)]
+    io, pool = api.Io(count, quickest_config(protocol)), ThreadPoolExecutor(count)
+    runtimes = [*pool.map(partial(runtime_for, protocol), range(count))]
     for (name, owner), values in zip(OWNERS.items(), inputs, strict=True):
         for runtime, share in zip(runtimes, io.make_shares(values, secret, owner), strict=True):
             runtime.set_var(name, share)
@@ -85,13 +87,15 @@ def timings(rows, rounds, windows, log):
         marks.append((time.process_time(), sent))
     found = io.reconstruct([runtime.get_var("gradient") for runtime in runtimes])
     if np.abs(found - weights * (1 / (1 + np.exp(-x @ model)) - y) @ x).max() > 1e-4 * rows:
-        raise SystemExit("Cheetah's gradient is wrong")
-    seconds, sent = np.median(np.diff(marks, axis=0), axis=0) / rounds
-    return {"cpu_seconds": seconds, "bytes": sent}
+        raise SystemExit(f"the gradient under {protocol} is wrong")
+    first, *others = np.diff(marks, axis=0) / [1, 1e6]
+    usual = np.median(others, axis=0)
+    names = "cpu_seconds", "megabytes", "setup_cpu_seconds", "setup_megabytes"
+    return dict(zip(names, [*usual / rounds, *np.maximum(first - usual, 0)], strict=True))
 
 
 if __name__ == "__main__":
     with os.fdopen(os.dup(1), "w") as output, tempfile.NamedTemporaryFile("r") as profile:
         os.dup2(os.open(profile.name, os.O_WRONLY), 1)  # SPU reports its bytes there.
-        json.dump(timings(*map(int, sys.argv[1:]), profile), output)
-    os._exit(0)  # SPU's teardown waits for the other party.
+        json.dump(timings(sys.argv[1], *map(int, sys.argv[2:]), profile), output)
+    os._exit(0)  # SPU's teardown waits for the other parties.
