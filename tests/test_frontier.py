@@ -118,6 +118,7 @@ def audited(method, aucs=(0.9,), cost=10, excess=0.001, gains=None, **options):
         ({"aucs": [0.89]}, True),
         ({"aucs": [0.95], "cost": 20}, True),  # Luck.
         ({"aucs": [0.9, None]}, True),
+        ({"aucs": [0.9, 0.9, 0.8]}, True),
         ({"excess": 0.5}, True),
         ({"gains": {"server_labels": 0.9, "partner_rows": 0.5}}, True),
         ({"cost": 20, "gains": {"partner_rows": 0.5}}, False),  # Another role, another stake.

@@ -47,11 +47,12 @@ def attacks_know(own: Group) -> bool:
 def _scores(own: Group, quality: Quality) -> Floats:
     """Lower is better, and a difference of up to one is a tie."""
     gains = [(own[name] or 0) if attacks_know(own) else 1 for name in GAINS]
+    shortfalls = [quality.shortfall(x) / quality.allowance for x in own.values(quality.name)]
     return np.array(
         [
             *(math.log(own[name]) / COST_TIE for name in COSTS),
-            # To do better than pooled training is luck.
-            max(quality.shortfall(own[quality.name]), 0) / quality.allowance / QUALITY_TIE,
+            max(np.median(shortfalls), 0) / QUALITY_TIE,  # To do better than pooled is luck.
+            max(*shortfalls, 0),
             math.log(max(own["excess_objective"], SMALL_EXCESS)) / EXCESS_TIE,
             *(gain / NOTICEABLE for gain in gains),
             math.log(own["epsilon"] or 1e9) / COST_TIE,

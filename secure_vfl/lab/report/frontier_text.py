@@ -118,7 +118,7 @@ def _choice(allowed: Sequence[Point], quality: Quality) -> str:
     def pick(passes: Callable[[Group, Quality], bool]) -> Group | None:
         """A tie can leave a beaten setting within the allowance, and its winner just outside."""
         passing = [x for x in allowed if passes(x.group, quality)]
-        best = [x for x in passing if not x.beaten_by] or passing
+        best = [x for x in passing if x.beaten_by not in {own.name for own in passing}]
         return frontier.quickest([x.group for x in best]) if best else None
 
     good, ranking = pick(frontier.is_good), pick(frontier.predicts_well)
