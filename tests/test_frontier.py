@@ -106,7 +106,7 @@ def test_it_says_so_if_every_default_run_failed():
 def audited(method, aucs=(0.9,), cost=10, excess=0.001, gains=None, **options):
     measures = dict.fromkeys(GAINS, 0) | {f"gain_{x}": y for x, y in (gains or {}).items()}
     measures |= {"computed_cpu_seconds": cost, "computed_wan_seconds": cost}
-    options |= {"penalty": "l2"}
+    options |= {"penalty": "l2", "score_step": 0.0625}
     return runs(method, aucs, cost, excess, options, pooled_auc=0.9, alone_auc=0.8, **measures)
 
 

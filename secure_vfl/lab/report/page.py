@@ -105,6 +105,8 @@ def _title(groups: list[Group]) -> str:
 
 def _frontier_section(groups: list[Group]) -> Section:
     found, caption = frontier_of(groups), _caption(groups)
+    steps = " or ".join(f"{x:g}" for x in sorted({own["score_step"] or 0 for own in groups}) if x)
+    caption += f" Scores are rounded to {steps} unless marked." if steps else " Scores are exact."
     if len(found.points) < len(groups):
         caption += " The table is no larger than a coreset, so no sampler has a part to play."
     if unknown := sorted({own["protocol"] for own in groups if not attacks_know(own)}):
