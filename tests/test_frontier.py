@@ -4,6 +4,7 @@ import base64
 import html
 import json
 import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from sklearn.metrics import roc_auc_score
 from secure_vfl.jobs.catalogue import job_for, settings_from
 from secure_vfl.lab.audit.findings import Finding
 from secure_vfl.lab.audit.measures import MEASURES, STAKES
+from secure_vfl.lab.bench.frontier import COSTS
 from secure_vfl.lab.bench.leakage import GAINS, leakage
 from secure_vfl.lab.bench.mini_batch import Bill
 from secure_vfl.lab.bench.problem import Problem
@@ -107,7 +109,9 @@ def audited(method, aucs=(0.9,), cost=10, excess=0.001, gains=None, **options):
     measures = dict.fromkeys(GAINS, 0) | {f"gain_{x}": y for x, y in (gains or {}).items()}
     measures |= {"computed_cpu_seconds": cost, "computed_wan_seconds": cost}
     options |= {"penalty": "l2", "score_step": 0.0625}
-    return runs(method, aucs, cost, excess, options, pooled_auc=0.9, alone_auc=0.8, **measures)
+    return runs(
+        method, aucs, cost, excess, options, pooled_auc=0.9, alone_auc=0.8, test_rows=99, **measures
+    )
 
 
 @pytest.mark.parametrize(
@@ -148,13 +152,37 @@ def test_each_trust_assumption_gets_the_quickest_good_setting_that_it_allows():
     assert "0.9000, and the label party alone has 0.8000." in yardsticks
     assert "choose “sealed, guided”" in alone
     assert "choose “shuffled, uniform”" in wary
-    assert "choose “shuffled, lewis”" in trusting and "the server on labels (0.90)" in trusting
+    given = "--protocol shuffled --penalty l2 --score-step 0.0625 --sampler lewis"
+    assert f"choose “shuffled, lewis” ({given})" in trusting
+    assert "the server on labels (0.90), statistics (1.00)" in trusting
     assert "If only the test AUC matters, “gram, lewis”" in trusting
     assert "nothing here is as good" in private and "ε = 1”" in private
     cells = {row[0]: row[6:11] for row in table(found)[1]}
-    assert cells["shuffled, lewis"] == ["server: labels", "labels 0.90", "none", "none", "none"]
+    assert cells["shuffled, lewis"] == [
+        "server: labels",
+        "labels 0.90\nstatistics 1.00",
+        *["none"] * 3,
+    ]
     assert cells["sealed, guided"][:4] == ["label party: statistics", "–", "–", "statistics 1.00"]
     assert "shuffled, sqrt-leverage (1 of 2 failed)" in cells
+
+
+def test_a_finding_is_its_worst_runs_and_counts_as_the_worst_only_if_it_can_be_avoided():
+    rows = audited("lewis", [0.9] * 3, gains={"partner_labels": 0.5, "server_totals": 1})
+    rows[1]["gain_key_holder_rows"] = 0.7
+    rows += audited("uniform", gains={"partner_labels": 0.4})
+    rows += audited("two-stage", gains={"partner_labels": 0.9})
+    found = frontier_of(grouped(rows))
+    worst = {x.group["method"]: x.worst and (x.worst.role, x.worst.gain) for x in found.points}
+    assert worst == {"lewis": ("key holder", 0.7), "uniform": None, "two-stage": ("partner", 0.9)}
+    assert [*advice(found)][-1].endswith("at least these: the partner on labels (0.40).")
+
+
+def test_on_a_small_table_one_run_on_all_rows_stands_for_every_sampler():
+    rows = audited("lewis") + audited("all-rows", coreset="none") + audited("uniform")
+    rows += runs("uniform", [0.9], options={"penalty": "l2"}, **dict.fromkeys(COSTS, 9))
+    points = frontier_of(grouped([row | {"coreset_rows": 9000} for row in rows])).points
+    assert {x.name for x in points} == {"shuffled, all-rows", "shuffled, all-rows, exact scores"}
 
 
 def test_a_protocol_whose_steps_the_audit_does_not_know_gets_no_credit(monkeypatch):
@@ -185,6 +213,7 @@ def test_the_built_in_frontier_has_every_protocol_and_sampler():
     assert {own["protocol"] for own in labels} >= {own.name for own in METHODS.own()}
     assert {own["method"] for own in labels} >= {*usable, "all-rows"}
     assert {(own["parties"], own["penalty"]) for own in labels} == {(2, "l2")}
+    assert max(Counter(map(str, labels)).values()) == 3
 
 
 def test_the_lines_are_scikit_learns_models(tmp_path):
@@ -245,7 +274,11 @@ def test_it_draws_the_users_own_files_and_what_an_earlier_release_stored(own_fro
     journal = Path("out/journal.jsonl")
     entries = [json.loads(line) for line in journal.read_text().split("\n")[1:]]
     for entry in entries:
-        old = {x: y for x, y in entry["row"].items() if not re.match("gain_|pooled_|alone_", x)}
+        old = {
+            x: y
+            for x, y in entry["row"].items()
+            if not re.match("gain_|pooled_|alone_|test_rows", x)
+        }
         entry["row"] = old | {"_bill": old["_bill"][:2]}
     journal.write_text(older := "\n".join(map(json.dumps, entries)))
     own_frontier()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from secure_vfl.arrays import Floats
-from secure_vfl.lab.bench.leakage import GAINS, HELPERS, MEASURED, OF_PEOPLE, ROLES, gain_column
+from secure_vfl.lab.bench.leakage import HELPERS, MEASURED, OF_PEOPLE, ROLES, gain_column
 from secure_vfl.lab.bench.quality import Quality
 from secure_vfl.lab.bench.results import Group
 from secure_vfl.programs import PROGRAMS
@@ -16,9 +16,10 @@ from secure_vfl.protocols.methods import METHODS
 from secure_vfl.runtime.views import Stake
 
 COSTS = "bytes", "computed_cpu_seconds", "computed_wan_seconds"
-# Smaller differences count as ties: a tenth in a cost or a gain, and a fifth of the allowance.
-COST_TIE, NOTICEABLE, QUALITY_TIE = math.log(1.1), 0.1, 0.2
-SMALL_EXCESS, GOOD_EXCESS, EXCESS_TIE = 0.01, 0.05, math.log(2)
+NOTICEABLE = dict.fromkeys(MEASURED, 0.1) | {Stake.RECORDS: 0.02}
+"""Smaller gains come by chance."""
+COST_TIE, EXCESS_TIE = math.log(1.1), math.log(2)
+SMALL_EXCESS, GOOD_EXCESS = 0.002, 0.05
 
 
 class Exposure(NamedTuple):
@@ -26,14 +27,35 @@ class Exposure(NamedTuple):
     stake: Stake
     gain: float
 
+    @property
+    def tie(self) -> float:
+        return 2 * NOTICEABLE[self.stake]
 
-def worst_finding(own: Group, roles: Sequence[str] = ROLES) -> Exposure | None:
-    """The gravest stake at which one of these roles gains noticeably, and the largest such gain."""
-    for stake in MEASURED:
-        found = [Exposure(role, stake, own[gain_column(role, stake)] or 0) for role in roles]
-        if (worst := max(found, key=lambda x: x.gain)).gain >= NOTICEABLE:
-            return worst
-    return None
+
+def _exposures(own: Group) -> list[Exposure]:
+    """The gravest stake first. Each has the gain of the run that leaked most."""
+    return [
+        Exposure(role, stake, max(own.values(gain_column(role, stake)), default=0))
+        for stake, role in product(MEASURED, ROLES)
+    ]
+
+
+def findings(own: Group) -> list[Exposure]:
+    return [x for x in _exposures(own) if x.gain >= NOTICEABLE[x.stake]]
+
+
+def unavoidable(groups: Sequence[Group]) -> list[Exposure]:
+    """What all of several settings show, at its least. Noise that spoils the model is no cure."""
+    plain = [_exposures(own) for own in groups if not own["epsilon"]]
+    least = (min(each, key=lambda x: x.gain) for each in zip(*plain, strict=True))
+    return [x for x in least if x.gain >= NOTICEABLE[x.stake] and len(plain) > 1]
+
+
+def worst_finding(own: Group, common: Sequence[Exposure]) -> Exposure | None:
+    """The gravest and then the largest, of those that go beyond what is `common`."""
+    floors = {x[:2]: x.gain + x.tie for x in common}
+    beyond = (x for x in findings(own) if x.gain >= floors.get(x[:2], 0))
+    return min(beyond, key=lambda x: (MEASURED.index(x.stake), -x.gain), default=None)
 
 
 def needs_helpers(own: Group) -> bool:
@@ -46,15 +68,14 @@ def attacks_know(own: Group) -> bool:
 
 def _scores(own: Group, quality: Quality) -> Floats:
     """Lower is better, and a difference of up to one is a tie."""
-    gains = [(own[name] or 0) if attacks_know(own) else 1 for name in GAINS]
     shortfalls = [quality.shortfall(x) / quality.allowance for x in own.values(quality.name)]
     return np.array(
         [
             *(math.log(own[name]) / COST_TIE for name in COSTS),
-            max(np.median(shortfalls), 0) / QUALITY_TIE,  # To do better than pooled is luck.
+            2 * max(np.median(shortfalls), 0),  # To do better than pooled training is luck.
             max(*shortfalls, 0),
             math.log(max(own["excess_objective"], SMALL_EXCESS)) / EXCESS_TIE,
-            *(gain / NOTICEABLE for gain in gains),
+            *((x.gain if attacks_know(own) else 1) / x.tie for x in _exposures(own)),
             math.log(own["epsilon"] or 1e9) / COST_TIE,
             2 * needs_helpers(own),
             2 * bool(own.failed),
@@ -76,8 +97,8 @@ def beaten_by(groups: Sequence[Group], quality: Quality) -> list[Group | None]:
 
 
 def _hides_people(own: Group) -> bool:
-    gains = (own[gain_column(*pair)] or 0 for pair in product(HELPERS, OF_PEOPLE))
-    return attacks_know(own) and max(gains) < NOTICEABLE
+    shown = any(x.role in HELPERS and x.stake in OF_PEOPLE for x in findings(own))
+    return attacks_know(own) and not shown
 
 
 TRUST: dict[str, Callable[[Group], bool]] = {
@@ -102,9 +123,8 @@ def is_good(own: Group, quality: Quality) -> bool:
 def quickest(groups: Sequence[Group]) -> Group:
     """On a slow link. Of near ties, the one that leaks least, and then the nearest the optimum."""
 
-    def leaks(own: Group) -> list[int]:
-        pairs = product(OF_PEOPLE, ROLES)
-        return [(own[gain_column(role, stake)] or 0) >= NOTICEABLE for stake, role in pairs]
+    def leaks(own: Group) -> list[bool]:
+        return [x.gain >= NOTICEABLE[x.stake] for x in _exposures(own) if x.stake in OF_PEOPLE]
 
     least = min(own[COSTS[-1]] for own in groups)
     quick = (own for own in groups if math.log(own[COSTS[-1]] / least) <= COST_TIE)

@@ -151,7 +151,7 @@ class Problem:
             narrow, q = replace(self.pooled, x=self.pooled.x[:, kept]), np.zeros(len(kept))
             q[kept] = narrow.optimum(Penalty(penalty.l1[kept], penalty.l2[kept]))
             self._alone[key] = q
-        return {
+        return {"test_rows": len(self._test_labels)} | {
             f"{which}_{name}": value
             for which, q in [("pooled", reference.optimum), ("alone", self._alone[key])]
             for name, value in self.quality(q, reference, None).items()

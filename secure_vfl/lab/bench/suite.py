@@ -198,12 +198,10 @@ def _expand(file: SuiteFile, folder: Path, data: Path | None, own: Source | None
                     len(suite.cells) <= MAX_CELLS, f"it has over {MAX_CELLS:,} cells", "list fewer"
                 )
     require(bool(suite.cells), "it has nothing to run", "add a [[sweep]] that names its `data`")
-    unique = {
-        (title, msgspec.json.encode(cell, order="sorted")): (title, cell)
-        for title, cell in suite.cells
-    }
-    for _, cell in unique.values():
-        cell.labels()
+    unique: dict[bytes, tuple[str, Cell]] = {}
+    for title, cell in suite.cells:  # Two sweeps may spell one setting in different ways.
+        setting = title, cell.labels(), cell.repeat, getattr(cell, "audit", False)
+        unique.setdefault(msgspec.json.encode(setting, order="sorted"), (title, cell))
     return suite._replace(cells=[*unique.values()], notes=[*dict.fromkeys(suite.notes)])
 
 

@@ -44,6 +44,14 @@ def labels_of(settings: Settings) -> Row:
     }
 
 
+def departures(row: Row) -> list[str]:
+    """The settings that a user would have to give. A protocol brings its own defaults."""
+    usual = labels_of(settings_from({"model": row["model"], "protocol": row["protocol"]}))
+    usual |= {"protocol": settings_from({"model": row["model"]}).protocol}
+    usual |= {"rows": 0, "reverse": None, "tol": None, "max_rounds": None}
+    return [name for name, value in usual.items() if row[name] != value]
+
+
 class TrainingCell(Cell, frozen=True, kw_only=True):
     source: Source
     options: dict[str, Any]

@@ -11,20 +11,21 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 from matplotlib.transforms import Bbox
 
-from secure_vfl.lab.bench.frontier import COSTS, NOTICEABLE, needs_helpers, worst_finding
-from secure_vfl.lab.bench.leakage import HELPERS, ROLES, gain_column
+from secure_vfl.lab.bench.frontier import COSTS, findings, needs_helpers
+from secure_vfl.lab.bench.leakage import HELPERS, MEASURED, ROLES
 from secure_vfl.lab.report.figures import COLOURS, MARKERS, set_axis, svg
-from secure_vfl.lab.report.frontier_text import COST_TITLES, STAKE_NAMES, Frontier, Point
+from secure_vfl.lab.report.frontier_text import COST_TITLES, STAKE_NAMES, Frontier, Point, choices
 from secure_vfl.lab.report.wording import MEASURES
 from secure_vfl.runtime.views import Stake
 
-GREY, PALE, ROW_INCHES, UPPER_INCHES = "#b4b4b4", "#f3f3f3", 0.2, 4.4
+GREY, PALE, ROW_INCHES, UPPER_INCHES = "#b4b4b4", "#f3f3f3", 0.23, 4.8
 STAKE_LOOKS = {  # Darker is graver.
     Stake.RECORDS: ("#000000", "^"),
     Stake.LABELS: ("#9e1a63", "D"),
     Stake.ROWS: ("#e08fb8", "s"),
     Stake.TOTALS: ("#ffffff", "o"),
 }
+KEY = "Shapes above: the worst avoidable finding. Below: every finding, and the choices in bold."
 LINES = {"pooled": ("pooled training", "-"), "alone": ("the label party alone", "--")}
 
 
@@ -55,9 +56,9 @@ def _quality_axis(axes: Axes, which: str, found: Frontier) -> None:
 def _name(axes: Axes, points: Sequence[Point], places: Any, colours: dict[str, str]) -> None:
     """Each unbeaten point's name goes to the nearest free spot, with a line to it."""
     pixels, frame = axes.transData.transform(places), axes.get_window_extent()
-    taken = [Bbox.from_bounds(x - 6, y - 6, 12, 12) for x, y in pixels]
+    taken = [Bbox.from_bounds(x - 8, y - 8, 16, 16) for x, y in pixels]
     offsets = sorted(
-        product((8, -8, 30, -30, 60, -60, 100, -100), range(-132, 133, 12)),
+        product((10, -10, 30, -30, 60, -60, 100, -100), range(-132, 133, 12)),
         key=lambda offset: abs(offset[0]) + 1.5 * abs(offset[1]),
     )
     for point, place, (x, y) in zip(points, places, pixels, strict=True):
@@ -88,7 +89,7 @@ def _name(axes: Axes, points: Sequence[Point], places: Any, colours: dict[str, s
             color=colour,
             bbox={"fc": "white", "ec": "none", "pad": 0.5},
             zorder=2.5,
-            arrowprops=line | {"shrinkA": 0, "shrinkB": 4} if abs(dx) + abs(dy) > 8 else None,
+            arrowprops=line | {"shrinkA": 0, "shrinkB": 4} if abs(dx) + abs(dy) > 10 else None,
         )
 
 
@@ -97,15 +98,14 @@ def _scatter(axes: Axes, found: Frontier, colours: dict[str, str]) -> Any:
     quality = found.quality
     places = [(x.group["bytes"], quality.shortfall(x.group[quality.name])) for x in found.points]
     for point, place in zip(found.points, places, strict=True):
-        worst = worst_finding(point.group)
-        fill, marker = STAKE_LOOKS[worst.stake if worst else Stake.TOTALS]
+        fill, marker = STAKE_LOOKS[point.worst.stake if point.worst else Stake.TOTALS]
         look: Any = {"mec": colours[point.group["protocol"]], "mfc": fill, "ms": 9, "zorder": 3}
         look |= {"mec": GREY, "mfc": GREY, "ms": 4, "zorder": 2} if point.beaten_by else {}
         axes.plot(*place, marker, mew=1.1, **look)
     axes.set_xlim(min(places)[0] / 3, max(places)[0] * 3)
     set_axis(axes, "x", "bytes", found.points[0].group["basis"])
     _quality_axis(axes, "y", found)
-    axes.set_ylabel(f"{MEASURES[quality.name].title} (better is higher up)")
+    axes.set_ylabel(f"{MEASURES[quality.name].title} (better is higher; stretched near pooled)")
     return places
 
 
@@ -113,10 +113,14 @@ def _leaks(axes: Axes, role: str, points: Sequence[Point]) -> None:
     for row, point in enumerate(points):
         if role in HELPERS and not needs_helpers(point.group):
             axes.text(0.5, row, "–", ha="center", va="center", color=GREY)
-        for stake, (fill, marker) in reversed(STAKE_LOOKS.items()):
-            if (gain := point.group[gain_column(role, stake)] or 0) >= NOTICEABLE:
-                rim, fill = (GREY, PALE) if point.beaten_by else ("#333333", fill)
-                axes.plot(gain, row, marker, mec=rim, mfc=fill, ms=5.5, mew=0.7)
+        for own in (x for x in findings(point.group) if x.role == role):
+            fill, marker = STAKE_LOOKS[own.stake]
+            rim, fill = (GREY, PALE) if point.beaten_by else ("#333333", fill)
+            place = row + 0.15 * (MEASURED.index(own.stake) - 1.5)  # So that equal gains all show.
+            axes.plot(own.gain, place, marker, mec=rim, mfc=fill, ms=5.5, mew=0.7)
+    if not axes.lines:
+        look: Any = {"rotation": 90, "ha": "center", "va": "center", "color": "#777777"}
+        axes.text(0.25, 0.5, "nothing found", transform=axes.transAxes, **look)
     axes.set(xlim=(-0.1, 1.12), title=f"{role}'s\ngain")
     axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
 
@@ -140,8 +144,10 @@ def _rows(panels: Sequence[Axes], found: Frontier, colours: dict[str, str]) -> N
         _leaks(axes, role, points)
     panels[0].set(ylim=(len(points) - 0.5, -0.5))
     panels[0].set_yticks(range(len(points)), [point.name for point in points])
-    for text, ink in zip(panels[0].get_yticklabels(), inks, strict=True):
-        text.set_color("#909090" if ink == GREY else ink)
+    chosen = [own for own, _ in choices(found).values()]
+    for text, point, ink in zip(panels[0].get_yticklabels(), points, inks, strict=True):
+        weight = "bold" if point.group in chosen else "normal"
+        text.set(color="#777777" if ink == GREY else ink, weight=weight)
     for axes in panels:
         axes.title.set_fontsize(9)
         axes.tick_params(labelsize=8)
@@ -157,7 +163,7 @@ def _legend(found: Frontier) -> list[Line2D]:
         if found.line(which) is not None
     ]
     for stake, (fill, marker) in STAKE_LOOKS.items():
-        name = f"finding on {STAKE_NAMES[stake]}" + " at most" * (stake == Stake.TOTALS)
+        name = f"gain on {STAKE_NAMES[stake]}" + ", or none" * (stake == Stake.TOTALS)
         handles.append(Line2D([], [], ls="", marker=marker, mfc=fill, mec="#333333", label=name))
     return [*handles, Line2D([], [], ls="", marker=MARKERS[0], ms=4, color=GREY, label="beaten")]
 
@@ -169,7 +175,8 @@ def chart(found: Frontier, title: str) -> bytes:
     grid = figure.add_gridspec(2, 1, height_ratios=[UPPER_INCHES, lower_inches])
     upper, lower = (figure.add_subfigure(grid[k]) for k in range(2))
     places = _scatter(axes := upper.subplots(), found, colours)
-    upper.legend(handles=_legend(found), loc="outside lower center", ncols=7, fontsize=8)
+    key: Any = {"ncols": 7, "fontsize": 8, "title": KEY, "title_fontsize": 8}
+    upper.legend(handles=_legend(found), loc="outside lower center", **key)
     ratios = [1.35, 1.35, 1.35, 2, 1, 1, 1, 1]
     _rows(lower.subplots(1, len(ratios), sharey=True, width_ratios=ratios), found, colours)
     figure.draw_without_rendering()  # Names are placed by pixels, so the layout must be final.

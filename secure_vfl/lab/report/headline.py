@@ -12,7 +12,7 @@ from secure_vfl.lab.bench.training_cell import (
     MINI_BATCH,
     UNIFORM,
     UNWEIGHTED,
-    labels_of,
+    departures,
 )
 from secure_vfl.lab.report.wording import MEASURES, label, run_count, with_range
 from secure_vfl.units import in_bytes, in_percent, significant
@@ -22,20 +22,12 @@ SIMILAR_TRAFFIC = 1.1
 _FREE_FOR_A_RIVAL = "experiment", "method", "coreset"
 
 
-def _departures(row: Row) -> list[str]:
-    """The settings that a user would have to give. A protocol brings its own defaults."""
-    usual = labels_of(settings_from({"model": row["model"], "protocol": row["protocol"]}))
-    usual |= {"protocol": settings_from({"model": row["model"]}).protocol}
-    usual |= {"rows": 0, "reverse": None, "tol": None, "max_rounds": None}
-    return [name for name, value in usual.items() if row[name] != value]
-
-
 def _distance(row: Row, features: float) -> tuple[float, ...]:
     """From the defaults. No result plays a part."""
     usual = settings_from({"model": row["model"]})
     size, wanted = row["coreset"], usual.draws(1 << 62, int(features)) or 1
     return (
-        len(_departures(row)),
+        len(departures(row)),
         -(row["rows"] or math.inf),
         abs(math.log((row["lambda"] or 1e-9) / usual.strength)),
         abs(math.log(size / wanted)) if isinstance(size, int) else 0,
@@ -93,9 +85,9 @@ def headline(rows: Sequence[Row]) -> str:
         return ""
     features = next((row["features"] for row in rows if "features" in row), 0)
     row = min({setting_of(x): x for x in sampled}.values(), key=lambda x: _distance(x, features))
-    named, departures = Group(row, []), _departures(row)
-    shown = [x for x in ("protocol", "method", "lambda", "parties") if x not in departures]
-    but = f" but for {label(named, departures)}" if departures else ""
+    named, given = Group(row, []), departures(row)
+    shown = [x for x in ("protocol", "method", "lambda", "parties") if x not in given]
+    but = f" but for {label(named, given)}" if given else ""
     opening = f"{row['data']}, with default settings ({label(named, shown)}){but}"
     groups, alike = grouped(rows), setting_of(row, _FREE_FOR_A_RIVAL)
     own = next((x for x in groups if setting_of(x.settings) == setting_of(row)), None)

@@ -6,15 +6,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from secure_vfl.crypto.registry import SCHEMES
-from secure_vfl.lab.audit.scenarios import UNKNOWN_STEPS
 from secure_vfl.lab.bench.cells import Row
-from secure_vfl.lab.bench.frontier import attacks_know
 from secure_vfl.lab.bench.quality import Quality
 from secure_vfl.lab.bench.results import Group, grouped
 from secure_vfl.lab.bench.training_cell import ALL_ROWS
 from secure_vfl.lab.report import figures
 from secure_vfl.lab.report.frontier_chart import chart
-from secure_vfl.lab.report.frontier_text import advice, frontier_of, table
+from secure_vfl.lab.report.frontier_text import advice, frontier_of, notes, table
 from secure_vfl.lab.report.headline import headline
 from secure_vfl.lab.report.templates import filled
 from secure_vfl.lab.report.wording import MEASURES, failed_note, label, row_label, varying
@@ -104,13 +102,8 @@ def _title(groups: list[Group]) -> str:
 
 
 def _frontier_section(groups: list[Group]) -> Section:
-    found, caption = frontier_of(groups), _caption(groups)
-    steps = " or ".join(f"{x:g}" for x in sorted({own["score_step"] or 0 for own in groups}) if x)
-    caption += f" Scores are rounded to {steps} unless marked." if steps else " Scores are exact."
-    if len(found.points) < len(groups):
-        caption += " The table is no larger than a coreset, so no sampler has a part to play."
-    if unknown := sorted({own["protocol"] for own in groups if not attacks_know(own)}):
-        caption += f" Note that {UNKNOWN_STEPS.format(' and '.join(unknown))}."
+    found = frontier_of(groups)
+    caption = " ".join([_caption([point.group for point in found.points]), *notes(found)])
     plot = chart(found, f"{groups[0]['data']}: cost, quality, and what each role learns")
     beaten = [bool(point.beaten_by) for point in found.points]
     return Section(_title(groups), caption, [plot], *table(found), [*advice(found)], beaten)
@@ -196,5 +189,6 @@ def render(rows: list[Row], parts: list[Section], about: dict[str, Any]) -> byte
         sections=parts,
         kinds={row["kind"] for row in rows},
         audited=any(map(_audited, rows)),
+        curves=any("excess_objective" in x and not _audited(x) for x in rows),
         **about,
     )
