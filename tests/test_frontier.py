@@ -178,6 +178,19 @@ def test_a_finding_is_its_worst_runs_and_counts_as_the_worst_only_if_it_can_be_a
     assert [*advice(found)][-1].endswith("at least these: the partner on labels (0.40).")
 
 
+@pytest.mark.parametrize(
+    ("gains", "expected"),
+    [
+        ({"label_party_records": 0.06, "server_labels": 0.9}, "server: labels"),
+        ({"label_party_records": 0.2, "server_labels": 0.9}, "label party: records"),
+        ({"label_party_records": 0.06, "server_totals": 1}, "label party: records"),
+    ],
+)
+def test_a_slight_gain_on_records_does_not_hide_a_large_one_on_labels(gains, expected):
+    header, (row,) = table(frontier_of(grouped(audited("lewis", gains=gains))))
+    assert row[header.index("worst avoidable finding")] == expected
+
+
 def test_on_a_small_table_one_run_on_all_rows_stands_for_every_sampler():
     rows = audited("lewis") + audited("all-rows", coreset="none") + audited("uniform")
     rows += runs("uniform", [0.9], options={"penalty": "l2"}, **dict.fromkeys(COSTS, 9))

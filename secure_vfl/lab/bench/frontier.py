@@ -16,7 +16,8 @@ from secure_vfl.protocols.methods import METHODS
 from secure_vfl.runtime.views import Stake
 
 COSTS = "bytes", "computed_cpu_seconds", "computed_wan_seconds"
-NOTICEABLE = dict.fromkeys(MEASURED, 0.1) | {Stake.RECORDS: 0.02}
+SLIGHT = 0.1
+NOTICEABLE = dict.fromkeys(MEASURED, SLIGHT) | {Stake.RECORDS: 0.02}
 """Smaller gains come by chance."""
 COST_TIE, EXCESS_TIE = math.log(1.1), math.log(2)
 SMALL_EXCESS, GOOD_EXCESS = 0.002, 0.05
@@ -52,10 +53,17 @@ def unavoidable(groups: Sequence[Group]) -> list[Exposure]:
 
 
 def worst_finding(own: Group, common: Sequence[Exposure]) -> Exposure | None:
-    """The gravest and then the largest, of those that go beyond what is `common`."""
+    """The gravest and then the largest, of those that go beyond what is `common`.
+
+    A slight gain on records must not hide a large one on labels.
+    """
     floors = {x[:2]: x.gain + x.tie for x in common}
+
+    def order(x: Exposure) -> tuple[bool, bool, int, float]:
+        return x.stake not in OF_PEOPLE, x.gain < SLIGHT, MEASURED.index(x.stake), -x.gain
+
     beyond = (x for x in findings(own) if x.gain >= floors.get(x[:2], 0))
-    return min(beyond, key=lambda x: (MEASURED.index(x.stake), -x.gain), default=None)
+    return min(beyond, key=order, default=None)
 
 
 def needs_helpers(own: Group) -> bool:
