@@ -231,13 +231,14 @@ def cores(scratch, **_):
     def train(*job):
         return json.loads(command("train", *job, "--json")[0])["seconds"]["total"]
 
+    def synthetic(*shape, **options):
+        return in_a_process("synthetic_training", *shape, options)["seconds"]
+
+    shuttle = dealt(locate("shuttle", None), "anomaly", scratch)
     jobs = {
-        "shuttle, three parties": partial(
-            train, *dealt(locate("shuttle", None), "anomaly", scratch)
-        ),
-        "50,000 × 30, two parties": lambda: in_a_process("synthetic_training", 50_000, 30, 2, {})[
-            "seconds"
-        ],
+        "shuttle, three parties": partial(train, *shuttle),
+        "50,000 × 30, two parties": partial(synthetic, 50_000, 30, 2),
+        "all of 10,000 × 30, two parties": partial(synthetic, 10_000, 30, 2, coreset="none"),
         "bare arithmetic": lambda: in_a_process("two_core_ceiling")["seconds"],
     }
     allowed, times = sorted(os.sched_getaffinity(0)), {name: [] for name in jobs}

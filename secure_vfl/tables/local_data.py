@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable, Iterator
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -64,8 +63,9 @@ class LocalData:
         self.table, self.public, self._classes = table, schema is not None, benchmark_classes
         self.target = Target.fit(table.labels) if table.labels else None
         self._known: dict[tuple[Hashable, ...], Any] = {}
+        self._encoding: Encoding | None = None
         if schema is not None:
-            self.encoding, self.target = public_encoding(schema, party, table)
+            self._encoding, self.target = public_encoding(schema, party, table)
         self.check_classes(
             slice(None), "the training rows hold", "lower ⟨test_fraction⟩, or check the IDs"
         )
@@ -73,9 +73,12 @@ class LocalData:
             cause = f"every training row has a count of 0 in {table.labels.name!r}"
             raise DataError(f"{table.source}: {cause}", "check the label and the IDs")
 
-    @cached_property
+    @property
     def encoding(self) -> Encoding:
-        return Encoding.fit(self.table, self._bins)
+        """Not a `cached_property`, whose one lock in Python 3.11 makes the parties take turns."""
+        if self._encoding is None:
+            self._encoding = Encoding.fit(self.table, self._bins)
+        return self._encoding
 
     def supported(self, least: int) -> Encoding:
         """The features that have support on all its training rows."""
@@ -91,7 +94,7 @@ class LocalData:
             return self
         own, labels = copy(self), labels.against_the_rest(place)
         own.table, own.target = replace(self.table, labels=labels), Target.fit(labels)
-        own.encoding = self.encoding
+        own._encoding = self.encoding
         own._known = {x: y for x, y in self._known.items() if x[0] is LocalData._supported}
         return own
 
