@@ -50,6 +50,8 @@ FIRST = {  # Only to save time: a survivor faces all the tests. The first folder
     "crypto/transfer": ["transfer"],
     "protocols/mediated/trainers/lean": ["lean"],
     "protocols/mediated/seeds": ["lean"],
+    "protocols/mediated/trainers/shuffled": ["lean", "guards", "hiding", "steps"],
+    "protocols/mediated/secure_sum": ["views", "hiding", "privacy"],
     "protocols": [
         "guards",
         "hiding",
@@ -85,6 +87,7 @@ FIRST = {  # Only to save time: a survivor faces all the tests. The first folder
     "models": ["refining", "judging", "fits", "plugins"],
     "registry.py": ["plugins"],
     "jobs": [
+        "lean",
         "judging",
         "fits",
         "privacy",
