@@ -40,7 +40,8 @@ def _xlsx(path: Path) -> Iterator[_Book]:
             cause = f"{path}: sheet {name!r} has a stray cell at {scan.outermost}"
             raise DataError(cause, "delete it, or choose another ⟨sheet⟩")
         check_size(path, scan.last_column + 1, scan.last_row + 1)
-        rows: Grid = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=False)  # The scan has them.
+        rows: Grid = sheet.to_python(skip_empty_area=False)
         if scan.faults:  # calamine leaves out those at the sheet's edge.
             rows += [[] for _ in range(scan.last_row + 1 - len(rows))]
             rows = [row + [""] * (scan.last_column + 1 - len(row)) for row in rows]
