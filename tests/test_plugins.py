@@ -359,6 +359,6 @@ def test_a_familys_own_metrics_reach_the_record_and_the_report(installed, cli, m
     Path("s.toml").write_text("repeats = 1\n[[sweep]]\ncoreset = 60\nscheme = 'insecure-plain'\n")
     with FAMILIES.lent("mae", lambda name: replace(own, name=name)):
         test = cli.json("train", *job, "--scheme", "insecure-plain", "--out", "m")["test"]
-        assert "for a training loss of" in cli.ok("bench", "s.toml", "--out", "b", *job)
+        assert ": training loss 0." in cli.ok("bench", "s.toml", "--out", "b", *job)
     assert test["mae"] > 0 and test["none"] is None
     assert (pd.read_csv("b/results.csv").mae > 0).all()
