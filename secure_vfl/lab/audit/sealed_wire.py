@@ -38,7 +38,8 @@ def _strangers(seen: Recording) -> list[tuple[str, str]]:
 
 def _own_fields(seen: Recording, party: str) -> Rows:
     held, has_label = seen.views[party].held, party == seen.job.roster.label_party
-    return gather.streamed(held["prepared"][0], has_label, held["draw"][0][0], slice(None))
+    ranges, levels = Ranges.of(seen.run.result.sizes, seen.job.settings.family), held["draw"][0][0]
+    return gather.streamed(held["prepared"][0], ranges, has_label, levels, slice(None))
 
 
 def _noise(receipts: list[Receipt]) -> Integers:

@@ -101,21 +101,32 @@ async def deal(
     return found
 
 
-def fields_of(own: Prepared, has_label: bool, rows: Rows | slice, bits: int) -> Rows:
-    """Its whitened cells and, at the label party, the offset, the label and any ω."""
-    cells = quantise(own.x[rows] @ own.basis, bits)
-    extras = [quantise(own.offsets[rows], bits)] if has_label else []
-    extras += [x[rows].astype(np.int64) for x in (own.labels, own.rounded_weights) if len(x)]
-    return np.column_stack([cells, *extras])
+def fields_of(
+    own: Prepared, ranges: Ranges, has_label: bool, rows: Rows | slice, bits: int
+) -> Rows:
+    """Its whitened cells and, at the label party, the offset, the label and any ω.
+
+    A pass and a coreset have `ranges` of their own, and so give a label different fraction bits.
+    """
+    fields = [quantise(own.x[rows] @ own.basis, bits)]
+    if has_label:
+        fields.append(quantise(own.offsets[rows], bits))
+    if len(own.labels):
+        fields.append(quantise(own.labels[rows], ranges.label_bits[0]))
+    if len(own.rounded_weights):
+        fields.append(own.rounded_weights[rows])
+    return np.column_stack(fields)
 
 
-def streamed(own: Prepared, has_label: bool, levels: Rows, rows: Rows | slice) -> Rows:
+def streamed(
+    own: Prepared, ranges: Ranges, has_label: bool, levels: Rows, rows: Rows | slice
+) -> Rows:
     """These rows' fields, as `field_widths` lists them."""
-    return np.column_stack([fields_of(own, has_label, rows, GATHERED), levels[rows]])
+    return np.column_stack([fields_of(own, ranges, has_label, rows, GATHERED), levels[rows]])
 
 
 async def _stream(
-    me: Party, plan: Schedule, own: Prepared, levels: Rows
+    me: Party, ranges: Ranges, plan: Schedule, own: Prepared, levels: Rows
 ) -> dict[str, list[Ciphertexts]]:
     """Keeps all that the others stream, so nothing that it does yet depends on its picks."""
     cipher, packing = me.cipher_of(me.name), plan.packings[me.place]
@@ -123,7 +134,7 @@ async def _stream(
     for step, groups in enumerate(plan.streams[me.place]):
         me.context.meter.report(f"streaming part {step + 1} of {len(plan.streams[0])}")
         rows = slice(groups.start * packing.together, groups.stop * packing.together)
-        values = await to_thread(streamed, own, me.has_label, levels, rows)
+        values = await to_thread(streamed, own, ranges, me.has_label, levels, rows)
         packed = await to_thread(packing.pack, values)
         encrypted = await cipher.encrypt(packed, packing.capacity, me.secret.encrypt)
         came = await exchange(me.context, AllRows, await cipher.message(AllRows, encrypted))
@@ -176,13 +187,13 @@ async def _picked(
     """⟨Each owner's fields⟩ of every pick. Padding is a row of zeros."""
     plan, places = schedule_for(ranges, me.ciphers[0].key), range(len(me.order))
     # 7. Gather
-    kept = await _stream(me, plan, own, levels)
+    kept = await _stream(me, ranges, plan, own, levels)
     padded = np.pad(picks, (0, ranges.counts[me.place] - len(picks)), constant_values=-1)
     involving = [plan.involving(place) for place in places]
     by_owner: list[list[Words]] = [[] for _ in places]
     for step, some in enumerate(padded[run] for run in plan.picks[me.place]):
         found = await _return_picks(me, plan, step, kept, some)
-        values = streamed(own, me.has_label, levels, some) * (some[:, None] >= 0)
+        values = streamed(own, ranges, me.has_label, levels, some) * (some[:, None] >= 0)
         found[me.place, me.place] = values.view(np.uint64)
         shapes = [[plan.dealt(*key, step) for key in keys] for keys in involving]
         dealt = await deal(me, shapes, [found[key] for key in involving[me.place]])
@@ -204,7 +215,7 @@ async def sample(
     if drawn:
         fields, bits = await _picked(me, pair, ranges, own, *drawn), GATHERED
     else:
-        values, bits = await to_thread(fields_of, own, me.has_label, slice(None), ROW), ROW
+        values, bits = await to_thread(fields_of, own, ranges, me.has_label, slice(None), ROW), ROW
         counts = [*cells[:-1], cells[-1] + labels + bool(sizes.spread)]
         dealt = await deal(me, [[(sizes.rows, x)] for x in counts], [values.view(np.uint64)])
         fields = [part for (part,) in dealt]

@@ -155,7 +155,7 @@ class Passes:
         """Its cells, with A's offsets last. Then A's labels and weights, for which B has zeros."""
         me, ranges, sizes, bits = self.me, self.ranges, self.ranges.sizes, self.ranges.weighted_bits
         width, labels = sizes.widths[me.place] + me.has_label, len(ranges.label_bits)
-        data = gather.fields_of(self.own, me.has_label, block, bits)
+        data = gather.fields_of(self.own, ranges, me.has_label, block, bits)
         penalty = np.zeros((sizes.columns, width), np.int64)
         penalty[sizes.own(me.place)] = quantise(self.own.penalty_rows[:, :width], bits)
         penalty = penalty[max(block.start - sizes.rows, 0) : max(block.stop - sizes.rows, 0)]

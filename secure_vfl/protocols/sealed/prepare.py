@@ -11,7 +11,6 @@ import scipy
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.coresets import guided
 from secure_vfl.coresets.scores import leverage, whitening, whole
-from secure_vfl.crypto.fixed_point import quantise
 from secure_vfl.crypto.randomness import Stream
 from secure_vfl.models.families import FAMILIES, Family
 from secure_vfl.models.newton import Examples, newton, weighted_gram
@@ -39,8 +38,8 @@ class Prepared:
     start: Floats
     offsets: Floats
     """Each row's margin at the start, less its label if that is a number."""
-    labels: Floats | Rows = field(default_factory=lambda: np.empty(0))
-    """Whole numbers, with `Ranges.label_bits`."""
+    labels: Floats = field(default_factory=lambda: np.empty(0))
+    """Each row's class, or its count's two terms of the loss."""
     misfit: Floats = field(default_factory=lambda: np.empty(0))
     """The residuals of its own fit."""
     curvature: float = 1.0
@@ -68,8 +67,8 @@ class Prepared:
             root = np.sqrt(self.weights)
             return guided.for_numbers(self.lengths * root, self.misfit * root)
         unusual = leverage(whole(self.x), self.roots**2 / PARTNER_CURVATURE)
-        misfit, classes = self.weights * self.misfit, np.asarray(self.labels, float)
-        return guided.for_classes(self.lengths, misfit, classes, self.weights * unusual)
+        misfit = self.weights * self.misfit
+        return guided.for_classes(self.lengths, misfit, self.labels, self.weights * unusual)
 
 
 def _basis(gram: Floats) -> Floats:
@@ -120,7 +119,7 @@ def _label_partys(
     own = replace(own, weights=weights) if ranges.sizes.spread else own
     if family.counts:
         terms = np.column_stack([y, y - scipy.special.xlogy(y, y)])
-        return replace(own, labels=quantise(terms, ranges.label_bits[0]))
+        return replace(own, labels=terms)
     if family.binary:
         peak, mean_square = ranges.offsets  # Any start will do, so one beyond these is shrunk.
         shrink = max(1, np.abs(margins).max() / peak, np.sqrt(np.mean(margins**2) / mean_square))
