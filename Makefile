@@ -18,9 +18,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# Writes the leak tables in docs/security.md and protocols/ from the code's declarations.
+# Writes the docs' tables of leaks and of options from the code's declarations.
 docs: .venv/installed-dev
 	$(BIN)/python tests/leak_tables.py
+	$(BIN)/python tests/option_tables.py
 
 # Removes each protection in turn, and fails if the tests stay green. ONLY=PATTERN picks by name.
 mutants: .venv/installed-dev

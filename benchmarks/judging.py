@@ -19,7 +19,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import secure_vfl
 
-PROTOCOLS, PLAIN = ("shuffled", "sealed"), {"scheme": "insecure-plain"}
+PLAIN = {"scheme": "insecure-plain"}
+PROTOCOLS = {"shuffled": {"sampler": "paper", "score_step": 0, "margin_step": 0}, "sealed": {}}
 ALL_ROWS = {"coreset": None, "penalty": "l2", "min_support": 0, **PLAIN}
 RANDHIE = Path(secure_vfl.__file__).parent / "datasets" / "randhie.csv.gz"
 
@@ -44,7 +45,12 @@ def worse_than_alone(data):
         runs = []
         for seed in range(10):
             with tempfile.TemporaryDirectory() as out:
-                job = {"protocol": protocol, "random_state": seed, "out": out}
+                job = {
+                    "protocol": protocol,
+                    "random_state": seed,
+                    "out": out,
+                    **PROTOCOLS[protocol],
+                }
                 said = train(table, table.columns[-1], **job).summary["warnings"]
                 rows = pd.read_csv(Path(out, "test-scores.csv"))
             joint, alone = (
@@ -61,7 +67,7 @@ def worse_than_alone(data):
 def changing_signs(data):
     """Coefficients that are positive under one seed and negative under another."""
     for protocol, options in product(PROTOCOLS, [{}, {"refine": 10}, {"coreset": None}]):
-        job = {"protocol": protocol, **options}
+        job = {"protocol": protocol, **PROTOCOLS[protocol], **options}
         models = [train(*credit_default(data), random_state=seed, **job) for seed in range(8)]
         values = np.array([[own["value"] for own in model] for model in models])
         changed = (values > 0).any(axis=0) & (values < 0).any(axis=0)
@@ -88,7 +94,8 @@ def beside_scikit_learn(data):
     credit, label = credit_default(data)
     digits, visits = pd.read_csv(data / "pendigits.csv.gz", header=None), pd.read_csv(RANDHIE)
     for protocol in PROTOCOLS:
-        model = secure_vfl.VerticalLogisticRegression(protocol=protocol, **ALL_ROWS)
+        job = {"protocol": protocol, **PROTOCOLS[protocol], **ALL_ROWS}
+        model = secure_vfl.VerticalLogisticRegression(**job)
         x, y, weights = (
             standardised(credit.drop(columns=label)),
             credit[label],

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from secure_vfl.jobs.catalogue import job_for, settings_from
+from secure_vfl.jobs.catalogue import job_for
+from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.lab.audit.gram import records_from_gram, records_from_retraining
 from secure_vfl.lab.audit.hosts import as_host
 from secure_vfl.lab.audit.labels import labels_from_weights
@@ -50,7 +51,8 @@ def recorded(name, own, partners=None, rows=None, **options):
             table, columns={column: table.columns[column] for column in partners}, labels=None
         ),
     }
-    settings = settings_from({"model": model, "scheme": "insecure-plain", **options})
+    papers = {"protocol": "mediated", "sampler": "paper", "score_step": 0, "margin_step": 0}
+    settings = settings_from({"model": model, "scheme": "insecure-plain", **papers, **options})
     return record(job_for(settings, tables, "a"), tables)
 
 
@@ -106,11 +108,11 @@ def retraining():
 
 def ridge():
     """CASP, with a label party that has no other column, or half of them."""
-    for own, sampler in [([], None), (first_half("casp"), None), ([], "uniform")]:
+    for own, sampler in [([], "paper"), (first_half("casp"), "paper"), ([], "uniform")]:
         runs = (recorded("casp", own, sampler=sampler, seed=seed) for seed in SEEDS)
         chosen = labels_from_weights, as_host
         yield (
-            f"{len(own)} columns, {sampler or 'default'}",
+            f"{len(own)} columns, {sampler}",
             medians(figures(x, *chosen) for x in runs),
         )
 

@@ -22,7 +22,7 @@ from secure_vfl.lab.bench.results import machine
 
 ROWS = 1_000_000
 PARTIES = ["--party", "a=a.csv", "--party", "b=b.csv", "--id", "id", "--label", "y"]
-PLAIN = ["--scheme", "insecure-plain"]
+PLAIN = ["--scheme", "insecure-plain", "--protocol", "mediated", "--sampler", "paper"]
 
 
 def start(*arguments):

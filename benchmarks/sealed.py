@@ -19,7 +19,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from targets import ONE_CORE, federation, in_a_process
 
 from secure_vfl.jobs import one_process
-from secure_vfl.jobs.catalogue import job_for, settings_from
+from secure_vfl.jobs.catalogue import job_for
+from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.lab.bench.problem import Problem
 from secure_vfl.lab.bench.results import machine
 from secure_vfl.lab.bench.sources import Source

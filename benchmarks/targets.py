@@ -25,7 +25,8 @@ from secure_vfl.crypto.bigint.backend import ring_for
 from secure_vfl.crypto.bigint.ring import unflatten
 from secure_vfl.crypto.paillier import Paillier
 from secure_vfl.jobs import one_process
-from secure_vfl.jobs.catalogue import job_for, settings_from
+from secure_vfl.jobs.catalogue import job_for
+from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.jobs.party_options import readings_for
 from secure_vfl.lab.bench.primitives_cell import BITS, cpu_time
 from secure_vfl.lab.bench.results import machine
@@ -41,11 +42,12 @@ from secure_vfl.protocols.sealed.rounds import NextRound
 from secure_vfl.runtime.context import Observers
 from secure_vfl.runtime.one_process import run_roles
 from secure_vfl.tables.cells import TEXT
+from secure_vfl.tables.features.local_data import LocalData
 from secure_vfl.tables.from_sheets import training_table
-from secure_vfl.tables.local_data import LocalData
-from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.options import Reading
 from secure_vfl.workers import alone
 
+PAPERS_JOB = {"protocol": "shuffled", "sampler": "paper", "score_step": 0, "margin_step": 0}
 ONE_CORE = {"SECURE_VFL_WORKERS": "1", "OPENBLAS_NUM_THREADS": "1"}
 ROUNDS_A_REFILL = 22  # Of Cheetah's transfers, at 2,500 rows.
 
@@ -77,7 +79,8 @@ def federation(rows, columns, parties, **options):
     x = rng.standard_t(5, (rows, columns))
     y = x @ rng.normal(size=columns) / np.sqrt(columns) + rng.logistic(size=rows) > 0
     groups = Groups(parties, None, column_names(None, columns))
-    settings = settings_from({"model": "logistic", "test_fraction": 0, "seed": 0, **options})
+    usual = {"model": "logistic", "test_fraction": 0, "seed": 0}
+    settings = settings_from(usual | (options if "protocol" in options else PAPERS_JOB | options))
     tables = groups.tables(x)
     tables["party1"] = replace(tables["party1"], labels=labels_of(y, settings.family)[0])
     return job_for(settings, tables, "party1"), tables
@@ -216,6 +219,7 @@ def kernel_distance(bits):
 def dealt(file, label, folder, parties=3):
     command("split", file, "--parties", parties, "--label", label, "--out", folder)
     pairs = [f"--party={path.stem}={path}" for path in sorted(folder.glob("party*.csv"))]
+    pairs += [f"--{name.replace('_', '-')}={value}" for name, value in PAPERS_JOB.items()]
     return [*pairs, "--id", "id", "--label", label, "--model", "logistic", "--seed", 0]
 
 

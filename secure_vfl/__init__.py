@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from secure_vfl import moved  # noqa: F401
+from secure_vfl import migrations  # noqa: F401
 from secure_vfl.errors import CapacityError, DataError, ProtocolError, SecureVflError, SettingsError
 
 if TYPE_CHECKING:

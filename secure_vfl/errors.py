@@ -5,7 +5,7 @@ spells that its own way.
 """
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeAlias
@@ -13,7 +13,7 @@ from typing import TypeAlias
 Spelling: TypeAlias = Callable[[str, str], str]
 """Of a setting's name and its value, which may be empty."""
 _SETTING = re.compile(r"⟨([a-z_]+)(?:=(.+?))?⟩")
-_IN_PYTHON = {"lambda": "alpha", "seed": "random_state", "party": "parties"}
+IN_PYTHON = {"lambda": "alpha", "seed": "random_state", "party": "parties"}
 
 
 def _literal(name: str, value: str) -> str:
@@ -31,7 +31,7 @@ def as_key(name: str, value: str) -> str:
 
 
 def as_parameter(name: str, value: str) -> str:
-    return as_key(_IN_PYTHON.get(name, name), value)
+    return as_key(IN_PYTHON.get(name, name), value)
 
 
 _spelling = ContextVar[Spelling]("spelling", default=as_parameter)
@@ -56,10 +56,14 @@ def spelled(spelling: Spelling) -> Iterator[None]:
 
 
 class SecureVflError(Exception):
-    """Something the user can put right: the cause, then the remedy, on one line."""
+    """Something the user can put right: the cause, then the remedy, on one line.
 
-    def __init__(self, cause: str, remedy: str = "") -> None:
-        self.template = f"{cause}; {remedy}" if remedy else cause
+    Where the remedy is to choose, each of the `choices` follows on a line of its own.
+    """
+
+    def __init__(self, cause: str, remedy: str = "", choices: Sequence[str] = ()) -> None:
+        self.template = "\n  ".join([f"{cause}; {remedy}" if remedy else cause, *choices])
+        self.choice_count = len(choices)
         super().__init__(spell(self.template))
 
 

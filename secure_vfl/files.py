@@ -5,11 +5,12 @@ import secrets
 from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 
 from secure_vfl.errors import DataError, as_key, spelled
+from secure_vfl.migrations import Data, Format
 
 R = TypeVar("R")
 
@@ -53,10 +54,6 @@ def json_bytes(record: object) -> bytes:
     return msgspec.json.format(msgspec.json.encode(record)) + b"\n"
 
 
-class _Stamp(msgspec.Struct):
-    version: int = 1  # A file that a person writes may leave it out.
-
-
 def read_text(path: Path, remedy: str) -> str:
     try:
         return path.read_text("utf-8-sig")
@@ -66,16 +63,40 @@ def read_text(path: Path, remedy: str) -> str:
         raise DataError(f"{path}: it is not UTF-8 text", "save it as UTF-8") from None
 
 
-def read_record(path: Path, kind: type[R], version: int, remedy: str) -> R:
-    """Reads a JSON or TOML file whose `version` field this release knows."""
+def read_document(path: Path, remedy: str) -> Data:
+    """A JSON or TOML file, as plain data."""
     decode = msgspec.json.decode if path.suffix.lower() == ".json" else msgspec.toml.decode
     text = read_text(path, remedy)
     try:
-        if (found := decode(text, type=_Stamp).version) > version:
-            raise DataError(f"{path}: it has format version {found}", "upgrade secure-vfl")
-        with spelled(as_key):
-            return decode(text, type=kind)
+        return decode(text, type=Data)
     except RecursionError:
         raise DataError(f"{path}: it is nested too deeply", remedy) from None
     except msgspec.DecodeError as error:
-        raise DataError(f"{path}: {str(error).replace('`$.', '`')}", remedy) from None
+        raise DataError(f"{path}: {error}", remedy) from None
+
+
+class _Stamp(msgspec.Struct):
+    version: Annotated[int, msgspec.Meta(ge=1)] = 1
+
+
+def upgraded(document: Data, stored_as: Format, source: object, remedy: str) -> Data:
+    """In place, to today's version of its format."""
+    if (found := typed(document, _Stamp, source, remedy).version) > stored_as.version:
+        raise DataError(f"{source}: it has format version {found}", "upgrade secure-vfl")
+    try:
+        return stored_as.upgrade(document)
+    except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
+        raise DataError(f"{source}: it is not whole in format version {found}", remedy) from None
+
+
+def typed(document: Data, kind: type[R], source: object, remedy: str) -> R:
+    try:
+        with spelled(as_key):
+            return msgspec.convert(document, kind)
+    except msgspec.ValidationError as error:
+        raise DataError(f"{source}: {str(error).replace('`$.', '`')}", remedy) from None
+
+
+def read_record(path: Path, kind: type[R], stored_as: Format, remedy: str) -> R:
+    document = upgraded(read_document(path, remedy), stored_as, path, remedy)
+    return typed(document, kind, path, remedy)

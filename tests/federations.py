@@ -9,8 +9,10 @@ import pandas as pd
 import pytest
 
 from secure_vfl.api.groups import Groups, column_names, labels_of
+from secure_vfl.errors import as_flag
 from secure_vfl.jobs import one_process
-from secure_vfl.jobs.catalogue import job_for, settings_from
+from secure_vfl.jobs.catalogue import job_for
+from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.jobs.party_files import as_labelled
 from secure_vfl.lab.planning.forecast import costs_of
 from secure_vfl.protocols.mediated import alignment, workflow
@@ -21,6 +23,9 @@ from secure_vfl.tables.cells import TEXT
 
 PLAIN = {"scheme": "insecure-plain"}
 SHORT_KEY = {"scheme": "paillier", "key_bits": 512, "insecure_short_key": True}
+EXACT = {"score_step": 0, "margin_step": 0}
+PAPERS_JOB = {"protocol": "mediated", "sampler": "paper", **EXACT}
+PAPERS_FLAGS = [x for name, value in PAPERS_JOB.items() for x in (as_flag(name, ""), str(value))]
 JOBS = [
     ("ridge", "gram"),
     ("ridge", "gradient"),
@@ -47,7 +52,12 @@ def synthetic(model, rows=300, columns=6, seed=0):
 
 
 def federation(x, y, parties=3, weights=None, exposure=None, **options):
-    settings = settings_from({**PLAIN, "seed": 1, "test_fraction": 0, **options})
+    """Unless it is sealed or private, the job is the paper's, with nothing rounded."""
+    papers = options["model"] != "poisson" and options.get("protocol") != "sealed"
+    usual = {**PLAIN, "seed": 1, "test_fraction": 0} | (PAPERS_JOB if papers else {})
+    if papers and "epsilon" in options:
+        del usual["sampler"]
+    settings = settings_from(usual | options)
     groups = Groups(parties, None, column_names(None, x.shape[1]))
     tables, first = groups.tables(x), next(iter(groups.columns))
     labels = replace(labels_of(y, settings.family)[0], weights=weights)

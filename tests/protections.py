@@ -128,11 +128,6 @@ PROTECTIONS = {
     "protocols/mediated/trainers/__init__.py": [
         ("--min-support is ignored", "else me.settings.min_support", "else 0"),
         ("private columns depend on the data", "0 if data.public else ", ""),
-        (
-            "a checkpoint outlives its columns",
-            "checkpoint.of_fit(name, sizes.columns)",
-            "checkpoint.state",
-        ),
     ],
     "protocols/mediated/fits.py": [
         ("a thin class gets no warning", "drawn < settings.min_support", "False"),
@@ -211,7 +206,6 @@ PROTECTIONS = {
     ],
     "protocols/sealed/descent.py": [
         ("any point is tried", "point / max(1,", "point / min(1, 1 +"),
-        ("rounding is never unlearned", "= NoisyQuadraticBfgs(", "= NoisyQuadraticBfgs.__base__("),
         ("flat directions are not probed", "0.02, 6, 8", "0.02, 0, 8"),
         ("the bound stops no fit", "        if walk.at_the_bound:", "        if False:"),
         (
@@ -234,6 +228,7 @@ PROTECTIONS = {
         ("weights round down", "np.arange(most + 1)) + dithers)", "np.arange(most + 1)))")
     ],
     "models/optimisers.py": [
+        ("rounding is never unlearned", "self._pairs.clear()", "return"),
         ("extreme columns are trusted", "left + self._hidden(self.bulk)", "left"),
         (
             "an overfitted coreset is trusted",
@@ -428,13 +423,13 @@ PROTECTIONS = {
             "for key in result if",
         ),
     ],
-    "tables/encoders.py": [
+    "tables/features/encoders.py": [
         ("rare numbers are kept", "counts.sum() - counts.max() >= least", "True"),
         ("rare levels are kept", "min(counts[level], counts[self.common]) < least", "False"),
         ("a rare common level is kept", "min(counts[level], counts[self.common])", "counts[level]"),
         ("private values are not clipped", "if self.clipped else values", "if False else values"),
     ],
-    "tables/encoding.py": [
+    "tables/features/encoding.py": [
         ("sibling flags are kept", "if encoder.column not in gone", "if True"),
         ("strange levels get no warning", "or 1)) > MOST_UNSEEN", "or 1)) > 1"),
         ("one person's rows support flags", "marks, least, sample.people", "marks, least"),
@@ -444,8 +439,10 @@ PROTECTIONS = {
         ("a file may change in use", "if not same:", "if False:"),
         ("only a file's time shows a change", "start + file.read()", 'b""'),
     ],
-    "tables/drift.py": [("a renamed level gets no flag", " or renamed:", ":")],
-    "tables/schema.py": [("a private model keeps a style", "style=style)", "style=own_style)")],
+    "tables/features/drift.py": [("a renamed level gets no flag", " or renamed:", ":")],
+    "tables/features/schema.py": [
+        ("a private model keeps a style", "style=style)", "style=own_style)")
+    ],
     "protocols/results.py": [
         ("a private job keeps a plain model", " and not settings.private", "")
     ],
@@ -464,7 +461,7 @@ PROTECTIONS = {
         ("a stranger may be scored", 'require_choice("party", name, parts)', "pass"),
     ],
     "jobs/party_options.py": [("an option may name a stranger", 'require_choice("party",', "(")],
-    "tables/reading.py": [("any date order passes", 'require_choice("date order",', "(")],
+    "tables/options.py": [("any date order passes", 'require_choice("date order",', "(")],
     "registry.py": [
         ("a plug-in's error shows its text", "= type(error).__name__,", "= repr(error),"),
         ("a plug-in may replace one of ours", " if x.name not in own}", "}"),
@@ -474,7 +471,7 @@ PROTECTIONS = {
         ("a start outlives its columns", "len(state.start), ", ""),
         ("a Gram matrix outlives its columns", " or len(state.gram) not in", " or 0 not in"),
     ],
-    "tables/labels.py": [
+    "tables/label_columns.py": [
         ("a private label is not clipped", "if self.clipped else", "if False else")
     ],
     "files.py": [

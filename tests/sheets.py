@@ -8,8 +8,8 @@ import pandas as pd
 from secure_vfl.tables.cells import TEXT, Cells
 from secure_vfl.tables.columns import ColumnReader
 from secure_vfl.tables.from_sheets import training_table
+from secure_vfl.tables.options import Reading
 from secure_vfl.tables.readers import read_sheet
-from secure_vfl.tables.reading import Reading
 from secure_vfl.tables.sheets import Sheet
 
 

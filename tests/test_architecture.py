@@ -71,9 +71,9 @@ def name_tests(tree):
 
 
 def test_no_code_tests_the_name_of_a_protocol_a_sampler_or_a_model():
-    assert {
-        str(path): found for path, tree in TREES.items() if (found := [*name_tests(tree)])
-    } == {}
+    assert {str(path) for path, tree in TREES.items() if any(name_tests(tree))} == {
+        "migrations.py"
+    }  # It knows what each name meant in earlier releases.
 
 
 @pytest.mark.parametrize(

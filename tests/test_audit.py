@@ -6,7 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from federations import EXAMPLE_FILES, JOBS, SHORT_KEY, categories, federation, flags, synthetic
+from federations import (
+    EXAMPLE_FILES,
+    JOBS,
+    PAPERS_FLAGS,
+    SHORT_KEY,
+    categories,
+    federation,
+    flags,
+    synthetic,
+)
 
 from secure_vfl.crypto.bigint.ring import flatten
 from secure_vfl.crypto.residues import ResidueKey
@@ -168,7 +177,7 @@ def test_the_pilots_sums_show_categorical_records_and_a_score_step_hides_some(no
     )
 
 
-@pytest.mark.parametrize("sampler", [None, "sqrt-leverage", "two-stage", "uniform"])
+@pytest.mark.parametrize("sampler", ["paper", "sqrt-leverage", "two-stage", "uniform"])
 def test_ridges_scores_show_the_size_of_each_sampled_label(sampler):
     seen = recorded(
         *synthetic("ridge", rows=2000), [[], range(6)], model="ridge", coreset=600, sampler=sampler
@@ -307,7 +316,7 @@ def test_a_role_decrypts_the_same_values_under_a_cipher():
 def audit(model="logistic"):
     label = "frequent" if model == "logistic" else "chronic_diseases"
     job = ["audit", *flags(EXAMPLE_FILES), "--id", "person", "--label", label, "--model", model]
-    return [*job, "--scheme", "insecure-plain", "--seed", 1, "--coreset", 300]
+    return [*job, "--scheme", "insecure-plain", "--seed", 1, "--coreset", 300, *PAPERS_FLAGS]
 
 
 @pytest.mark.parametrize("model", ["logistic", "ridge"])

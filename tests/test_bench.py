@@ -6,17 +6,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from federations import EXAMPLE_FILES, flags, standardised, synthetic
+from federations import EXAMPLE_FILES, SHORT_KEY, flags, standardised, synthetic
 from sklearn.linear_model import LogisticRegression
 
+from secure_vfl.agreed.settings import Settings
+from secure_vfl.cli import demo
 from secure_vfl.horizontal.settings import HorizontalSettings
 from secure_vfl.lab.bench import results, suite
+from secure_vfl.lab.bench.problem import Problem
 from secure_vfl.lab.bench.training_cell import TrainingCell
-from secure_vfl.lab.datasets import BUNDLED, locate
+from secure_vfl.lab.datasets import locate
 from secure_vfl.lab.pooled import Pooled
 from secure_vfl.models.families.logistic import LOGISTIC
 from secure_vfl.models.objective import Penalty
-from secure_vfl.settings import Settings
 
 NAME = "=<script>$x^$"
 SUITE = f"""
@@ -28,6 +30,8 @@ file = "table.csv"
 label = "y"
 model = "logistic"
 [[sweep]]
+protocol = "shuffled"
+sampler = "paper"
 coreset = [60, 120]
 key_bits = 512
 insecure_short_key = true
@@ -135,7 +139,7 @@ def test_a_sweep_prices_the_steps(bench):
     assert (
         rows.excess_objective[2, 0] == rows.excess_objective[0, 0] != rows.excess_objective[0, 0.5]
     )
-    assert "aug-lewis, exact scores, rounded margins" in Path("out/report.html").read_text()
+    assert "aug-lewis, exact scores, exact margins" in Path("out/report.html").read_text()
 
 
 @pytest.mark.parametrize(
@@ -164,15 +168,6 @@ def test_runs_that_differ_in_a_setting_have_medians_of_their_own(bench, sweep, n
     bench(SUITE.replace("[60, 120]", "200") + f"baselines = []\nrepeats = 1\n{sweep}")
     assert list(pd.read_csv("out/medians.csv").runs) == [1, 1, 1]
     assert name in Path("out/report.html").read_text()
-
-
-def test_a_measured_run_from_before_there_were_passes_is_still_drawn(bench):
-    suite = SUITE.replace("[60, 120]", "60") + "baselines = []\nrepeats = 1\nencrypt = true\n"
-    bench(suite := suite + 'scheme = "insecure-plain"')
-    journal = Path("out/journal.jsonl")
-    older, removed = re.subn(r'"(bytes|seconds)_refine":[^,}]+,', "", journal.read_text())
-    journal.write_text(older)
-    assert removed and "bytes_refine" not in bench(suite)
 
 
 def test_every_setting_that_a_sweep_may_list_tells_its_runs_apart():
@@ -222,8 +217,15 @@ def test_the_pooled_optimum_and_the_mini_batch_baseline_are_sound(rng):
     assert reached.min() < 1.001 * pooled.objective(best, penalty)
 
 
-def test_the_demo_shows_quality_cost_and_the_ledger(cli, monkeypatch):
-    monkeypatch.setattr("secure_vfl.cli.demo.CORESET", 100)
-    monkeypatch.setattr("secure_vfl.cli.demo.BUNDLED", {"randhie": BUNDLED["randhie"]})
-    text = cli.ok("demo")
-    assert all(x in text for x in ("scikit-learn", "uniform sample", "(computed", "Ledger", "RAND"))
+def test_the_demo_ends_with_both_designs_side_by_side(cli, monkeypatch):
+    monkeypatch.setattr(demo, "Problem", lambda source, rows: Problem(source, 8000))
+    quick = [x._replace(options=x.options | SHORT_KEY | {"coreset": 300}) for x in demo.DESIGNS]
+    monkeypatch.setattr(demo, "DESIGNS", quick)
+    *_, header, _, papers, sealed, pooled = (
+        re.split(r"\s{2,}", line) for line in cli.ok("demo").splitlines()
+    )
+    assert header[1:6] == ["must trust", "traffic", "all rows", "saving", "test AUC"]
+    assert (papers[1], sealed[1]) == ("a server and a key holder", "no third party")
+    for row in (papers, sealed):
+        assert float(row[4].removesuffix("×")) > 8
+        assert float(row[5]) == pytest.approx(float(pooled[2]), abs=0.03)

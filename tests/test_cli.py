@@ -16,7 +16,7 @@ QUICK = [*TRAIN, "--scheme", "insecure-plain", "--seed", 1]
 
 
 def test_the_example_federation_under_a_real_key(cli):
-    options = ["--coreset", 100, "--protocol", "gram", "--seed", 1]
+    options = ["--coreset", 100, "--protocol", "gram", "--sampler", "paper", "--seed", 1]
     result = cli.json(*TRAIN, *options)
     assert "coreset: drawing 100" in cli.err
     assert result["settings"]["key_bits"] == 2048
@@ -53,7 +53,7 @@ def test_split_train_predict(cli, model):
     cli.ok("split", "all.csv", "--parties", 3, "--label", "y", "--out", "p")
     parties = flags({f"party{k}": f"p/party{k}.csv" for k in (1, 2, 3)})
     options = ["--id", "id", "--label", "y", "--model", model, "--test-fraction", 0, "--out", "m"]
-    result = cli.json("train", *parties, *options, "--scheme", "insecure-plain")
+    result = cli.json("train", *parties, *options, "--score-step", 0, "--scheme", "insecure-plain")
     own = pd.read_csv("p/party1.csv")[::-1].drop(columns="y")
     own.to_csv("p/party1.csv", index=False)
     assert "one score for each" in cli.ok("predict", "m", *parties, "--out", "scores.csv")
@@ -73,7 +73,7 @@ def test_split_train_predict(cli, model):
 def test_a_models_part_holds_only_its_own_columns(cli):
     result = cli.json(*QUICK, "--out", "model")
     part = Path("model/insurer.model.json").read_text()
-    assert json.loads(part)["version"] == 2
+    assert json.loads(part)["version"] == 3
     assert not any(name in part for name in ["frequent", *result["coefficients"]["survey"]])
 
 
@@ -87,7 +87,7 @@ def test_predict_refuses_a_model_that_does_not_fit(cli):
     good = part.read_text()
     for text, message in [
         (Path("other/survey.model.json").read_text(), "different runs"),
-        (good.replace('"version": 2', '"version": 3'), "upgrade secure-vfl"),
+        (good.replace('"version": 3', '"version": 4'), "upgrade secure-vfl"),
         (good.replace('"coefficients": [', '"coefficients": [1,'), "do not match"),
         (good[:100], "survey.model.json"),
     ]:

@@ -7,7 +7,7 @@ import pytest
 from sheets import column, days
 
 from secure_vfl import DataError
-from secure_vfl.tables.encoders import Category, Quantity
+from secure_vfl.tables.features.encoders import Category, Quantity
 from secure_vfl.tables.levels import matched
 
 MANY = range(20, 40)

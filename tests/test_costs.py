@@ -1,7 +1,16 @@
 """The cost formulas against real encrypted runs."""
 
 import pytest
-from federations import EXAMPLE_FILES, JOBS, SHORT_KEY, check_cost, flags, synthetic, train
+from federations import (
+    EXAMPLE_FILES,
+    JOBS,
+    PAPERS_FLAGS,
+    SHORT_KEY,
+    check_cost,
+    flags,
+    synthetic,
+    train,
+)
 
 
 @pytest.mark.parametrize("sampler", ["lewis", "uniform", "two-stage", None])
@@ -31,7 +40,9 @@ def test_they_hold_for_other_schemes_and_blocks(options, monkeypatch):
 
 def test_alignment_of_unequal_sets_costs_what_its_formula_says(cli):
     job = ["--id", "person", "--label", "frequent", "--model", "logistic", "--align", "private"]
-    result = cli.json("train", *flags(EXAMPLE_FILES), *job, "--scheme", "insecure-plain")
+    result = cli.json(
+        "train", *flags(EXAMPLE_FILES), *job, "--scheme", "insecure-plain", *PAPERS_FLAGS
+    )
     counts = {name: len(path.read_text().splitlines()) - 1 for name, path in EXAMPLE_FILES.items()}
     points = 5 * counts["clinic"] + 3 * (counts["insurer"] + counts["survey"])
     assert result["bytes"]["by_phase"]["align"] == pytest.approx(32 * points, rel=0.01)
@@ -43,6 +54,7 @@ def test_plan_forecasts_the_bytes_of_a_run(cli, protocol):
     options = {"model": "logistic", "protocol": protocol, "max_rounds": 2, **SHORT_KEY}
     runs = {"coreset": train(x, y, coreset=80, **options), "all_rows": train(x, y, **options)}
     shape = ["--rows", 200, "--columns", 7, "--coreset", 80, "--rounds", 2, "--protocol", protocol]
+    shape += ["--sampler", "paper", "--margin-step", 0]
     key, distinct = (
         ["--key-bits", 512, "--insecure-short-key"],
         runs["coreset"].result.sizes.sampled,

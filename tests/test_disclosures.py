@@ -9,7 +9,7 @@ from pathlib import Path
 import leak_tables
 import pandas as pd
 import pytest
-from federations import EXAMPLE_FILES, PLAIN, flags, synthetic
+from federations import EXAMPLE_FILES, PAPERS_FLAGS, PLAIN, flags, synthetic
 
 from secure_vfl import VerticalRidge
 from secure_vfl.cli.main import cli as commands
@@ -18,6 +18,7 @@ from secure_vfl.lab.audit.measures import MEASURES
 LEAKS = leak_tables.declared()
 PAGES = [leak_tables.SECURITY, *leak_tables.PROTOCOL_PAGES]
 JOB = [*flags(EXAMPLE_FILES), "--id", "person", "--scheme", "insecure-plain", "--seed", 1]
+JOB += PAPERS_FLAGS
 LOGISTIC = [*JOB, "--label", "frequent", "--model", "logistic"]
 RIDGE = [*JOB, "--label", "chronic_diseases", "--model", "ridge"]
 
@@ -48,7 +49,7 @@ def test_every_remedy_names_real_options():
 def test_the_audit_measures_just_what_the_ledger_names(cli):
     codes = [f"--drop={x}" for x in ("log_incentive", "log_expense_cap", "physical_limitation")]
     jobs = [*LOGISTIC, "--coreset", 150, *codes], [*RIDGE, "--coreset", 150, "--sampler=two-stage"]
-    jobs += ([*LOGISTIC, "--coreset", 150, "--protocol=sealed"],)
+    jobs += ([*LOGISTIC, "--coreset", 150, "--protocol=sealed", "--sampler=guided"],)
     measured = {x["metric"] for job in jobs for x in cli.json("audit", *job)["findings"]}
     assert measured == {metric for leak in LEAKS.values() for metric in leak.metrics} == {*MEASURES}
 
@@ -88,6 +89,7 @@ def disclosed(cli, *job):
             ["server"],
             [
                 "--protocol=gram",
+                "--sampler=uniform",
                 "--epsilon=1",
                 "--delta=1e-6",
                 "--schema",
@@ -104,7 +106,7 @@ def test_the_option_that_an_entry_names_removes_it(cli, job, name, who, remedy):
 
 
 def test_an_estimators_ledger_covers_prediction():
-    model = VerticalRidge(**PLAIN).fit(*synthetic("ridge"))
+    model = VerticalRidge(score_step=0, **PLAIN).fit(*synthetic("ridge"))
     assert any("one score for each" in fact for fact in model.ledger_["party1"])
     assert "exact-scores" in {entry["name"] for entry in model.disclosures_}
 
@@ -182,7 +184,7 @@ def test_a_page_needs_no_data_and_its_digest_follows_the_job(cli):
     shared = Path("f/survey/federation.toml")
     shared.write_bytes(shared.read_bytes().replace(b"\n", b"\r\n"))
     digests = [cli.json("run", f"{x}/survey", "--check")["job_digest"] for x in "fg"]
-    shared.write_text(shared.read_text().replace("[settings]", "[settings]\nscore_step = 0.5"))
+    shared.write_text(shared.read_text().replace("score_step = 0.0", "score_step = 0.5"))
     digests.append(cli.json("run", "f/survey", "--check")["job_digest"])
     assert first["job_digest"] == digests[0]
     assert len(set(digests)) == 3

@@ -16,6 +16,7 @@ def test_it_has_every_file_of_the_code_the_tests_and_the_docs(tmp_path):
         shutil.copytree(ROOT / name, tmp_path / name, ignore=LEFT_OUT)
     for name in (
         "ARCHITECTURE.md",
+        "CHANGELOG.md",
         "MANIFEST.in",
         "Makefile",
         "README.md",

@@ -4,7 +4,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from federations import PLAIN, SHORT_KEY, synthetic
+from federations import PAPERS_JOB, PLAIN, SHORT_KEY, synthetic
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
@@ -25,15 +25,19 @@ from secure_vfl import (
 def departures(estimator):
     weights = {"check_sample_weight_equivalence_on_dense_data": "partners do not know the weights"}
     refits = ["check_supervised_y_2d", "check_fit_idempotent", "check_regressor_data_not_an_array"]
-    sealed = isinstance(estimator, VerticalPoissonRegressor)
+    refits += ["check_regressors_int", "check_estimators_data_not_an_array"]
+    sealed = not estimator.protocol
     return weights | dict.fromkeys(refits * sealed, "no seed fixes sealed's rotation")
 
 
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
     [
-        kind(min_support=0, **PLAIN)
-        for kind in (VerticalLogisticRegression, VerticalRidge, VerticalPoissonRegressor)
+        VerticalLogisticRegression(min_support=0, **PLAIN),
+        VerticalRidge(min_support=0, **PLAIN),
+        VerticalPoissonRegressor(min_support=0, **PLAIN),
+        VerticalLogisticRegression(min_support=0, protocol="shuffled", **PLAIN),
+        VerticalRidge(min_support=0, protocol="gram", **PLAIN),
     ],
     expected_failed_checks=departures,
 )
@@ -61,7 +65,9 @@ def test_coefficients_are_in_the_columns_own_units_and_order():
     x, y = synthetic("ridge")
     frame = pd.DataFrame(x, columns=list("abcdef"))
     parties = {"bank": ["f", "a"], "shop": ["c", np.int32(1)], "telco": slice(3, 5)}
-    model = VerticalRidge(parties, label_party="shop", alpha=np.int64(3), **SHORT_KEY).fit(frame, y)
+    model = VerticalRidge(
+        parties, label_party="shop", alpha=np.int64(3), **PAPERS_JOB, **SHORT_KEY
+    ).fit(frame, y)
     pooled = make_pipeline(StandardScaler(), Ridge(3)).fit(frame, y)
     assert np.allclose(model.coef_, pooled[1].coef_ / pooled[0].scale_)
     assert np.allclose(model.predict(frame), pooled.predict(frame))
@@ -94,7 +100,9 @@ def test_stopping_early_warns():
 def test_the_coreset_alone_is_the_one_that_training_uses():
     x, y = synthetic("logistic")
     rows, weights = build_coreset(x, y, 3, 100, random_state=4, **SHORT_KEY)
-    model = VerticalLogisticRegression(3, coreset=100, random_state=4, **PLAIN).fit(x, y)
+    model = VerticalLogisticRegression(3, coreset=100, random_state=4, **PAPERS_JOB, **PLAIN).fit(
+        x, y
+    )
     assert np.array_equal(rows, model.coreset_.rows)
     assert np.array_equal(weights, model.coreset_.weights)
 

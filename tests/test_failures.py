@@ -30,6 +30,7 @@ from secure_vfl.stores import folders, history
 from secure_vfl.tables import sheets, text_files
 
 JOB = [*flags(FILES), "--id", "id", "--label", "y", "--model", "logistic", "--seed", 1, *PLAIN]
+JOB += ["--protocol", "shuffled"]
 SEALED = ["--protocol", "sealed", "--max-rounds", 2]
 COMMAND = [sys.executable, "-m", "secure_vfl"]
 SHORT_KEY = ["--scheme", "paillier", "--key-bits", "512", "--insecure-short-key"]
@@ -287,8 +288,8 @@ def test_very_many_levels_are_refused_before_they_are_compared(cli, monkeypatch)
 def test_too_many_features_are_refused_before_any_is_expanded(cli, address, protocol, monkeypatch):
     cli.ok("init", "f", "--address", address, *JOB, "--protocol", protocol)
     monkeypatch.setattr("secure_vfl.protocols.split.MAX_FEATURES", 5)
-    monkeypatch.setattr("secure_vfl.tables.encoding.Encoding.apply", None)
-    monkeypatch.setattr("secure_vfl.tables.encoding.Encoding.supported", None)
+    monkeypatch.setattr("secure_vfl.tables.features.encoding.Encoding.apply", None)
+    monkeypatch.setattr("secure_vfl.tables.features.encoding.Encoding.supported", None)
     with threads(*(FILES if protocol == "sealed" else ROLES)) as running:
         listener = running.get("server", running["bank"]).exception()
     assert isinstance(listener, DataError) and "6 features, and the limit is 5" in str(listener)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from federations import (
+    EXACT,
     PLAIN,
     SHORT_KEY,
     TWO_FILES,
@@ -39,7 +40,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:on the test rows the joint model
 X, Y = synthetic("logistic")
 WEIGHTS = np.random.default_rng(1).integers(0, 6, 300) * 1.0
 THREE = np.array([*"pqr"])[np.digitize(synthetic("ridge")[1], [94, 106])]
-ALL = {"coreset": None, "penalty": "l2", "score_step": 0, **PLAIN}
+ALL = {"coreset": None, "penalty": "l2", **EXACT, **PLAIN}
 CLASSIFIERS, PROTOCOLS = ["shuffled", "sealed"], ["gram", "gradient", "sealed"]
 
 
@@ -102,6 +103,7 @@ def test_a_draw_finds_the_few_rows_that_weigh_most(protocol):
     x, heavy = rng.normal(size=(6000, 2)), np.arange(6000) < 30
     y, weights = x[:, 1] * np.where(heavy, -1, 1), np.where(heavy, 2000, 1)
     model = VerticalRidge(protocol=protocol, coreset=200, random_state=0, **PLAIN)
+    model.set_params(sampler="paper" if protocol == "gram" else None)
     best = Ridge().fit(x, y, weights).coef_
     assert model.fit(x, y, weights).coef_ == pytest.approx(best, abs=0.1)
 
@@ -122,6 +124,7 @@ def test_a_column_of_weights_is_no_feature_and_weighs_the_test_rows_too(cli):
 )
 def test_the_ledger_says_who_learns_of_weights(cli, protocol, told):
     job = ["train", *as_files(X, Y, w=WEIGHTS), "--model", "logistic", "--protocol", protocol]
+    job += ["--sampler", "paper"]
     with_them, without = (
         {own["name"] for own in cli.json(*job, option, "w")["disclosures"]}
         for option in ("--weight", "--drop")
@@ -253,7 +256,10 @@ def test_counts_from_files_on_a_coreset(cli):
         (["--model", "ridge", "--threshold", 0.3], "no positive class"),
         (["--model", "ridge", "--weight", "x5"], "no weight column 'x5'"),
         (["--model", "ridge", "--weight", "y"], "names the ID or the label"),
-        (["--model", "ridge", "--refine", 2], "makes no passes over all rows"),
+        (
+            ["--model", "ridge", "--protocol", "gram", "--refine", 2],
+            "makes no passes over all rows",
+        ),
         (["--model", "ridge", "--bins", 1], "--bins is out of range"),
         (["--model", "ridge", "--lambda", "1,-1"], "--lambda is out of range"),
         (["--model", "ridge", "--lambda", ",".join(map(str, range(1, 14)))], "over 12 values"),

@@ -24,7 +24,7 @@ JOB = [*flags(EXAMPLE_FILES), "--id", "person", "--label", "frequent", "--model"
 
 @pytest.fixture
 def federation(cli):
-    cli.ok("init", "f", *JOB)
+    cli.ok("init", "f", *JOB, "--protocol", "shuffled")
     return folders.open_folder(Path("f/survey")).federation
 
 
@@ -127,9 +127,9 @@ def test_the_greeting_names_whatever_differs(federation):
     assert "disagrees about score_step;" in complaint(hello(settings=coarse))
     assert "disagrees about label_party;" in complaint(hello(roster=relabelled))
     assert "disagrees about the task" in complaint(hello_for(federation, "predict"))
-    for old in (1, 2):
+    for old in (1, 5):
         refusal = complaint(structs.replace(hello(), version=old))
-        assert f"speaks protocol version {old}, not 5" in refusal
+        assert f"speaks protocol version {old}, not 6" in refusal
     assert "sent no greeting" in complaint(b"GET / HTTP/1.1")
 
 

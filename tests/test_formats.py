@@ -13,14 +13,15 @@ import openpyxl
 import pandas as pd
 import pytest
 import xlwt
+from federations import PAPERS_FLAGS, PAPERS_JOB
 from sheets import contents, days, table
 
 import secure_vfl
 from secure_vfl import DataError
 from secure_vfl.tables import long_text, text_files
+from secure_vfl.tables.options import Reading
 from secure_vfl.tables.readers import read_sheet
-from secure_vfl.tables.reading import Reading
-from secure_vfl.tables.styles import Layout
+from secure_vfl.tables.remembered import Layout
 
 pytestmark = pytest.mark.usefixtures("cli")
 ROWS = [
@@ -184,7 +185,18 @@ def test_a_file_with_no_header_may_lack_the_label_when_it_is_scored(cli, rng):
     pd.DataFrame({"key": range(40), "v": x[:, 2]}).to_csv("b.csv", index=False)
     job = ["--id", "a=@4", "--id", "b=key", "--label", "a=@1", "--no-header", "--model", "ridge"]
     parties = ["--party", "a=a.csv", "--party", "b=b.csv"]
-    cli.ok("train", *parties, *job, "--scheme", "insecure-plain", "--lambda", 0, "--out", "m")
+    cli.ok(
+        "train",
+        *parties,
+        *job,
+        "--scheme",
+        "insecure-plain",
+        "--lambda",
+        0,
+        *PAPERS_FLAGS,
+        "--out",
+        "m",
+    )
     for _ in range(2):
         cli.ok("predict", "m", *parties, "--out", "scores.csv")
         assert np.allclose(pd.read_csv("scores.csv").prediction, x @ [1, 2, 3], atol=1e-5)
@@ -311,8 +323,8 @@ def test_what_pandas_notes_of_a_frame_counts():
     )
     assert read.ids.tolist() == ["4", "6", "8"] and "v" in read.columns
     assert read.columns["wait"].values.tolist() == [0, 0.5, 1]
-    as_released = read_sheet(Path("t.parquet.gzip"), Reading(id="id"), trained=Layout())
-    assert as_released.columns[1].values[1] == 43_200_000
+    in_ticks = read_sheet(Path("t.parquet.gzip"), Reading(id="id"), trained=Layout(ticks=True))
+    assert in_ticks.columns[1].values[1] == 43_200_000
 
 
 @pytest.mark.parametrize(("ids", "last"), [("{}", "Moyenne"), ("c{}", "All")])
@@ -334,6 +346,7 @@ def test_a_model_finds_its_sheet_and_its_column_among_others(rng):
         return {"a": a, "b": "b.xlsx"}
 
     job = {"id": "id", "label": "y", "model": "ridge", "scheme": "insecure-plain", "alpha": 0}
+    job |= PAPERS_JOB
     first, named = (secure_vfl.train(book(Now=b, Old=other), sheet=x, **job) for x in (None, "Now"))
     for model, files in [
         (named, lambda: book(Old=other, Now=b)),

@@ -2,19 +2,18 @@
 
 import base64
 import html
-import json
 import re
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 from federations import EXAMPLE_FILES, flags, synthetic
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
-from secure_vfl.jobs.catalogue import job_for, settings_from
+from secure_vfl.jobs.catalogue import job_for
+from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.lab.audit.findings import Finding
 from secure_vfl.lab.audit.measures import MEASURES, STAKES
 from secure_vfl.lab.bench.frontier import COSTS
@@ -58,11 +57,11 @@ def headline(*settings):
 def test_the_headline_is_for_the_defaults_however_well_another_setting_did():
     text = headline(
         runs("two-stage", [0.99] * 3, 1),
-        runs("paper", [0.99] * 3, 1, options={"coreset": 250}),
-        runs("paper", [0.90, 0.91, 0.95, None]),
+        runs("guided", [0.99] * 3, 1, options={"coreset": 250}),
+        runs("guided", [0.90, 0.91, 0.95, None]),
         runs("all-rows", [0.99], 200),
     )
-    assert "default settings (shuffled, aug-lewis, λ = 1, T = 3): " in text
+    assert "default settings (sealed, guided, λ = 1, T = 3): " in text
     assert "0.9100 (0.9000 to 0.9500) for 10.0 MB" in text
     assert "medians of 3 runs; 1 more FAILED" in text
     assert "20.0 times less traffic than all 9,000 rows, which give 0.9900" in text
@@ -72,11 +71,11 @@ def test_the_headline_is_for_the_defaults_however_well_another_setting_did():
 def test_without_the_defaults_it_takes_the_nearest_setting_and_names_it():
     text = headline(
         *(
-            runs("paper", [auc] * 2, options={"lambda": strength, "coreset": size})
+            runs("guided", [auc] * 2, options={"lambda": strength, "coreset": size})
             for strength, size, auc in [(1e4, 1000, 0.6), (10, 100, 0.9), (10, 1000, 0.8)]
         )
     )
-    assert "but for m = 1000, λ = 10: test AUC 0.8000" in text
+    assert "but for λ = 10, m = 1000: test AUC 0.8000" in text
 
 
 @pytest.mark.parametrize(
@@ -101,14 +100,14 @@ def test_it_compares_with_the_best_baseline_of_a_like_cost(rival, verdict):
 
 
 def test_it_says_so_if_every_default_run_failed():
-    text = headline(runs("paper", [None, None]), runs("two-stage", [0.99]))
-    assert text.endswith("aug-lewis, λ = 1, T = 3): every run failed.")
+    text = headline(runs("guided", [None, None]), runs("two-stage", [0.99]))
+    assert text.endswith("guided, λ = 1, T = 3): every run failed.")
 
 
 def audited(method, aucs=(0.9,), cost=10, excess=0.001, gains=None, **options):
     measures = dict.fromkeys(GAINS, 0) | {f"gain_{x}": y for x, y in (gains or {}).items()}
     measures |= {"computed_cpu_seconds": cost, "computed_wan_seconds": cost}
-    options |= {"penalty": "l2", "score_step": 0.0625}
+    options = {"protocol": "mediated", "penalty": "l2"} | options
     return runs(
         method, aucs, cost, excess, options, pooled_auc=0.9, alone_auc=0.8, test_rows=99, **measures
     )
@@ -127,7 +126,7 @@ def audited(method, aucs=(0.9,), cost=10, excess=0.001, gains=None, **options):
         ({"gains": {"server_labels": 0.9, "partner_rows": 0.5}}, True),
         ({"cost": 20, "gains": {"partner_rows": 0.5}}, False),  # Another role, another stake.
         ({"cost": 20, "protocol": "sealed"}, False),
-        ({"cost": 20, "epsilon": 1, "delta": 1e-6}, False),
+        ({"cost": 20, "coreset": 900, "epsilon": 1, "delta": 1e-6}, False),
     ],
 )
 def test_a_setting_is_beaten_only_if_it_is_better_in_nothing(other, beaten):
@@ -152,7 +151,7 @@ def test_each_trust_assumption_gets_the_quickest_good_setting_that_it_allows():
     assert "0.9000, and the label party alone has 0.8000." in yardsticks
     assert "choose “sealed, guided”" in alone
     assert "choose “shuffled, uniform”" in wary
-    given = "--protocol shuffled --penalty l2 --score-step 0.0625 --sampler lewis"
+    given = "--protocol shuffled --penalty l2 --sampler lewis"
     assert f"choose “shuffled, lewis” ({given})" in trusting
     assert "the server on labels (0.90), statistics (1.00)" in trusting
     assert "If only the test AUC matters, “gram, lewis”" in trusting
@@ -192,8 +191,9 @@ def test_a_slight_gain_on_records_does_not_hide_a_large_one_on_labels(gains, exp
 
 
 def test_on_a_small_table_one_run_on_all_rows_stands_for_every_sampler():
+    exact = {"protocol": "shuffled", "penalty": "l2", "score_step": 0}
     rows = audited("lewis") + audited("all-rows", coreset="none") + audited("uniform")
-    rows += runs("uniform", [0.9], options={"penalty": "l2"}, **dict.fromkeys(COSTS, 9))
+    rows += runs("uniform", [0.9], options=exact, **dict.fromkeys(COSTS, 9))
     points = frontier_of(grouped([row | {"coreset_rows": 9000} for row in rows])).points
     assert {x.name for x in points} == {"shuffled, all-rows", "shuffled, all-rows, exact scores"}
 
@@ -272,7 +272,7 @@ def own_frontier(cli, monkeypatch):
     return lambda: cli.ok("bench", "s.toml", "--out", "out", *job)
 
 
-def test_it_draws_the_users_own_files_and_what_an_earlier_release_stored(own_frontier):
+def test_it_draws_the_users_own_files(own_frontier):
     said, rows = own_frontier(), pd.read_csv("out/results.csv")
     text = Path("out/report.html").read_text()
     (plot,) = (base64.b64decode(x).decode() for x in re.findall(r'base64,([^"]+)', text))
@@ -280,22 +280,6 @@ def test_it_draws_the_users_own_files_and_what_an_earlier_release_stored(own_fro
     assert "With no third party" in said and "With no third party" in text
     for words in ("sealed, guided", "exact scores", "the label party alone", "key holder's"):
         assert words in html.unescape(plot)
-    exact, rounded = (rows[rows.method == x].iloc[0] for x in ("aug-lewis", "uniform"))
+    exact, rounded = (rows[rows.score_step.isna() == x].iloc[0] for x in (True, False))
     assert exact.gain_label_party_records > rounded.gain_label_party_records
     assert (rows.computed_cpu_seconds > 0).all()
-
-    journal = Path("out/journal.jsonl")
-    entries = [json.loads(line) for line in journal.read_text().split("\n")[1:]]
-    for entry in entries:
-        old = {
-            x: y
-            for x, y in entry["row"].items()
-            if not re.match("gain_|pooled_|alone_|test_rows", x)
-        }
-        entry["row"] = old | {"_bill": old["_bill"][:2]}
-    journal.write_text(older := "\n".join(map(json.dumps, entries)))
-    own_frontier()
-    assert journal.read_text() == older
-    assert "not measured" in Path("out/report.html").read_text()
-    again = pd.read_csv("out/results.csv")
-    assert np.allclose(again.gain_server_labels, rows.server_label_gain, equal_nan=True)

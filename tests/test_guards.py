@@ -42,7 +42,7 @@ from secure_vfl.protocols.sizes import Sizes
 from secure_vfl.protocols.split import OwnRows, OwnWidth
 from secure_vfl.runtime.one_process import run_roles
 from secure_vfl.tables.cells import TEXT
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.features.local_data import LocalData
 from secure_vfl.tables.matching import Matched
 
 X, Y = synthetic("logistic", rows=100)

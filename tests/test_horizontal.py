@@ -11,7 +11,7 @@ from secure_vfl.horizontal import runner as runner
 from secure_vfl.horizontal.examples import Examples
 from secure_vfl.horizontal.network import Network
 from secure_vfl.horizontal.pruning import PRUNERS, Evidence, prune
-from secure_vfl.horizontal.settings import HorizontalSettings
+from secure_vfl.horizontal.settings import Dealing, HorizontalSettings
 from secure_vfl.lab.planning.forecast import no_costs
 from secure_vfl.runtime.context import Observers
 
@@ -69,7 +69,11 @@ def test_the_networks_step_is_the_gradient_of_its_loss(hidden, rng):
 def run(tables, record=None, **options):
     settings = HorizontalSettings.parse(QUICK | options)
     return runner.train(
-        [Examples(*own) for own in tables], 4, settings, 4, 0.5, Observers(record=record)
+        [Examples(*own) for own in tables],
+        4,
+        settings,
+        Dealing(clients=4, alpha=0.5),
+        Observers(record=record),
     )
 
 

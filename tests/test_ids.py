@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from federations import TWO_FILES, align, flags
+from federations import PAPERS_FLAGS, TWO_FILES, align, flags
 from sklearn.linear_model import Ridge
 
 import secure_vfl
@@ -151,6 +151,8 @@ def test_nor_do_they_hide_a_rare_flag_or_a_rare_class(cli, rng):
     regions = pd.get_dummies(np.where(a.id == 0, "island", np.array([*"nse"])[a.id % 3]), dtype=int)
     others = pd.DataFrame(rng.integers(2, size=(len(a), 4))).add_prefix("flag")
     pd.concat([a.assign(y=(a.id == 0) * 1), regions, others], axis=1).to_csv("a.csv", index=False)
-    result = cli.json(*JOB, "--repeated-ids", "--test-fraction", 0, "--model", "logistic")
+    result = cli.json(
+        *JOB, "--repeated-ids", "--test-fraction", 0, "--model", "logistic", *PAPERS_FLAGS
+    )
     assert len(gone := {*result["left_out"]["a"]}) == 2 and "island" in gone < {*regions}
     assert any("only 1 of the" in warning for warning in result["warnings"])

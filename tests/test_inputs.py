@@ -9,6 +9,7 @@ import pytest
 
 INPUTS = Path(__file__).parent / "inputs"
 JOB = ["--model", "ridge", "--scheme", "insecure-plain", "--test-fraction", 0]
+JOB += ["--protocol", "gram", "--score-step", 0]  # Exact, so that any misread cell shows.
 CLEAN = -0.991258
 
 

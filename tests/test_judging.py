@@ -8,7 +8,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from federations import EXAMPLE, PLAIN, TWO_FILES, as_files, flags, standardised, synthetic
+from federations import (
+    EXACT,
+    EXAMPLE,
+    PAPERS_FLAGS,
+    PLAIN,
+    TWO_FILES,
+    as_files,
+    flags,
+    standardised,
+    synthetic,
+)
 from scipy.special import expit
 from sites import threads
 from sklearn import metrics as reference
@@ -30,6 +40,7 @@ LOGISTIC = ["--model", "logistic", "--seed", 1]
 def test_the_baseline_is_the_label_partys_own_fit_on_all_its_training_rows(cli, model, protocol):
     x, y = synthetic(model, rows=1000)
     job = ["--model", model, "--protocol", protocol, "--penalty", "l2", "--coreset", 300]
+    job += ["--sampler", "paper"]
     result = cli.json("train", *as_files(x, y), *job, "--seed", 1, "--out", "m")
     rows = pd.read_csv("m/test-scores.csv")
     trained = np.delete(np.arange(1000), rows.id)
@@ -123,7 +134,10 @@ def test_a_threshold_must_be_a_probability(cli, threshold):
 @pytest.mark.parametrize(
     ("options", "remedy"),
     [
-        (["--coreset", 60], "--refine 10 or a larger --coreset, or --protocol sealed"),
+        (
+            ["--coreset", 60, *PAPERS_FLAGS],
+            "--refine 10 or a larger --coreset, or --protocol sealed",
+        ),
         (["--coreset", 60, "--protocol", "sealed"], "--refine 10 or a larger --coreset"),
         (["--coreset", "none", "--lambda", 0], "try a larger --lambda"),
         (["--coreset", "none", "--protocol", "gram"], "a stand-in for the loss"),
@@ -148,8 +162,9 @@ def test_a_rare_class_gets_a_good_model_or_is_sent_to_sealed(cli, rng):
     x = rng.normal(size=(20_000, 4))
     y = 1 * (x[:, 0] + x[:, 3] + rng.logistic(size=20_000) > 6)
     job = ["train", *as_files(x, y), *LOGISTIC]
-    assert any("rarer class" in own and "sealed" in own for own in cli.json(*job)["warnings"])
-    sealed, whole = cli.json(*job, "--protocol", "sealed"), cli.json(*job, "--coreset", "none")
+    warnings = cli.json(*job, *PAPERS_FLAGS)["warnings"]
+    assert any("rarer class" in own and "sealed" in own for own in warnings)
+    sealed, whole = cli.json(*job), cli.json(*job, "--protocol", "shuffled")
     assert sealed["test"]["auc"] > whole["test"]["auc"] - 0.01
 
 
@@ -175,7 +190,7 @@ def with_extreme_values(size=1e4):
 
 def test_extreme_values_do_not_stop_a_fit_short():
     x, y = with_extreme_values()
-    model = VerticalLogisticRegression(alpha=0, coreset=None, **PLAIN).fit(x, y)
+    model = VerticalLogisticRegression(alpha=0, protocol="shuffled", **EXACT, **PLAIN).fit(x, y)
     assert model.converged_ and shortfall(model, x, y, "l2", 0) < 1e-3
 
 
@@ -204,7 +219,7 @@ def with_rare_flags(seed):
 
 def test_nor_do_rare_flags_whose_coefficients_have_overshot():
     x, y = with_rare_flags(43)
-    model = VerticalLogisticRegression(alpha=1e-3, min_support=0, score_step=0.0625, **PLAIN)
+    model = VerticalLogisticRegression(alpha=1e-3, min_support=0, margin_step=0, **PLAIN)
     assert model.fit(x, y).converged_ and 0 <= shortfall(model, x, y, "l1", 1e-3) < 1e-3
 
 
@@ -233,7 +248,19 @@ def test_the_page_stands_alone_and_keeps_users_text_as_text(cli):
 @pytest.mark.parametrize("protocol", ["shuffled", "sealed"])
 def test_between_programs_a_page_holds_only_what_its_party_may_know(cli, address, protocol):
     job = [*as_files(X, np.take(["repaid", "defaulted"], Y)), *LOGISTIC, "--protocol", protocol]
-    cli.ok("init", "f", "--address", address, *job, "--coreset", 200, "--refine", 1)
+    cli.ok(
+        "init",
+        "f",
+        "--address",
+        address,
+        *job,
+        "--coreset",
+        200,
+        "--sampler",
+        "paper",
+        "--refine",
+        1,
+    )
     with threads(*(path.name for path in Path("f").iterdir() if path.is_dir())) as running:
         label_party, partner = (running[name].result() for name in "ab")
     assert {"baseline", "gap"} <= label_party.keys() and not {"baseline", "gap"} & partner.keys()

@@ -13,7 +13,7 @@ from secure_vfl import ProtocolError, SettingsError
 from secure_vfl.crypto.modular import Modular, tdot
 from secure_vfl.crypto.randomness import Stream
 from secure_vfl.crypto.signatures import trial_credentials
-from secure_vfl.jobs.catalogue import settings_from
+from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.lab.audit.recording import record
 from secure_vfl.lab.audit.wire import columns_unmasked
 from secure_vfl.lab.planning import forecast

@@ -16,7 +16,7 @@ import msgspec
 import numpy as np
 import pandas as pd
 import pytest
-from federations import federation, flags, synthetic
+from federations import PAPERS_FLAGS, federation, flags, synthetic
 from sites import FILES, PLAIN, ROLES, member, threads, until_only_missing
 
 from secure_vfl.crypto.signatures import trial_credentials
@@ -33,6 +33,7 @@ from secure_vfl.runtime.handshake import Hello, hello_for
 from secure_vfl.stores import folders
 
 JOB = [*flags(FILES), "--id", "id", "--label", "y", "--model", "logistic", "--seed", 1]
+JOB += PAPERS_FLAGS
 SHORT_KEY = ["--key-bits", 512, "--insecure-short-key"]
 
 
@@ -141,12 +142,6 @@ def test_a_restart_keeps_the_coreset_and_reuses_no_shuffle(cli, address, monkeyp
     assert models[0]["standardised_coefficients"] == models[1]["standardised_coefficients"]
     assert models[0]["coreset_rows"] == len(json.loads(failed[0])["rows"])
     assert len(set(keys)) == len(keys)
-
-    wider = json.loads(failed[0])  # As if an earlier release had kept one more column.
-    wider["reports"] = [(loss, [*gradient, 1.0]) for loss, gradient in wider["reports"]]
-    checkpoint.write_text(json.dumps(wider))
-    with threads(*ROLES) as running:
-        assert "fitted afresh" in running["server"].result()["notes"][0]
 
     checkpoint.write_bytes(failed[0])
     shared = Path("f/server/federation.toml").read_text()

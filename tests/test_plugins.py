@@ -16,7 +16,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from federations import PLAIN, SHORT_KEY, federation, standardised, synthetic, train
+from federations import (
+    EXACT,
+    PLAIN,
+    SHORT_KEY,
+    federation,
+    standardised,
+    synthetic,
+    train,
+)
 from sklearn.linear_model import Ridge
 
 import secure_vfl
@@ -32,7 +40,7 @@ from secure_vfl.net.messages import Message
 from secure_vfl.plugins import Family, SquaredLoss, classification
 from secure_vfl.protocols.methods import METHODS, SAMPLERS
 from secure_vfl.runtime.views import Declaration, Who
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.features.local_data import LocalData
 
 EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*/"))
 KEY = ["--key-bits", 512, "--insecure-short-key"]
@@ -178,6 +186,7 @@ def test_its_cost_matches_the_meter_and_its_leak_is_in_the_ledger(installed, mod
 @pytest.mark.parametrize("protocol", ["gram", "gradient"])
 def test_the_family_fits_its_own_scale_and_predicts_in_the_labels(installed, cli, protocol):
     options = {"id": "id", "label": "y", "alpha": 3, "test_fraction": 0, "protocol": protocol}
+    options |= EXACT
     files = {"a": "a.csv", "b": "b.csv"}
     secure_vfl.train(files, model="log-ridge", out="m", **options, **PLAIN)
     table = pd.read_csv("a.csv").merge(pd.read_csv("b.csv"))
@@ -247,7 +256,7 @@ def test_they_run_between_programs_and_their_model_outlives_them(installed, cli)
     cli.ok("init", "f", "--address", address, *job)
     cli.ok("train", *job, "--out", "m")
     run_federation()
-    estimator = VerticalRidge(sampler="row-norm", protocol="diagonal", coreset=60, **PLAIN)
+    estimator = VerticalRidge(sampler="row-norm", protocol="diagonal", coreset=60, **EXACT, **PLAIN)
     stored = pickle.dumps(estimator.fit(x := synthetic("ridge")[0], synthetic("ridge")[1]))
     cli.ok("predict", "m", *FILES, "--out", "before.csv")
 
@@ -257,7 +266,7 @@ def test_they_run_between_programs_and_their_model_outlives_them(installed, cli)
     assert np.allclose(pickle.loads(stored).predict(x), x @ estimator.coef_ + estimator.intercept_)  # noqa: S301
     run_federation("--predict")
     assert len(pd.read_csv("f/a/predictions.csv")) == 200
-    assert "no sampler 'row-norm'" in cli.error("run", "f/server")
+    assert "no protocol 'diagonal'" in cli.error("run", "f/server")
 
 
 @pytest.mark.parametrize(
@@ -280,6 +289,7 @@ def test_they_run_between_programs_and_their_model_outlives_them(installed, cli)
 def test_a_broken_one_gets_one_line(installed, cli, monkeypatch, setting, name, complaint):
     monkeypatch.setattr("secure_vfl.runtime.one_process.LOOK_EVERY", 0.05)
     job = ["train", *TABLE, "--model", "ridge", "--coreset", 60, "--scheme", "insecure-plain"]
+    job += ["--sampler", "paper"]
     line = cli.error(*job, f"--{setting}", name)
     assert re.search(complaint, line) and "secret" not in line
     assert cli.json(*job, "--sampler", "uniform")["converged"]

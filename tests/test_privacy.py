@@ -14,7 +14,7 @@ from secure_vfl.lab.audit.recording import record
 from secure_vfl.lab.planning.forecast import costs_of
 from secure_vfl.protocols.mediated.trainers import noisy_gram
 from secure_vfl.protocols.mediated.trainers.gram_pass import GramRows
-from secure_vfl.tables.schema import squared_norm
+from secure_vfl.tables.features.schema import squared_norm
 
 TRAIN = ["train", *flags(EXAMPLE_FILES), "--id", "person", "--label", "frequent"]
 TRAIN += ["--model", "logistic", "--scheme", "insecure-plain", "--seed", 1]

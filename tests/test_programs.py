@@ -11,7 +11,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from federations import EXAMPLE_FILES, federation, flags, standardised, synthetic, train
+from federations import (
+    EXAMPLE_FILES,
+    federation,
+    flags,
+    standardised,
+    synthetic,
+    train,
+)
 
 from secure_vfl import DataError, SettingsError
 from secure_vfl.coresets.draw import Coreset
@@ -32,8 +39,8 @@ from secure_vfl.runtime.networked import Timeouts
 from secure_vfl.runtime.one_process import run_roles
 from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
 from secure_vfl.stores import folders
-from secure_vfl.stores.model_part import ModelPart
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.stores.parts import ModelPart
+from secure_vfl.tables.features.local_data import LocalData
 
 
 class Width(Message, frozen=True):
@@ -68,7 +75,7 @@ def direct(monkeypatch):
 
     monkeypatch.setitem(PROGRAMS, "direct", Program())
     monkeypatch.setitem(
-        WORKFLOWS, "direct", Workflow(roles, None, lambda *_: [VIEW], lambda _: [], None)
+        WORKFLOWS, "direct", Workflow(roles, None, lambda *_: [VIEW], lambda _: [], None, None)
     )
     trainer = replace(METHODS["gram"], name="direct", program="direct")
     monkeypatch.setitem(METHODS._entries, "direct", trainer)
@@ -87,7 +94,9 @@ def check_summary(result):
 
 def test_a_program_without_a_server_runs_in_one_process(cli, direct):
     check_summary(cli.json("train", *JOB))
-    assert "no role 'server'" in cli.error("train", *JOB, "--operator", "server=clinic")
+    assert "no role 'server'" in cli.error(
+        "train", *JOB, "--protocol=direct", "--operator", "server=clinic"
+    )
 
 
 def test_and_between_programs_whose_label_party_listens(cli, direct):
@@ -148,10 +157,11 @@ def test_an_edited_federation_file_is_checked_as_options_are(cli, direct, line, 
 
 def test_a_federation_file_may_leave_the_defaults_out(cli):
     cli.ok("init", "f", *JOB)
-    whole, path = cli.json("run", "f/server", "--check"), Path("f/server", folders.FEDERATION)
-    path.write_text(re.sub(r"(?m)^(sampler|protocol|penalty|tol) = .*\n", "", path.read_text()))
+    whole, path = cli.json("run", "f/survey", "--check"), Path("f/survey", folders.FEDERATION)
+    usual = "sampler|protocol|penalty|tol|score_step|sum_scheme"
+    path.write_text(re.sub(rf"(?m)^({usual}) = .*\n", "", path.read_text()))
     for task in ([], ["--predict"]):
-        assert cli.json("run", "f/server", "--check", *task)["job_digest"] == whole["job_digest"]
+        assert cli.json("run", "f/survey", "--check", *task)["job_digest"] == whole["job_digest"]
 
 
 # Several fits in one job.
@@ -212,7 +222,7 @@ def test_two_fits_cannot_share_a_checkpoint():
 
 
 def test_prediction_too_refuses_a_file_that_claims_privacy_which_it_lacks(cli):
-    cli.ok("init", "f", *JOB)
+    cli.ok("init", "f", *JOB, "--protocol", "shuffled")
     path, claim = Path("f/server", folders.FEDERATION), "epsilon = 1.0\ndelta = 1e-6\nschema = {}\n"
     path.write_text(path.read_text().replace("max_rounds =", f"{claim}max_rounds ="))
     assert "opens values without noise" in cli.error("run", "f/server", "--check", "--predict")
@@ -226,5 +236,5 @@ def test_a_program_must_exist_and_be_that_of_the_model(cli, direct):
     shutil.copy("m/survey.model.json", "f/survey")
     assert "its model has other parties" in cli.error("run", "f/survey", "--predict", "--wait=1")
     path = Path("f/survey", folders.FEDERATION)
-    path.write_text(path.read_text().replace("label_party =", 'program = "ring"\nlabel_party ='))
+    path.write_text(path.read_text().replace('program = "mediated"', 'program = "ring"'))
     assert "no program 'ring'" in cli.error("run", "f/survey", "--check")

@@ -10,7 +10,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from federations import EXAMPLE, EXAMPLE_FILES, PLAIN, SHORT_KEY, flags, standardised, synthetic
+from federations import (
+    EXACT,
+    EXAMPLE,
+    EXAMPLE_FILES,
+    PAPERS_JOB,
+    PLAIN,
+    SHORT_KEY,
+    flags,
+    standardised,
+    synthetic,
+)
 from sklearn.base import clone
 from sklearn.linear_model import Ridge
 
@@ -29,9 +39,12 @@ from secure_vfl.lab.planning.unit_costs import TimedCipher
 from secure_vfl.protocols.methods import SAMPLERS
 
 JOB = {"id": "person", "label": "frequent", "model": "logistic", "random_state": 1, **PLAIN}
+JOB |= {"protocol": "shuffled", "sampler": "paper"}  # A seed fixes such a model to the last bit.
 JOB |= {"score_step": 0.0625, "coreset": 150}
 FLAGS = [*flags(EXAMPLE_FILES), "--id", "person", "--label", "frequent", "--model", "logistic"]
 FLAGS += ["--seed", 1, "--scheme", "insecure-plain", "--score-step", 0.0625, "--coreset", 150]
+FLAGS += ["--protocol", "shuffled", "--sampler", "paper"]
+GRAM = {"protocol": "gram", "sampler": "paper", **PLAIN}
 X, Y = synthetic("ridge")
 pytestmark = pytest.mark.filterwarnings("ignore:on the test rows the joint model is worse")
 
@@ -72,7 +85,8 @@ def test_plan_gives_the_commands_forecast(cli):
 
 
 def test_bench_gives_the_rows_of_its_file(cli):
-    Path("s.toml").write_text("repeats = 1\n[[sweep]]\ncoreset = 99\nscheme = 'insecure-plain'\n")
+    sweep = "protocol = 'shuffled'\nsampler = 'paper'\ncoreset = 99"
+    Path("s.toml").write_text("repeats = 1\n[[sweep]]\nscheme = 'insecure-plain'\n" + sweep)
     own = {"parties": EXAMPLE_FILES, "id": "person", "label": "frequent", "model": "logistic"}
     alone, kept = secure_vfl.bench(Path("s.toml"), **own), secure_vfl.bench("s.toml", "out", **own)
     saved = pd.read_csv("out/results.csv")
@@ -160,7 +174,7 @@ PARTIES = {"bank": ["income", "joined", "region"], "shop": ["member", "price", "
 
 
 def ridge(**options):
-    return VerticalRidge(PARTIES, categorical=["branch"], **PLAIN | options)
+    return VerticalRidge(PARTIES, categorical=["branch"], **GRAM | options)
 
 
 @pytest.mark.filterwarnings("ignore:.*use `score_step=0.0625` or more")
@@ -170,7 +184,9 @@ def test_a_frame_is_read_as_its_file_is(cli, table):
     x[PARTIES["shop"]].to_csv("shop.csv", index_label="id")
     files = flags({name: f"{name}.csv" for name in PARTIES})
     job = ["--id=id", "--label=y", "--model=ridge", "--test-fraction=0", "--categorical=branch"]
-    printed = cli.json("train", *files, *job, "--scheme=insecure-plain", "--out=m")
+    printed = cli.json(
+        "train", *files, *job, "--scheme=insecure-plain", "--protocol=gram", "--out=m"
+    )
     model = ridge().fit(x, y)
     expected = printed["coefficients"]["bank"] | printed["coefficients"]["shop"]
     assert dict(zip(model.coef_names_, model.coef_, strict=True)) == pytest.approx(expected)
@@ -217,18 +233,18 @@ def test_an_ambiguous_cell_names_the_parameter_that_settles_it():
 def test_categories_that_are_numbers_stay_numbers_unless_named():
     x = pd.DataFrame(X).rename(columns=str).assign(code=pd.Categorical(np.arange(300) % 30))
     assert np.allclose(
-        VerticalRidge(**PLAIN).fit(x, Y).coef_,
-        VerticalRidge(**PLAIN).fit(x.to_numpy(float), Y).coef_,
+        VerticalRidge(**GRAM).fit(x, Y).coef_,
+        VerticalRidge(**GRAM).fit(x.to_numpy(float), Y).coef_,
     )
 
 
 def test_whole_numbers_are_positions_whatever_the_labels():
     labelled = pd.DataFrame(X, columns=[50, 40, 30, 2, 1, 0])
-    model = VerticalRidge([[0, -1], [False, True, True, True, True, False]], **PLAIN).fit(
-        labelled, Y
-    )
+    model = VerticalRidge(
+        [[0, -1], [False, True, True, True, True, False]], score_step=0, **GRAM
+    ).fit(labelled, Y)
     assert not hasattr(model, "feature_names_in_") and model._groups.columns["party1"] == [0, 5]
-    assert np.allclose(model.predict(X), VerticalRidge(**PLAIN).fit(X, Y).predict(X))
+    assert np.allclose(model.predict(X), VerticalRidge(score_step=0, **GRAM).fit(X, Y).predict(X))
     with pytest.raises(SettingsError, match="no column 50; give positions"):
         VerticalRidge([labelled.columns[:3], labelled.columns[3:]]).fit(labelled, Y)
 
@@ -236,7 +252,7 @@ def test_whole_numbers_are_positions_whatever_the_labels():
 def test_a_random_state_gives_a_new_draw_each_time_and_the_same_from_the_same_state():
     def drawn(state):
         return (
-            VerticalRidge(coreset=50, random_state=state, **PLAIN).fit(X, Y).coreset_.rows.tolist()
+            VerticalRidge(coreset=50, random_state=state, **GRAM).fit(X, Y).coreset_.rows.tolist()
         )
 
     first = drawn(state := np.random.RandomState(3))
@@ -276,9 +292,8 @@ def test_a_callable_sampler_sees_one_party_at_a_time_and_sets_the_chances():
         seen.append((x.shape, strengths.tolist()))
         return 1e9 * (np.arange(len(x)) < 30)
 
-    model = VerticalRidge(sampler=first_rows, coreset=100, alpha=2, random_state=0, **PLAIN).fit(
-        X, Y
-    )
+    job = GRAM | {"sampler": first_rows, "score_step": 0}
+    model = VerticalRidge(coreset=100, alpha=2, random_state=0, **job).fit(X, Y)
     assert sorted(seen) == [((300, 3), [2, 2, 2]), ((300, 5), [2, 2, 2, 0, 0])]
     rows, weights = model.coreset_
     # The parties' scores sum to 3 and to 5 columns, and each adds a floor that sums to 1.
@@ -309,10 +324,11 @@ def test_a_given_coreset_is_trained_on_as_weighted_rows(rng, scale):
 @pytest.mark.parametrize("size", [60, None])
 def test_a_models_own_coreset_gives_that_model(size):
     x, y = synthetic("logistic")
-    model = VerticalLogisticRegression(coreset=size, random_state=0, **PLAIN).fit(x, y)
-    assert np.array_equal(
-        clone(model).set_params(coreset=model.coreset_).fit(x, y).coef_, model.coef_
+    model = VerticalLogisticRegression(coreset=size, random_state=0, **PAPERS_JOB, **PLAIN).fit(
+        x, y
     )
+    given = VerticalLogisticRegression(coreset=model.coreset_, **EXACT, **PLAIN)
+    assert np.array_equal(given.fit(x, y).coef_, model.coef_)
 
 
 @pytest.mark.parametrize(
@@ -400,7 +416,7 @@ def test_levels_that_are_written_another_way_mean_the_same_or_are_named(table, c
 def test_columns_by_a_slice_of_names_and_options_by_position(table):
     x, y = table
     parties = {"bank": slice(None, "region"), "shop": slice("member", None)}
-    model = VerticalRidge(parties, categorical=-1, score_step=0.0625, **PLAIN).fit(x, y)
+    model = VerticalRidge(parties, categorical=-1, **GRAM).fit(x, y)
     assert np.array_equal(model.coef_, ridge(score_step=0.0625).fit(x, y).coef_)
 
 

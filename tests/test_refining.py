@@ -2,13 +2,22 @@
 
 import numpy as np
 import pytest
-from federations import SHORT_KEY, as_files, check_cost, counts, standardised, synthetic, train
+from federations import (
+    SHORT_KEY,
+    as_files,
+    check_cost,
+    counts,
+    standardised,
+    synthetic,
+    train,
+)
 
 from secure_vfl.models.newton import Examples, newton
 from secure_vfl.models.objective import Penalty
 from secure_vfl.models.optimisers import DoubtingBfgs, RefiningBfgs, ScaledBfgs
 from secure_vfl.protocols.sealed import passes
 
+SAMPLERS = {"shuffled": "paper", "sealed": "guided"}
 KINDS = [
     ("shuffled", "logistic"),
     ("sealed", "logistic"),
@@ -118,7 +127,7 @@ def test_under_a_cipher_and_in_blocks_it_is_the_same_at_the_formulas_cost(
 @pytest.mark.parametrize("protocol", ["shuffled", "sealed"])
 def test_the_command_reports_the_gap_and_what_to_do(cli, protocol):
     job = ["train", *as_files(*data("logistic")), "--model", "logistic", "--protocol", protocol]
-    job += ["--seed", 1, "--coreset", 40]
+    job += ["--seed", 1, "--coreset", 40, "--sampler", SAMPLERS[protocol]]
     plain, checked, cut, refined = (cli.json(*job, "--refine", most) for most in (0, 1, 2, 20))
     assert "gap" not in plain and any("noisy" in x and "--refine" in x for x in plain["notes"])
     assert checked["gap"] > 0.02 and "raise --refine" in " ".join(checked["warnings"])
@@ -136,6 +145,7 @@ def test_plan_prices_a_pass(cli, protocol):
     one, two = (train(*data("logistic", 200), 2, refine=most, **job) for most in (1, 2))
     shape = ["--rows", 200, "--columns", 6, "--parties", 2, "--coreset", 60, "--refine", 1]
     key = ["--key-bits", 512, "--insecure-short-key"]
+    shape += ["--sampler", SAMPLERS[protocol], "--margin-step", 0]
     priced = cli.json("plan", *shape, *key, "--protocol", protocol)["pass"]
     spent = [own.meter.cost()["bytes"]["total"] for own in (one, two)]
     assert priced["bytes"] == pytest.approx(spent[1] - spent[0], rel=0.01) and priced["seconds"] > 0

@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 import pandas as pd
 import pytest
-from federations import TWO_FILES, flags
+from federations import PAPERS_FLAGS, TWO_FILES, flags
 from sheets import table
 from sites import FILES, PLAIN, ROLES, member, threads
 
@@ -79,7 +79,7 @@ def test_options(cli, two_files):
 def test_a_partners_column_of_the_labels_name_must_be_dropped(cli, two_files):
     a, b = two_files
     b.assign(y=a.y).to_csv("b.csv", index_label="id")
-    job = [*TRAIN, "--label", "a=y"]
+    job = ["a=y" if word == "y" else word for word in TRAIN]
     assert "b.csv has a column of the label's name too" in cli.error(*job)
     assert [*cli.json(*job, "--drop", "b=y", "--drop", "w")["coefficients"]["b"]] == ["v"]
 
@@ -87,7 +87,10 @@ def test_a_partners_column_of_the_labels_name_must_be_dropped(cli, two_files):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda part: part["alone"].clear(), "own model does not match the classes"),
+        (
+            lambda part: part["alone"].append(part["alone"][0]),
+            "own model does not match the classes",
+        ),
         (lambda part: part["encoding"]["encoders"][0]["profile"]["edges"].pop(), "not valid"),
         (lambda part: part["encoding"]["encoders"][0]["profile"].update(empty=2), "not valid"),
     ],
@@ -114,7 +117,9 @@ def test_workers_that_cannot_be_had(monkeypatch):
 
 
 def test_scoring_between_machines(cli, address):
-    cli.ok("init", "f", "--address", address, *flags(FILES), *JOB, "--model", "logistic")
+    cli.ok(
+        "init", "f", "--address", address, *flags(FILES), *JOB, "--model", "logistic", *PAPERS_FLAGS
+    )
     assert "did not connect within 1 s" in cli.error("run", "f/server", "--wait", 1)
     with threads(*ROLES) as running:
         running["bank"].result()

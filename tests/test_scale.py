@@ -7,15 +7,16 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-from federations import flags, synthetic
+from federations import PAPERS_FLAGS, flags, synthetic
 
 from secure_vfl import DataError, workers
 from secure_vfl.tables import parquet
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.features.local_data import LocalData
 from secure_vfl.tables.stamps import Stamped
 
 FILES = {"a": "a.parquet", "b": "b.parquet"}
 TRAIN = ["train", *flags(FILES), "--id", "id", "--label", "y", "--model", "logistic", "--seed", 1]
+TRAIN += PAPERS_FLAGS
 PLAIN = [*TRAIN, "--scheme", "insecure-plain", "--coreset", 150]
 
 
@@ -39,7 +40,7 @@ def save(frame):
 def stay_on_disk(monkeypatch):
     monkeypatch.setattr(parquet, "MEMORY_CELLS", 0)
     monkeypatch.setattr(parquet, "PARQUET_ROWS", 250)
-    monkeypatch.setattr("secure_vfl.tables.local_data.BLOCK_CELLS", 1000)
+    monkeypatch.setattr("secure_vfl.tables.features.local_data.BLOCK_CELLS", 1000)
 
 
 def flat(result):
@@ -78,6 +79,7 @@ def test_a_dask_cluster_gives_the_same_results(cli, table, monkeypatch):
     job = [*TRAIN, "--key-bits", 512, "--insecure-short-key", "--coreset", 150, "--max-rounds", 2]
     suite = '[[data]]\nname = "a"\nfile = "a.parquet"\nlabel = "y"\nid = "id"\nmodel = "logistic"\n'
     suite += '[[sweep]]\ndata = "a"\ncoreset = 100\nrepeats = 2\nscheme = "insecure-plain"\n'
+    suite += 'protocol = "shuffled"\nsampler = "paper"\n'
     Path("suite.toml").write_text(suite)
     local = cli.json(*job)
     cli.ok("bench", "suite.toml", "--out", "local")

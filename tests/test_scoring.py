@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from sklearn.linear_model import Ridge
 
 from secure_vfl import SettingsError
 from secure_vfl.jobs.party_options import for_each
-from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.options import Reading
 
 ROWS = 3000
 TRAIN = ["train", *flags(TWO_FILES), "--id", "id", "--label", "y", "--model", "ridge", "--out", "m"]
@@ -129,7 +130,7 @@ def test_a_private_model_keeps_no_model_without_noise(cli, rng):
     ]
     cli.ok(*TRAIN, *private, "--test-fraction", 0.2)
     stored = Path("m/a.model.json").read_text() + Path("m/b.model.json").read_text()
-    assert not any(word in stored for word in ("alone", "profile", "decades"))
+    assert '"alone": []' in stored and not re.search(r'"alone": \[\s|"profile": {|decades', stored)
     assert "differential privacy would not cover it" in cli.error(*PREDICT, "--score-unmatched")
 
 

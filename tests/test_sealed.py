@@ -166,7 +166,7 @@ def test_a_run_holds_just_the_declared_messages_and_costs_what_the_formulas_say(
     assert set(received) == set(run.job.roster.parties)
     declared = workflow.training_view(run.job, coreset != "none")
     for name, kinds in received.items():
-        assert kinds == receivable(declared, Who.of(name, run.job.roster))
+        assert kinds == receivable(declared, Who.of(name, run.job))
 
 
 @pytest.mark.parametrize(("model", "round_trips"), [("logistic", 5), ("ridge", 2)])
@@ -241,8 +241,7 @@ def test_its_defaults_are_its_own(cli):
         cli.json("train", *flags(TWO), *JOB, *own)["settings"] for own in ([], ["--protocol=gram"])
     )
     assert (ours["sampler"], ours["penalty"], ours["score_step"]) == ("guided", "l2", 0.0625)
-    assert (mediated["sampler"], mediated["penalty"]) == ("aug-lewis", "l1")
-    assert "score_step" not in mediated
+    assert (mediated["sampler"], mediated["penalty"]) == (None, "l1")
     assert "sealed" in cli.error("train", *flags(TWO), *JOB, "--protocol=gram", "--sampler=guided")
 
 

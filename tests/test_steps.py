@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from federations import (
     EXAMPLE_FILES,
+    PAPERS_FLAGS,
     PLAIN,
     SHORT_KEY,
     categories,
@@ -23,7 +24,7 @@ from secure_vfl.models.objective import Penalty
 
 PARTIES = flags(EXAMPLE_FILES)
 TRAIN = ["train", *PARTIES, "--id", "person", "--label", "frequent", "--model", "logistic"]
-TRAIN += ["--scheme", "insecure-plain", "--seed", 1]
+TRAIN += ["--scheme", "insecure-plain", "--seed", 1, *PAPERS_FLAGS]
 
 
 def log_odds(cli, model, *options):
@@ -56,7 +57,7 @@ def test_a_model_keeps_its_step_and_predict_may_name_another(cli):
 
 def test_ridges_step_is_in_standard_deviations_of_the_label():
     x, y = synthetic("ridge")
-    model = VerticalRidge(score_step=0.125, **SHORT_KEY).fit(x, y)
+    model = VerticalRidge(protocol="gram", score_step=0.125, **SHORT_KEY).fit(x, y)
     multiples = (model.predict(x) - y.mean()) / y.std() * 8
     assert np.allclose(multiples, np.rint(multiples))
     assert np.abs(model.predict(x) - x @ model.coef_ - model.intercept_).max() <= y.std() / 8
@@ -82,12 +83,12 @@ def test_only_a_partners_categories_get_a_warning(rng, columns, warned):
     )
     if warned:
         with pytest.warns(UserWarning, match="party2 has categorical columns"):
-            VerticalLogisticRegression(**PLAIN).fit(x, y)
+            VerticalLogisticRegression(score_step=0, **PLAIN).fit(x, y)
 
 
 def test_an_estimator_predicts_with_the_step_that_its_ledger_states():
     x, y = synthetic("logistic")
-    model = VerticalLogisticRegression(score_step=0.5, **PLAIN).fit(x, y)
+    model = VerticalLogisticRegression(protocol="shuffled", score_step=0.5, **PLAIN).fit(x, y)
     assert not (model.set_params(score_step=0).decision_function(x) % 0.5).any()
 
 

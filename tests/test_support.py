@@ -1,6 +1,5 @@
 """`--min-support`, however a file holds its categories."""
 
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -8,10 +7,9 @@ import pandas as pd
 import pytest
 from federations import synthetic, train
 
-from secure_vfl.stores.checkpoint import MAIN_FIT, Checkpoint, State
 from secure_vfl.tables.columns import Column
-from secure_vfl.tables.encoders import Category
-from secure_vfl.tables.flags import to_leave_out
+from secure_vfl.tables.features.encoders import Category
+from secure_vfl.tables.features.flags import to_leave_out
 
 SPELLINGS = {
     "0 and 1": lambda flag: flag.astype(int),
@@ -74,17 +72,6 @@ def test_a_common_level_that_the_sample_lacks_takes_in_another():
     sample = Column("category", np.array([0] + [1] * 6 + [2] * 9 + [3] * 9, float), tuple("abcd"))
     category = Category(column="kind", common="a", shares=dict.fromkeys("abcd", 0.25))
     assert category.supported(sample, 5).merged == ("b",)
-
-
-@pytest.mark.parametrize(
-    "saved", [{"start": [1.0] * 3}, {"gram": bytes(8 * 4**2)}, {"reports": [(1.0, [1.0] * 3)]}]
-)
-def test_a_checkpoint_on_other_columns_keeps_only_its_sample(saved):
-    checkpoint = Checkpoint(state=State(rows=[4], **saved))
-    replace(checkpoint, begun=set()).of_fit(MAIN_FIT, 3)
-    assert checkpoint.state == State(rows=[4], **saved)
-    checkpoint.of_fit(MAIN_FIT, 2)
-    assert checkpoint.state == State(rows=[4])
 
 
 def test_a_thin_class_gets_a_warning():

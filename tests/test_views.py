@@ -36,7 +36,7 @@ def test_a_recorded_run_holds_exactly_the_declared_messages(model, protocol, for
     options = {"protocol": protocol, "sampler": sampler, "coreset": 150, "test_fraction": 0.2}
     run = train(*synthetic(model), record=log.append, model=model, round_form=form, **options)
     for delivery in log:
-        received[Who.of(delivery.receiver, run.job.roster)].add(type(delivery.message))
+        received[Who.of(delivery.receiver, run.job)].add(type(delivery.message))
     assert len(received) == 4
     for who, kinds in received.items():
         # Every trainer in rounds declares these two, for which the lean form has shares.

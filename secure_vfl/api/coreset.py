@@ -10,11 +10,12 @@ from secure_vfl.api.groups import Parties
 from secure_vfl.api.matrix import prepared
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.errors import SettingsError, as_parameter, require, spelled
+from secure_vfl.programs import MEDIATED
 from secure_vfl.protocols.mediated import samplers, workflow
 from secure_vfl.protocols.mediated.keys import after_keys
-from secure_vfl.protocols.methods import SAMPLERS
+from secure_vfl.protocols.methods import PAPERS, SAMPLERS
 from secure_vfl.runtime.one_process import run_roles
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.features.local_data import LocalData
 
 
 def _as_parameter(name: str, value: str) -> str:
@@ -36,11 +37,15 @@ def build_coreset(
 ) -> Coreset:
     """The distinct `rows` of `size` draws and their `weights`, as the server learns them.
 
-    `options` are further parameters of the estimators, such as `sampler` and `scheme`.
+    `options` are further parameters of the estimators, such as `sampler` and `scheme`. The
+    sampler is the paper's, unless they name another.
     """
     options |= {"parties": parties, "label_party": label_party, "model": model, "alpha": alpha}
     options |= {"coreset": "auto" if size is None else size, "random_state": random_state}
-    if isinstance(name := options.get("sampler"), str) and SAMPLERS[name].shows_labels:
+    options |= {"protocol": options.get("protocol") or MEDIATED}
+    usual = "uniform" if options.get("epsilon") else PAPERS
+    options |= {"sampler": (name := options.get("sampler") or usual)}
+    if isinstance(name, str) and name != PAPERS and SAMPLERS[name].shows_labels:
         cause = f"the sampler {name} follows the labels, so its coreset is shown to nobody"
         raise SettingsError(cause, "use another ⟨sampler⟩, or fit with ⟨protocol=sealed⟩")
     with prepared(X, y, options) as (job, tables, *_):

@@ -1,8 +1,7 @@
 """scikit-learn estimators that run the whole protocol, with every role in this process."""
 
-import os
-from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from inspect import Parameter, Signature
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,89 +10,56 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from secure_vfl.api.groups import AS_IT_COMES, Parties, cells_of
+from secure_vfl.agreed.settings import OF_THE_LABEL, Settings
+from secure_vfl.api import pickles
+from secure_vfl.api.groups import Parties, cells_of
 from secure_vfl.api.matrix import AS_FLOATS, offsets_of, prepared
 from secure_vfl.api.records import warn_of
 from secure_vfl.arrays import Floats
 from secure_vfl.coresets.draw import Coreset
+from secure_vfl.errors import IN_PYTHON
 from secure_vfl.jobs import one_process, summary
+from secure_vfl.migrations import Data
 from secure_vfl.models.families.logistic import LOGISTIC, sigmoid
-from secure_vfl.settings import Schema
-from secure_vfl.tables.drift import check_levels
-from secure_vfl.tables.encoding import Encoding
+from secure_vfl.tables.features.drift import check_levels
+from secure_vfl.tables.features.encoding import Encoding
 from secure_vfl.tables.frames import is_frame
-from secure_vfl.tables.reading import CONVENTIONS, Reading
+from secure_vfl.tables.options import COLUMNS, CONVENTIONS, WRITING, Reading
+
+
+def _defaults() -> dict[str, Any]:
+    """Of every keyword parameter. `X` is one table, with no IDs to align and no rows held out."""
+    fixed = "model", "test_fraction", "align", "repeated_ids", *Settings.declared(OF_THE_LABEL)
+    declared = Settings.declared() | Reading.declared(COLUMNS, WRITING)
+    declared["threshold"] = Reading.declared()["threshold"]
+    options = {IN_PYTHON.get(name, name): x.default for name, x in declared.items()}
+    return {"label_party": None} | {name: x for name, x in options.items() if name not in fixed}
+
+
+_DEFAULTS = _defaults()
+_SIGNATURE = Signature(
+    [
+        Parameter("self", Parameter.POSITIONAL_OR_KEYWORD),
+        Parameter("parties", Parameter.POSITIONAL_OR_KEYWORD, default=2),
+        *(Parameter(name, Parameter.KEYWORD_ONLY, default=x) for name, x in _DEFAULTS.items()),
+    ]
+)
 
 
 class _Vertical(BaseEstimator):  # type: ignore[misc]
     _model: ClassVar[str]
-    # An estimator that was pickled before these parameters existed finds its values here.
-    score_step: float | None = None
-    margin_step: float | None = None
-    epsilon: float | None = None
-    delta: float | None = None
-    schema: Any = None
-    categorical: Any = None
-    drop: Any = None
-    decimal_mark: str | None = None
-    date_order: str | None = None
-    refine: int | None = None
-    bins: int | None = None
-    class_weight: Any = None
-    threshold: float | None = None
-    date: Any = None
-    first_year: int | None = None
-    round_form: str | None = None
-    _reading: Reading = AS_IT_COMES
 
-    def __init__(
-        self,
-        parties: Parties = 2,
-        *,
-        label_party: str | None = None,
-        alpha: float | Sequence[float] = 1.0,
-        penalty: str | None = None,
-        coreset: int | str | tuple[ArrayLike, ArrayLike] | None = "auto",
-        sampler: str | Callable[..., ArrayLike] | None = None,
-        protocol: str | None = None,
-        scheme: str = "paillier",
-        sum_scheme: str | None = None,
-        key_bits: int = 2048,
-        insecure_short_key: bool = False,
-        min_support: int = 5,
-        tol: float | None = None,
-        max_rounds: int = 200,
-        random_state: int | np.random.RandomState | None = None,
-        score_step: float | None = None,
-        margin_step: float | None = None,
-        epsilon: float | None = None,
-        delta: float | None = None,
-        schema: Schema | str | os.PathLike[str] | None = None,
-        categorical: Sequence[str] | None = None,
-        drop: Sequence[str] | None = None,
-        decimal_mark: str | None = None,
-        date_order: str | None = None,
-        refine: int | None = None,
-        bins: int | None = None,
-        class_weight: str | Mapping[Any, float] | None = None,
-        threshold: float | None = None,
-        date: Sequence[str] | None = None,
-        first_year: int | None = None,
-        round_form: str | None = None,
-    ) -> None:
-        self.parties, self.label_party = parties, label_party
-        self.alpha, self.penalty = alpha, penalty
-        self.coreset, self.sampler, self.protocol = coreset, sampler, protocol
-        self.scheme, self.key_bits, self.insecure_short_key = scheme, key_bits, insecure_short_key
-        self.min_support, self.tol, self.max_rounds = min_support, tol, max_rounds
-        self.sum_scheme, self.random_state = sum_scheme, random_state
-        self.score_step, self.margin_step = score_step, margin_step
-        self.epsilon, self.delta, self.schema = epsilon, delta, schema
-        self.categorical, self.drop = categorical, drop
-        self.decimal_mark, self.date_order = decimal_mark, date_order
-        self.refine, self.bins, self.round_form = refine, bins, round_form
-        self.class_weight, self.threshold = class_weight, threshold
-        self.date, self.first_year = date, first_year
+    def __init__(self, parties: Parties = 2, **options: Any) -> None:
+        _SIGNATURE.bind(self, parties, **options)  # It refuses a name that it lacks.
+        self.__dict__.update(_DEFAULTS | options, parties=parties)
+
+    __init__.__signature__ = _SIGNATURE  # type: ignore[attr-defined]  # scikit-learn reads it.
+
+    def __getstate__(self) -> Data:
+        return pickles.as_data(self.__dict__)
+
+    def __setstate__(self, state: Data) -> None:
+        self.__dict__.update(_DEFAULTS | pickles.from_data(state))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -144,15 +110,14 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self, "coef_")
         needs = {x: how for own in self._parts.values() for x, how in own.needs().items()}
         codes, groups = [x for x, (kind, _) in needs.items() if kind == "category"], self._groups
-        # An estimator from a release that read no frames took even dates as scikit-learn's numbers.
-        if is_frame(X) and len(X) and "_reading" in vars(self):
+        if is_frame(X) and len(X) and not self._parts[groups.label_party].layout.ticks:
             validate_data(self, X, reset=False, skip_check_array=True)
             x = cells_of(X, groups.names, codes) or check_array(X, estimator=self, **AS_FLOATS)
         else:
             x = validate_data(self, X, reset=False, **AS_FLOATS)
         given = {x: own for x in CONVENTIONS if (own := getattr(self, x))}  # Perhaps since `fit`.
         tables = groups.tables(x, structs.replace(self._reading, strict=False, **given), needs)
-        holder = tables[name := groups.roster.label_party]
+        holder = tables[name := groups.label_party]
         tables[name] = replace(holder, offsets=offsets_of(exposure, len(holder)))
         for party, part in self._parts.items():
             check_levels(part.widest, tables[party])
@@ -189,7 +154,7 @@ class VerticalLogisticRegression(ClassifierMixin, _Vertical):  # type: ignore[mi
         )
 
     def predict(self, X: ArrayLike) -> NDArray[Any]:
-        scores, part = self._scores(X), self._parts[self._groups.roster.label_party]
+        scores, part = self._scores(X), self._parts[self._groups.label_party]
         predicted: NDArray[Any] = self.classes_[part.predicted_classes(scores)]
         return predicted
 

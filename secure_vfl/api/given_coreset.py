@@ -7,7 +7,7 @@ import numpy as np
 
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.errors import require
-from secure_vfl.settings import Settings
+from secure_vfl.jobs.defaults import completed
 
 _PAIR = "give row positions and as many weights, as `build_coreset` returns them"
 
@@ -34,7 +34,7 @@ def scaled(options: dict[str, Any], count: int) -> tuple[Coreset, dict[str, Any]
     require("epsilon" not in options, cause, "give a size, with ⟨sampler=uniform⟩")
     rows, weights = options["coreset"]
     factor = 2.0 ** math.trunc(math.log2(count / weights.sum()))
-    settings = Settings.parse(options | {"coreset": "none"})
+    settings = completed(options | {"coreset": "none"})
     plain = not (settings.lambdas or settings.class_weight)
     require(plain, "a given ⟨coreset⟩ is for one fit, with its own weights", "give a size instead")
     strength = factor * settings.strength

@@ -9,20 +9,21 @@ from msgspec import structs
 from numpy.typing import NDArray
 from sklearn.utils.multiclass import check_classification_targets
 
+from secure_vfl.agreed.roster import Roster
+from secure_vfl.agreed.settings import MOST_CLASSES, Settings
 from secure_vfl.arrays import Floats
 from secure_vfl.errors import DataError, require
 from secure_vfl.models.families import Family
 from secure_vfl.names import fold
-from secure_vfl.settings import MOST_CLASSES, Roster, Settings
-from secure_vfl.tables import schema
 from secure_vfl.tables.cells import EXACT_WHOLE, TEXT, Cells
 from secure_vfl.tables.columns import MAX_LEVELS, Column, ColumnReader, Kind
+from secure_vfl.tables.features import schema
 from secure_vfl.tables.frames import column_at, is_frame, sheet_of
-from secure_vfl.tables.labels import Labels
+from secure_vfl.tables.label_columns import Labels
+from secure_vfl.tables.options import Reading
 from secure_vfl.tables.partition import even_split, party_name
-from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.remembered import Style
 from secure_vfl.tables.sheets import Sheet
-from secure_vfl.tables.styles import Style
 from secure_vfl.tables.table import Table
 
 Needs: TypeAlias = Mapping[str, tuple[Kind, Style | None]]
@@ -77,9 +78,8 @@ class Groups:
         owners = np.bincount([k for own in self.columns.values() for k in own], None, len(names))
         for name, count in zip(names, owners, strict=True):
             require(count == 1, f"column {name!r} has {count} owners", "give it to one party")
-        self.roster = Roster(
-            parties=tuple(parties), label_party=label_party or next(iter(parties), "")
-        )
+        self.label_party = label_party or next(iter(parties), "")
+        Roster(parties=tuple(parties), label_party=self.label_party)  # It checks the names.
 
     def under_schema(self, reading: Reading, settings: Settings) -> Reading:
         """One for all parties, since no two have a column of the same name."""

@@ -13,7 +13,7 @@ from secure_vfl.errors import DataError, as_key, spelled
 from secure_vfl.horizontal import runner
 from secure_vfl.horizontal.examples import Examples
 from secure_vfl.horizontal.protocol import Model
-from secure_vfl.horizontal.settings import HorizontalSettings
+from secure_vfl.horizontal.settings import Dealing, HorizontalSettings
 
 _MATRIX = {"dtype": np.float64, "ensure_all_finite": "allow-nan", "ensure_min_samples": 0}
 
@@ -32,20 +32,18 @@ class HorizontalModel:
 @spelled(as_key)
 def train_horizontal(
     tables: Sequence[tuple[ArrayLike, ArrayLike]],
-    *,
-    clients: int = 10,
-    alpha: float = 0.1,
     **options: Any,
 ) -> HorizontalModel:
     """Takes one `(X, y)` for each client, or a single one to deal out by a Dirichlet split.
 
-    `options` are those of `secure-vfl horizontal`, such as `prune`, `pf`, `rounds` and `seed`.
+    `options` are those of `secure-vfl horizontal`, such as `clients`, `prune`, `pf` and `seed`.
     """
+    dealing = Dealing.parse({name: options.pop(name, None) for name in Dealing.declared()})
     settings = HorizontalSettings.parse(options | {"seed": seed_from(options.get("seed"))})
     checked = [check_X_y(X, y, **_MATRIX) for X, y in tables]
     if len({x.shape[1] for x, _ in checked}) != 1:
         raise DataError("the clients' tables differ in their columns", "give each the same")
     classes = np.unique(np.concatenate([y for _, y in checked if len(y)] or [[]]))
     examples = [Examples(x, np.searchsorted(classes, y)) for x, y in checked]
-    run = runner.train(examples, len(classes), settings, clients, alpha)
+    run = runner.train(examples, len(classes), settings, dealing)
     return HorizontalModel(run.summary, classes, run.model)

@@ -13,7 +13,7 @@ from secure_vfl.errors import require
 from secure_vfl.jobs.party_options import PartyData
 from secure_vfl.tables.cells import cell_text
 from secure_vfl.tables.frames import is_frame, sheet_of
-from secure_vfl.tables.reading import CONVENTIONS, LISTS, OPENING, Reading
+from secure_vfl.tables.options import COLUMNS, LISTS, WRITING, Reading
 
 Key: TypeAlias = str | Sequence[str] | Mapping[str, str | Sequence[str]]
 """The ID column, several that make a key together, or those of each party."""
@@ -26,8 +26,7 @@ def path_of(folder: Folder) -> Path | None:
 
 def take_reading(options: dict[str, Any], names: Sequence[str] = (), **named: Any) -> Reading:
     """A column may stand for a list of them, and go by its position among `names`."""
-    keys: tuple[str, ...] = *LISTS, *CONVENTIONS
-    keys += ("positive", "weight", "exposure", "threshold", *OPENING) * ("label" in named)
+    keys = Reading.declared() if "label" in named else Reading.declared(COLUMNS, WRITING)
     own = {key: options.pop(key, None) for key in keys} | named
 
     def listed(given: Any) -> Any:

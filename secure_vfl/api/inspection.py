@@ -12,9 +12,9 @@ from secure_vfl.jobs import inspection
 def inspect(
     data: Any,
     *,
-    id: str | Sequence[str] = "",
-    label: str = "",
-    min_support: int = 5,
+    id: str | Sequence[str] | None = None,
+    label: str | None = None,
+    min_support: int | None = None,
     repeated_ids: bool = False,
     **options: Any,
 ) -> Records:

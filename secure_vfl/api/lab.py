@@ -12,24 +12,22 @@ from secure_vfl.errors import SecureVflError, require, require_choice
 from secure_vfl.lab.report import page
 from secure_vfl.lab.run_audit import run_audit
 from secure_vfl.lab.run_bench import run_bench
-from secure_vfl.lab.run_plan import Question, run_plan
-from secure_vfl.tables.reading import Reading
+from secure_vfl.lab.run_plan import USUAL, Question, run_plan
+from secure_vfl.tables.options import Reading
 
 
 def _quietly(doing: str) -> None:
     """A library prints no progress."""
 
 
-def plan(
-    rows: int, columns: int, parties: int = 3, *, model: str = "logistic", **options: Any
-) -> Records:
+def plan(rows: int, columns: int, parties: int | None = None, **options: Any) -> Records:
     """Forecasts a job of that size: one record with a coreset, and one for all rows.
 
-    `options` are those of `secure-vfl plan`, such as `coreset`, `protocol`, `rounds` and `mbps`.
+    `options` are those of `secure-vfl plan`, such as `model`, `coreset`, `rounds` and `mbps`.
     """
     options |= {"rows": rows, "columns": columns, "parties": parties}
-    asked = Question.parse({name: options.pop(name, None) for name in Question.__struct_fields__})
-    with settings_of({"model": model, "test_fraction": 0} | options) as settings:
+    asked = Question.parse({name: options.pop(name, None) for name in Question.declared()})
+    with settings_of(USUAL | options, asked.names) as settings:
         result = run_plan(asked, settings, _quietly)
 
     def flat(name: str) -> dict[str, Any]:
@@ -59,7 +57,7 @@ def audit(
     """
     reading = take_reading(options, id=id, label=label)
     files = party_data(parties, lambda name: reading.of(name).key)
-    with settings_of(options | {"model": model}) as settings:
+    with settings_of(options | {"model": model}, {*files, *(operators or ())}) as settings:
         result = run_audit(files, reading, settings, operators or {}, path_of(out), _quietly)
     warn_of(result)
     return Records(result["findings"], result)
@@ -79,7 +77,7 @@ def bench(
     `id`, `label` and `model`, the suite runs on those files.
     """
     for name in reading:
-        require_choice("argument of bench", name, ("model", "schema", *Reading.__struct_fields__))
+        require_choice("argument of bench", name, ("model", "schema", *Reading.declared()))
     paths = all(isinstance(own, str | os.PathLike) for own in (parties or {}).values())
     require(paths, "a benchmark reads each party's data from a file", "give ⟨party⟩ their paths")
     files = {name: Path(path).expanduser() for name, path in (parties or {}).items()}

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_array, check_X_y
 
+from secure_vfl.agreed.job import Job
 from secure_vfl.api.given_coreset import checked_coreset
 from secure_vfl.api.groups import Groups, cells_of, column_names, has_text, labels_of
 from secure_vfl.api.inputs import take_reading
@@ -20,9 +21,8 @@ from secure_vfl.errors import DataError, require
 from secure_vfl.jobs.catalogue import job_for
 from secure_vfl.jobs.party_files import as_labelled
 from secure_vfl.models.families import FAMILIES
-from secure_vfl.settings import Job
 from secure_vfl.tables.frames import is_frame
-from secure_vfl.tables.reading import Reading, check_threshold
+from secure_vfl.tables.options import Reading, check_threshold
 from secure_vfl.tables.table import Table
 
 AS_FLOATS = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
@@ -106,11 +106,11 @@ def prepared(
     labels = replace(
         labels, weights=weights if weights is None else weights[kept], threshold=threshold
     )
-    with settings_of(options, len(y)) as settings:
+    with settings_of(options, groups.columns, len(y)) as settings:
         settings = as_labelled(settings, labels)
         reading = groups.under_schema(reading, settings)
         sheet = cells_of(X, names, reading.categorical)
-        job = job_for(settings, groups.columns, groups.roster.label_party)
+        job = job_for(settings, groups.columns, groups.label_party)
         tables, holder = groups.tables(sheet or x, reading), job.roster.label_party
         tables[holder] = replace(tables[holder], offsets=offsets_of(exposure, len(y)))
         if len(kept) < len(y):

@@ -6,19 +6,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from msgspec import to_builtins
-
+from secure_vfl.api import pickles
 from secure_vfl.api.inputs import Folder, Key, party_data, path_of, take_reading
 from secure_vfl.api.options import settings_of
 from secure_vfl.api.records import Records, warn_of
 from secure_vfl.errors import require_choice
 from secure_vfl.jobs import trial
+from secure_vfl.jobs.summary import of_settings
 from secure_vfl.lab.report.model_page import model_page
-from secure_vfl.stores.model_part import ModelPart, in_own_units, load_parts
+from secure_vfl.migrations import Data
+from secure_vfl.stores.parts import ModelPart, in_own_units, load_parts
 from secure_vfl.stores.record import Summary
 from secure_vfl.tables.frames import column_at
 from secure_vfl.tables.ids import columns_of, key_of
-from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.options import FILE, WRITING, Reading
 from secure_vfl.tables.sheets import Sheet
 
 
@@ -57,31 +58,33 @@ class Model(Records):
         super().__init__(rows, summary)
         self._parts = parts
 
+    def __getstate__(self) -> Data:
+        return pickles.as_data(vars(self))
+
+    def __setstate__(self, state: Data) -> None:
+        vars(self).update(pickles.from_data(state))
+
     def predict(
         self,
         parties: Mapping[str, Any],
         *,
         id: Key | None = None,
-        decimal_mark: str | Mapping[str, str] = "",
-        date_order: str | Mapping[str, str] = "",
         score_step: float | None = None,
         threshold: float | None = None,
-        first_year: int | Mapping[str, int] | None = None,
-        sheet: str | Mapping[str, str] | None = None,
-        encoding: str | Mapping[str, str] | None = None,
-        no_header: bool | Mapping[str, bool] = False,
         repeated_ids: bool = False,
         score_unmatched: bool = False,
+        **options: Any,
     ) -> Records:
         """Scores the rows that every party has, by the encrypted protocol.
 
         `parties` maps each name to a path or a data frame. A record has the ID, the `prediction`
         and, for two classes, the `probability`. Of several, each has its `probability_NAME`.
-        `score_unmatched` adds the label party's other rows, and `scored_by`.
+        `score_unmatched` adds the label party's other rows, and `scored_by`. `options` say how
+        the files are written, as `decimal_mark` and `sheet` do.
         """
-        given = {"id": id, "decimal_mark": decimal_mark, "date_order": date_order}
-        given |= {"sheet": sheet, "encoding": encoding}
-        reading = Reading.parse(given | {"first_year": first_year, "no_header": no_header})
+        for name in options:
+            require_choice("argument of predict", name, Reading.declared(WRITING, FILE))
+        reading = Reading.parse(options | {"id": id})
 
         def key(name: str) -> tuple[str, ...]:
             require_choice("party", name, self._parts)
@@ -122,7 +125,7 @@ def train(
     """
     reading, folder = take_reading(options, id=id, label=label), path_of(out)
     files = party_data(parties, lambda name: reading.of(name).key)
-    with settings_of(options | {"model": model}) as settings:
+    with settings_of(options | {"model": model}, {*files, *(operators or ())}) as settings:
         result, parts = trial.train(
             files, reading, settings, operators or {}, folder, None, model_page
         )
@@ -134,5 +137,5 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
     """Opens what `train` saved. Its `summary` has the job that trained it."""
     parts = load_parts(Path(folder).expanduser())
     job = next(iter(parts.values())).job
-    about = {"settings": to_builtins(job.settings), "parties": [*job.roster.parties]}
+    about = {"settings": of_settings(job.settings), "parties": [*job.roster.parties]}
     return Model(parts, about | {"label_party": job.roster.label_party})

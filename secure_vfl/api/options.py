@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.api.given_coreset import scaled
 from secure_vfl.coresets.draw import Coreset
-from secure_vfl.errors import require
-from secure_vfl.jobs.catalogue import settings_from
+from secure_vfl.errors import IN_PYTHON, require
+from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.protocols.mediated.samplers import given
 from secure_vfl.protocols.methods import SAMPLERS, from_function
-from secure_vfl.settings import Settings
-from secure_vfl.tables.schema import checked, read_schema
+from secure_vfl.tables.features.schema import checked, read_schema
 
-_RENAMED = {"alpha": "lambda", "random_state": "seed"}
+_RENAMED = {keyword: name for name, keyword in IN_PYTHON.items() if name in Settings.declared()}
 
 
 def seed_from(state: Any) -> Any:
@@ -40,7 +40,9 @@ def _plain(schema: Any) -> Any:
 
 
 @contextmanager
-def settings_of(arguments: Mapping[str, Any], count: int = 0) -> Iterator[Settings]:
+def settings_of(
+    arguments: Mapping[str, Any], roles: Collection[str], count: int = 0
+) -> Iterator[Settings]:
     """A callable `sampler` serves while this is open. So does a `coreset` of `count` rows."""
     options = {_RENAMED.get(name, name): x for name, x in arguments.items() if x is not None}
     options["seed"], schema = seed_from(options.get("seed")), options.get("schema")
@@ -61,6 +63,6 @@ def settings_of(arguments: Mapping[str, Any], count: int = 0) -> Iterator[Settin
         paired = isinstance(options.get("coreset"), tuple | list)
         require(not paired, "only the estimators take a given ⟨coreset⟩", "give a size here")
         # A sampler that is for benchmarks fails only once it has to draw.
-        settings = settings_from(options, benchmark=True)
+        settings = settings_from(options, roles, benchmark=True)
         checked(settings.schema or {}, "⟨schema⟩")
         yield settings

@@ -5,25 +5,28 @@ from typing import Any
 
 import click
 
-from secure_vfl.cli import options, reading_flags
+from secure_vfl.agreed.settings import FITS, Settings
+from secure_vfl.cli import flags, options
 from secure_vfl.cli.summaries import show_sections, show_summary
 from secure_vfl.cli.terminal import progress
 from secure_vfl.lab.report import statement
 from secure_vfl.lab.run_audit import FIGURES, PAGE, run_audit
+from secure_vfl.tables.options import FIT, Reading
 
 
 @click.command("audit")
 @options.party_files()
-@reading_flags.reading_options
-@options.settings_options
+@options.training_files(without=Reading.declared(FIT))
+@options.settings(without=["align", "refine", *Settings.declared(FITS)])
 @options.operators
-@click.option("--out", type=options.PATH, metavar="DIR", help=f"Save {PAGE} and {FIGURES} here.")
+@click.option("--out", type=flags.PATH, metavar="DIR", help=f"Save {PAGE} and {FIGURES} here.")
 @options.as_json
+@flags.help_all
 def command(
     files: dict[str, Path], operators: dict[str, str], out: Path | None, as_json: bool, **rest: Any
 ) -> None:
     """Train as `train` does, then measure what each role can infer from its view."""
-    reading, settings = reading_flags.reading_and_settings(rest, files)
+    reading, settings = options.reading_and_settings(rest, files, operators)
     with progress() as report:
         result = run_audit(files, reading, settings, operators, out, report)
     show_summary(result, as_json)

@@ -1,17 +1,18 @@
-"""`secure-vfl demo`."""
+"""`secure-vfl demo`: the paper's design and `sealed`, on the same data."""
 
-import time
+from typing import Any, NamedTuple
 
 import click
 import numpy as np
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression
 
 from secure_vfl.arrays import Floats
-from secure_vfl.cli.summaries import show_cost, show_ledger
-from secure_vfl.cli.terminal import heading, progress, say, show_table
+from secure_vfl.cli.summaries import show_cost
+from secure_vfl.cli.terminal import heading, progress, say, show_table, show_wrapped
 from secure_vfl.crypto.bigint.backend import describe_backend
 from secure_vfl.jobs import one_process, summary
-from secure_vfl.jobs.catalogue import job_for, settings_from
+from secure_vfl.jobs.catalogue import job_for
+from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.lab.bench.problem import Problem
 from secure_vfl.lab.bench.sources import Source
 from secure_vfl.lab.datasets import BUNDLED
@@ -19,71 +20,86 @@ from secure_vfl.lab.planning.forecast import costs_of
 from secure_vfl.lab.report.quality import figure
 from secure_vfl.protocols.sizes import FitWorkload
 from secure_vfl.runtime.context import Observers
-from secure_vfl.stores.record import Summary
-from secure_vfl.units import in_bytes, in_time, significant
+from secure_vfl.units import in_bytes, in_percent, significant
 
-CORESET, STRENGTH = 1000, 10.0
-METRICS = "auc", "f1", "log_loss", "rmse", "r2"
+DATA, PENALTY, STRENGTH = "shuttle", "l2", 1.0
+
+
+class Design(NamedTuple):
+    name: str
+    options: dict[str, Any]
+    steps: str
+    trusts: str
+
+
+DESIGNS = (
+    Design(
+        "the paper's design",
+        {"protocol": "shuffled", "sampler": "paper", "round_form": "encrypted"},
+        "The parties score their rows in the clear, and send sums and scores under Paillier. A "
+        "server adds up the weights, and trains on the coreset by encrypted gradients. It sees "
+        "which rows were drawn and their weights, which can give away their labels.",
+        "a server and a key holder",
+    ),
+    Design(
+        "sealed, the default",
+        {},
+        "Each party draws rows that the other never learns of, and the two train on shares of "
+        "them. The label party sees losses, and gradients in a secret basis.",
+        "no third party",
+    ),
+)
 
 
 def _pooled(problem: Problem) -> Floats:
-    model = Ridge(STRENGTH)
-    if problem.family.binary:
-        model = LogisticRegression(C=1 / (2 * STRENGTH), solver="newton-cholesky", tol=1e-8)
+    model = LogisticRegression(C=1 / (2 * STRENGTH), solver="newton-cholesky", tol=1e-8)
     model.fit(problem.pooled.x[:, :-1], problem.pooled.y)
     return np.append(model.coef_, model.intercept_)
 
 
-def _demonstrate(name: str) -> Summary:
-    source = Source.from_catalogue(name, None)
-    problem = Problem(source, rows=0)
+def _quality(problem: Problem, q: Floats) -> list[str]:
+    found = problem.quality(q, problem.reference(PENALTY, STRENGTH), None)
+    return [figure(found["auc"]), in_percent(round(abs(found["excess_objective"] or 0), 6))]
+
+
+def _run(design: Design, problem: Problem, model: str) -> list[str]:
+    """Gives its row of the table."""
     tables = problem.dealt(parties=2)
-    chosen = {"lambda": STRENGTH, "protocol": "sealed", "coreset": CORESET, "test_fraction": 0}
-    settings = settings_from({"model": source.model, **chosen})
-    job = job_for(settings, tables, next(iter(tables)))
-    heading(BUNDLED[name])
-    say(f"{source.model.capitalize()} regression on {len(problem.labels):,} rows at two parties.")
+    common = {"model": model, "penalty": PENALTY, "lambda": STRENGTH, "test_fraction": 0}
+    job = job_for(settings_from(common | design.options), tables, next(iter(tables)))
+    heading(design.name.capitalize())
+    show_wrapped(design.steps)
     with progress() as report:
         run = one_process.train(job, tables, "", Observers(report))
-    uniform = one_process.train(job.unencrypted(sampler="uniform"), tables, "")
-    ours, sampled = (
-        problem.coefficients(x.part for x in own.parties.values()) for own in (run, uniform)
-    )
-    models = {
-        f"hidden coreset of {CORESET:,}, encrypted": ours,
-        f"uniform sample of {CORESET:,}": sampled,
-        "all rows, pooled in scikit-learn": _pooled(problem),
-    }
-    reference = problem.reference(settings.penalty, STRENGTH)
-    qualities = {title: problem.quality(q, reference, None) for title, q in models.items()}
-    names = [name for name in METRICS if name in next(iter(qualities.values()))]
-    rows = [
-        (title, *(figure(own[x]) for x in names), f"{abs(own['excess_objective'] or 0):.1%}")
-        for title, own in qualities.items()
-    ]
-    say()
-    show_table(["on held-out rows", *names, "objective over optimum"], rows)
-    say("Draws vary. A guided one gains most where a few rows matter, as with a rare class.")
-
-    result, workload = summary.of_trained(run.job, run.result, run.meter), run.result.workload
+    result, workload = summary.of_trained(job, run.result, run.meter), run.result.workload
+    say(f"It took {result['rounds']} rounds on {result['coreset_rows']:,} rows.")
     show_cost(result)
-    everything = workload._replace(final=FitWorkload(workload.offered, workload.final.rounds))
-    whole = costs_of(job.changed(coreset="none"), everything).bytes
-    saving = significant(whole / result["bytes"]["total"])
-    say(f"All rows would take {in_bytes(whole)} (computed, same rounds): {saving} times more.")
-    return result
+    everything = workload._replace(final=FitWorkload(workload.offered, result["rounds"]), every=())
+    sent, whole = result["bytes"]["total"], costs_of(job.changed(coreset="none"), everything).bytes
+    q = problem.coefficients(party.part for party in run.parties.values())
+    traffic = in_bytes(sent), in_bytes(whole), f"{significant(whole / sent)}×"
+    return [design.name, design.trusts, *traffic, *_quality(problem, q)]
 
 
 @click.command("demo")
 def command() -> None:
-    """Train two parties on a hidden coreset, under 2048-bit Paillier, on two bundled data sets."""
-    start = time.perf_counter()
-    say(
-        "Under --protocol sealed, party1 holds the label and half of the columns, and party2 the "
-        f"rest.\nBoth run in this process. Arithmetic: {describe_backend()}."
+    """Train on bundled data under 2048-bit Paillier, by the paper's design and by sealed."""
+    source = Source.from_catalogue(DATA, None)
+    problem = Problem(source, rows=0)
+    say(BUNDLED[DATA], "bold")
+    show_wrapped(
+        f"Two parties fit one {source.model} model to {len(problem.labels):,} rows. One holds the "
+        "label and half of the columns, and the other the rest. Every role runs in this process. "
+        f"Arithmetic: {describe_backend()}."
     )
-    for name in BUNDLED:
-        result = _demonstrate(name)
-    show_ledger(result, "`train --json`")  # It is the same for both.
-    say()
-    say(f"Done in {in_time(time.perf_counter() - start)}. Next: secure-vfl train --help")
+    rows = [_run(design, problem, source.model) for design in DESIGNS]
+    rows.append(["scikit-learn", "whoever pools the data", "", "", ""])
+    rows[-1] += _quality(problem, _pooled(problem))
+    heading("Side by side")
+    show_wrapped(
+        "Traffic is measured. That on all rows is computed, for as many of the same rounds. Excess "
+        "is that of the objective over its optimum, and varies with the draw. For your own files "
+        "and each job's ledger, see secure-vfl train --help."
+    )
+    header = ["", "must trust", "traffic", "all rows", "saving", "test AUC", "excess"]
+    show_table(header, rows, left=2)

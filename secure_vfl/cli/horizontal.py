@@ -5,17 +5,17 @@ from typing import Any
 
 import click
 
-from secure_vfl.cli import options, reading_flags
+from secure_vfl.cli import flags, options
 from secure_vfl.cli.summaries import show_summary
 from secure_vfl.cli.terminal import heading, progress, show_table
 from secure_vfl.errors import require
 from secure_vfl.horizontal import runner
 from secure_vfl.horizontal.examples import ROW, examples_in
-from secure_vfl.horizontal.pruning import CENTRES, PRUNERS
-from secure_vfl.horizontal.settings import HorizontalSettings
+from secure_vfl.horizontal.settings import Dealing, HorizontalSettings
 from secure_vfl.lab.report.quality import figure
 from secure_vfl.runtime.context import Observers
 from secure_vfl.stores.record import Summary
+from secure_vfl.tables.options import COLUMNS, FILE, WRITING, Reading
 from secure_vfl.tables.partition import numbered
 from secure_vfl.tables.readers import read_sheet
 
@@ -40,47 +40,31 @@ def _show(result: Summary) -> None:
 
 
 @click.command("horizontal")
-@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=options.PATH)
-@click.option("--label", required=True, metavar="COLUMN", help="The class to predict.")
-@click.option("--clients", type=int, help="How many share a single FILE. [10]")
-@click.option("--alpha", type=float, help="The Dirichlet split's; lower is more skewed. [0.1]")
-@click.option("--prune", type=click.Choice(list(PRUNERS)), help="[fedcs]")
-@click.option("--pf", type=float, help="The share dropped from each large class. [0.5]")
-@click.option("--pl", type=float, help="The share then dropped from all. [0.1]")
-@click.option("--beta", type=float, help="A large class has this share of the largest. [0.5]")
-@click.option(
-    "--centres",
-    type=click.Choice(CENTRES),
-    help="The median shows the server each client's. [mean]",
-)
-@click.option("--hidden", type=int, help="Hidden units; 0 for softmax regression. [64]")
-@click.option("--rounds", type=int, help="After the warm-up. [50]")
-@click.option("--epochs", type=int, help="Local epochs a round. [2]")
-@click.option("--warmup-rounds", type=int, help="[4]")
-@click.option("--warmup-epochs", type=int, help="[5]")
-@click.option("--learning-rate", type=float, help="[0.1]")
-@options.key_options
-@options.test_fraction
-@click.option("--seed", type=int, help="Fixes the splits and the training, never a key.")
-@reading_flags.column_options
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=flags.PATH)
+@options.reading("label", required=True, help="The class to predict.")
+@flags.flags(Dealing.declared())
+@flags.flags(HorizontalSettings.declared())
+@flags.flags(Reading.declared(COLUMNS, WRITING, FILE))
 @options.as_json
 def command(files: tuple[Path, ...], as_json: bool, **rest: Any) -> None:
     """Train a classifier on rows that stay with their clients, pruned by FedCS.
 
     Give one FILE to deal out for a trial, or one for each client.
     """
-    dealing = options.given({name: rest.pop(name) for name in ("clients", "alpha")})
+    dealing = flags.take(rest, Dealing)
     require(
         len(files) == 1 or not dealing,
         "--clients and --alpha deal out a single file",
         "leave them out when each client has its own",
     )
-    rest["id"] = ROW
-    reading, settings = reading_flags.take_reading(rest), HorizontalSettings.parse(rest)
+    rest["id"] = (ROW,)
+    reading, settings = flags.take_reading(rest), HorizontalSettings.parse(rest)
     sheets = [numbered(read_sheet(path, reading, reading.label), ROW) for path in files]
     tables, classes, notes = examples_in(sheets, reading)
     with progress() as report:
-        run = runner.train(tables, len(classes), settings, observers=Observers(report), **dealing)
+        run = runner.train(
+            tables, len(classes), settings, Dealing.parse(dealing), Observers(report)
+        )
     result = run.summary | {"classes": classes, "notes": run.summary["notes"] + notes}
     if not as_json:
         _show(result)

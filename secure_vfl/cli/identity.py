@@ -5,24 +5,21 @@ from typing import Any
 
 import click
 
-from secure_vfl.cli import options, reading_flags
+from secure_vfl.cli import flags
 from secure_vfl.cli.terminal import say
 from secure_vfl.errors import require
 from secure_vfl.jobs.party_options import readings_for
 from secure_vfl.programs import HELPERS
 from secure_vfl.stores import folders
+from secure_vfl.tables.options import Reading
 
 
 @click.command("identity")
-@click.argument("folder", metavar="DIR", type=options.PATH)
+@click.argument("folder", metavar="DIR", type=flags.PATH)
 @click.option("--name", help="A party's name, server or key-holder. [DIR's name]")
 @click.option("--operator", required=True, metavar="ORGANISATION", help="Who runs this role.")
-@click.option("--data", type=options.PATH, metavar="FILE", help="A party's own file.")
-@reading_flags.id_columns("Goes with --data.")
-@click.option("--label", metavar="COLUMN", help="At the party that holds it.")
-@reading_flags.positive
-@reading_flags.label_options
-@reading_flags.column_options
+@click.option("--data", type=flags.PATH, metavar="FILE", help="A party's own file.")
+@flags.flags(Reading.declared())
 def command(folder: Path, name: str | None, operator: str, data: Path | None, **rest: Any) -> None:
     """Make one role's folder, with a private key that never leaves it."""
     name = name or folder.resolve().name
@@ -31,7 +28,7 @@ def command(folder: Path, name: str | None, operator: str, data: Path | None, **
         require(not (data or any(rest.values())), f"the {name} holds no data", "leave out --data")
     else:
         require(bool(data and rest["id"]), "a party needs --data and --id", "give both")
-        path, reading = Path(data or "").resolve(), reading_flags.take_reading(rest)
+        path, reading = Path(data or "").resolve(), flags.take_reading(rest)
         readings_for({name: path}, reading)
         role = folders.RoleFile(name=name, data=str(path), reading=reading)
     contents, pem = folders.new_identity(folder, role, operator.strip())

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from secure_vfl.cli import options, reading_flags
+from secure_vfl.cli import flags, options
 from secure_vfl.cli.terminal import say
 from secure_vfl.files import check_writable
 from secure_vfl.jobs.party_files import read_for_training
@@ -15,23 +15,15 @@ from secure_vfl.stores import folders
 from secure_vfl.stores.folders import Federation, RoleFile
 from secure_vfl.stores.names import FEDERATION
 
-address = click.option(
-    "--address",
-    default=folders.DEFAULT_ADDRESS,
-    metavar="HOST:PORT",
-    help=f"Of the server or, if sealed, the label party. [{folders.DEFAULT_ADDRESS}]",
-)
-
 
 @click.command("init")
-@click.argument("folder", metavar="DIR", type=options.PATH)
-@address
+@click.argument("folder", metavar="DIR", type=flags.PATH)
+@options.address
 @options.party_files()
-@reading_flags.reading_options
-@reading_flags.label_options
-@options.settings_options
-@options.model_options
+@options.training_files()
+@options.settings(without=["align"])
 @options.operators
+@flags.help_all
 def command(
     folder: Path, address: str, files: dict[str, Path], operators: dict[str, str], **rest: Any
 ) -> None:
@@ -39,7 +31,7 @@ def command(
 
     All the private keys are made here. For real use, see `identity` and `federate`.
     """
-    reading, settings = reading_flags.reading_and_settings(rest | {"align": "private"}, files)
+    reading, settings = options.reading_and_settings(rest | {"align": "private"}, files, operators)
     folders.parse_address(address)
     check_writable(folder)
     job, _ = read_for_training(files, reading, settings, operators)
@@ -58,6 +50,8 @@ def command(
     )
     shared = folders.toml_bytes(federation)
     folders.write_folders(contents | {folder / x / FEDERATION: shared for x in roster.roles})
+    if roster.program.paired and len(roster.partners) > 1:
+        say(f"{job.first_partner} holds shares with {roster.label_party}: see --first-partner.")
     say("Start these in any order, each in its own terminal:")
     for name in roster.roles:
         say(f"  {shlex.join(['secure-vfl', 'run', str(folder / name)])}")

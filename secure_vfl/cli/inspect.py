@@ -5,10 +5,11 @@ from typing import Any
 
 import click
 
-from secure_vfl.cli import options, reading_flags
+from secure_vfl.cli import flags, options
 from secure_vfl.cli.terminal import complain, say, show_json, show_table
 from secure_vfl.jobs.inspection import inspect
 from secure_vfl.stores.record import Summary
+from secure_vfl.tables.options import Reading
 
 
 def _show(result: Summary) -> None:
@@ -26,18 +27,16 @@ def _show(result: Summary) -> None:
 
 
 @click.command("inspect")
-@click.argument("file", type=options.PATH)
-@reading_flags.id_columns("The column that names a row.")
-@click.option("--label", metavar="COLUMN", help="At the party that holds it.")
-@reading_flags.positive
-@reading_flags.label_options
-@reading_flags.column_options
-@options.repeated_ids
-@click.option("--min-support", type=int, default=5, help="As in training. [5]")
+@click.argument("file", type=flags.PATH)
+@flags.flags(Reading.declared())
+@options.setting("repeated_ids")
+@options.setting("min_support")
 @options.as_json
-def command(file: Path, min_support: int, repeated_ids: bool, as_json: bool, **rest: Any) -> int:
+def command(
+    file: Path, min_support: int | None, repeated_ids: bool, as_json: bool, **rest: Any
+) -> int:
     """Show how each column of a party's file will be read. No partner is involved."""
-    result = inspect(file, reading_flags.take_reading(rest), min_support, repeated_ids)
+    result = inspect(file, flags.take_reading(rest), min_support, repeated_ids)
     (show_json if as_json else _show)(result)
     for level in ("warning", "error"):
         for text in result[f"{level}s"]:

@@ -49,7 +49,7 @@ def _show_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
     help="Show the version and the arithmetic in use.",
 )
 def cli() -> None:
-    """Train one ridge or logistic model on columns that stay with their owners."""
+    """Train one regression model on columns that stay with their owners."""
 
 
 def _of_the_system(error: Exception) -> str:
@@ -74,7 +74,7 @@ def run(arguments: list[str]) -> int:
         complain("error", f"{error.format_message().rstrip('.')} (see --help)")
         return error.exit_code
     except SecureVflError as error:
-        complain("error", str(error))
+        complain("error", *str(error).rsplit("\n", error.choice_count))
     except MemoryError:
         complain("error", "out of memory; use a coreset, or fewer rows or columns")
     except click.Abort:

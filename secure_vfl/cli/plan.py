@@ -5,17 +5,22 @@ from typing import Any
 
 import click
 
-from secure_vfl.cli import options
-from secure_vfl.cli.options import NameIn
+from secure_vfl.agreed.settings import FITS, Settings
+from secure_vfl.cli import flags, options
 from secure_vfl.cli.terminal import heading, progress, say, show_json, show_table
 from secure_vfl.errors import SettingsError
-from secure_vfl.jobs.catalogue import settings_from
-from secure_vfl.lab.run_plan import BASIS, Question, run_plan
-from secure_vfl.models.families import FAMILIES
+from secure_vfl.jobs.defaults import settings_from
+from secure_vfl.lab.run_plan import BASIS, USUAL, Question, run_plan
 from secure_vfl.units import in_bytes, in_time, significant
 
+_NO_SAY_IN_THE_COST = (
+    *("lambda", "min_support", "first_partner", "tol", "max_rounds", "seed"),
+    *("epsilon", "delta", "schema"),
+)
 
-def _show(coreset: dict[str, Any], everything: dict[str, Any], question: Question) -> None:
+
+def _show(result: dict[str, Any], question: Question) -> None:
+    coreset, everything = result["coreset"], result["all_rows"]
     link = f"{question.mbps:g} Mbit/s, {question.latency_ms:g} ms"
     lines: list[tuple[str, Callable[[Any], float], Callable[[float], str]]] = [
         ("rows trained on", lambda x: x["rows"], "{:,}".format),
@@ -35,47 +40,39 @@ def _show(coreset: dict[str, Any], everything: dict[str, Any], question: Questio
         )
         for name, get, show in lines
     ]
-    heading(f"Forecast for {question.parties} parties")
+    heading(f"Forecast for {question.parties} parties under {result['protocol']}")
     show_table(["", "coreset", "all rows", "ratio"], rows)
 
 
 @click.command("plan")
-@click.option("--rows", required=True, type=int, help="Training rows.")
-@click.option(
-    "--columns",
-    required=True,
-    type=int,
-    help="Features in all, with one for each level of a category.",
+@flags.flags(Question.declared(), rows=flags.REQUIRED, columns=flags.REQUIRED)
+@options.settings(
+    without=[*_NO_SAY_IN_THE_COST, *Settings.declared(FITS)],
+    model={"help": f"[{USUAL['model']}]"},
+    test_fraction={"help": f"Held out beside --rows. [{USUAL['test_fraction']}]"},
 )
-@click.option("--parties", type=int, help="[3]")
-@click.option("--model", type=NameIn(FAMILIES), default="logistic", help="[logistic]")
-@options.protocol_options
-@options.refine
-@options.score_step()
-@options.align
-@click.option("--test-fraction", type=float, default=0.0, help="Held out beside --rows. [0]")
-@click.option("--rounds", type=int, help="[15; gradient: columns + 3]")
-@click.option("--coreset-rows", type=int, help="Distinct rows drawn. [the most to expect]")
-@click.option("--mbps", type=float, help="The link of the role that listens. [1000]")
-@click.option("--latency-ms", type=float, help="A round trip. [0.5]")
 @options.as_json
+@flags.help_all
 def command(as_json: bool, **rest: Any) -> None:
     """Forecast traffic, time and memory, for a coreset and for all rows."""
     try:
-        question = Question.parse({name: rest.pop(name) for name in Question.__struct_fields__})
+        question = Question.parse(flags.take(rest, Question))
     except SettingsError as error:
         raise click.UsageError(str(error)) from None
+    settings = settings_from(USUAL | flags.take(rest, Settings), question.names)
     with progress() as report:
-        result = run_plan(question, settings_from(rest), report)
+        result = run_plan(question, settings, report)
     if as_json:
         show_json(result)
         return
-    _show(result["coreset"], result["all_rows"], question)
+    _show(result, question)
+    for note in result["notes"]:
+        say(note)
     for name, title in [("coreset", "The coreset"), ("all_rows", "All rows")]:
         if refusal := result[name].get("refused"):
             say(f"{title} would be refused: {refusal}.")
-    if (one := result.get("pass")) and (passes := rest["refine"]):
+    if (one := result.get("pass")) and (passes := settings.refine):
         priced = f"{in_bytes(one['bytes'])} and {in_time(one['seconds'])}"
         say(f"The coreset's figures include {passes} pass(es). One more would add {priced}.")
     say(BASIS)
-    say("Rounds depend on the data, and so may the rows trained on: see --help to set them.")
+    say("Rounds depend on the data, and so may the rows trained on: see --help-all to set them.")

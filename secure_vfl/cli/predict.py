@@ -5,27 +5,27 @@ from typing import Any
 
 import click
 
-from secure_vfl.cli import options, reading_flags
+from secure_vfl.cli import flags, options
 from secure_vfl.cli.summaries import show_summary
 from secure_vfl.cli.terminal import progress
 from secure_vfl.jobs import trial
-from secure_vfl.stores.model_part import load_parts
 from secure_vfl.stores.names import SUFFIX, check_output_file
+from secure_vfl.stores.parts import load_parts
 from secure_vfl.stores.predictions import superseding
 from secure_vfl.stores.record import stamp
+from secure_vfl.tables.options import FILE, WRITING, Reading
 
 
 @click.command("predict")
-@click.argument("folder", metavar="DIR", type=options.PATH)
+@click.argument("folder", metavar="DIR", type=flags.PATH)
 @options.party_files()
-@click.option("--out", required=True, type=options.PATH, metavar="FILE", help="A CSV to write.")
-@reading_flags.id_columns("The ID column, or PARTY=COLUMN. [as in training]")
-@reading_flags.threshold
-@reading_flags.conventions
-@reading_flags.file_options
-@options.repeated_ids
-@reading_flags.score_unmatched
-@options.score_step("as in training")
+@click.option("--out", required=True, type=flags.PATH, metavar="FILE", help="A CSV to write.")
+@options.reading("id", help="The ID column, or PARTY=COLUMN. [as in training]")
+@options.reading("threshold")
+@flags.flags(Reading.declared(WRITING, FILE))
+@options.setting("repeated_ids")
+@options.score_unmatched
+@options.setting("score_step", help="Round the partners' parts to this step. [as in training]")
 @options.as_json
 def command(
     folder: Path,
@@ -43,7 +43,7 @@ def command(
     with superseding(out):
         parts, reading = (
             load_parts(folder, next(iter(files))),
-            reading_flags.take_reading(rest, files),
+            flags.take_reading(rest, files),
         )
         model = {f"{x}{SUFFIX}": (folder / f"{x}{SUFFIX}").read_bytes() for x in parts}
         parts = {name: part.with_threshold(threshold) for name, part in parts.items()}

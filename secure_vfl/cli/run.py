@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from secure_vfl.cli import options, reading_flags
+from secure_vfl.cli import flags, options
 from secure_vfl.cli.summaries import show_page, show_summary
 from secure_vfl.cli.terminal import progress, show_json
 from secure_vfl.errors import SecureVflError, require
@@ -18,7 +18,7 @@ from secure_vfl.lab.report.model_page import model_page
 from secure_vfl.runtime.networked import Timeouts
 from secure_vfl.stores.names import check_output_file
 from secure_vfl.stores.predictions import superseding
-from secure_vfl.tables.reading import CONVENTIONS, OPENING
+from secure_vfl.tables.options import CONVENTIONS, FILE, OPENING, WRITING, Reading
 
 SILENCE, ARRIVAL = 60.0, 900.0
 SECONDS = click.FloatRange(1, 1e6)
@@ -36,14 +36,14 @@ def _check(member: Member, predict: bool, out: Path | None, as_json: bool) -> No
 
 
 @click.command("run")
-@click.argument("path", metavar="DIR", type=options.PATH)
+@click.argument("path", metavar="DIR", type=flags.PATH)
 @click.option(
     "--predict", is_flag=True, help="Score rows with the trained model. All roles pass it."
 )
-@click.option("--data", type=options.PATH, metavar="FILE", help="A party's file. [as in role.toml]")
+@click.option("--data", type=flags.PATH, metavar="FILE", help="A party's file. [as in role.toml]")
 @click.option(
     "--out",
-    type=options.PATH,
+    type=flags.PATH,
     metavar="FILE",
     help=f"The label party's scores [DIR/{PREDICTIONS}]. With --check, the page as HTML.",
 )
@@ -66,10 +66,9 @@ def _check(member: Member, predict: bool, out: Path | None, as_json: bool) -> No
 @click.option(
     "--model", metavar="RUN", help="With --predict, an earlier one. Every party names it."
 )
-@reading_flags.threshold
-@reading_flags.score_unmatched
-@reading_flags.conventions
-@reading_flags.file_options
+@options.reading("threshold")
+@options.score_unmatched
+@flags.flags(Reading.declared(WRITING, FILE))
 @options.dask
 @options.as_json
 def command(
@@ -89,7 +88,7 @@ def command(
 ) -> None:
     """Run the role whose folder is DIR. After a break, run it again to resume."""
     try:
-        folder, reading = open_role(path, training=not predict), reading_flags.take_reading(rest)
+        folder, reading = open_role(path, training=not predict), flags.take_reading(rest)
     except SecureVflError:
         if not predict or check:
             raise

@@ -4,17 +4,17 @@ from typing import Any
 
 import click
 
+from secure_vfl.agreed.settings import CommonSettings, Settings
 from secure_vfl.cli import options
 from secure_vfl.cli.terminal import complain, say, show_json, show_table
 from secure_vfl.crypto import conformance
 from secure_vfl.crypto.registry import SCHEMES
 from secure_vfl.crypto.scheme import Layout, Scheme
 from secure_vfl.errors import SecureVflError
-from secure_vfl.settings import KEY_BITS, CommonSettings
 from secure_vfl.units import in_bytes
 
 BULK = Layout(1, 1 << 15, 32)
-key_bits = click.option("--key-bits", type=int, default=KEY_BITS[0], help="[2048]")
+key_bits = options.setting("key_bits", default=Settings.declared()["key_bits"].default)
 
 
 def _scheme(name: str, key_bits: int) -> Scheme:

@@ -52,8 +52,10 @@ def _log(line: str) -> None:
         print(line, file=sys.stderr)
 
 
-def complain(level: str, text: str) -> None:
+def complain(level: str, text: str, *further_lines: str) -> None:
     _log(f"{level}: {printable(' '.join(text.split()))}")
+    for line in further_lines:
+        _log(printable(line))
 
 
 def show_json(value: object) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from secure_vfl.cli import options, reading_flags
+from secure_vfl.cli import flags, options
 from secure_vfl.cli.summaries import show_summary
 from secure_vfl.cli.terminal import progress
 from secure_vfl.jobs import trial
@@ -14,25 +14,23 @@ from secure_vfl.lab.report.model_page import model_page
 
 @click.command("train")
 @options.party_files()
-@reading_flags.reading_options
-@reading_flags.label_options
-@options.settings_options
-@options.model_options
+@options.training_files()
+@options.settings()
 @options.operators
-@options.align
 @options.dask
 @click.option(
     "--out",
-    type=options.PATH,
+    type=flags.PATH,
     metavar="DIR",
     help="Save each party's model part here, with a page, the test scores and a record.",
 )
 @options.as_json
+@flags.help_all
 def command(
     files: dict[str, Path], operators: dict[str, str], out: Path | None, as_json: bool, **rest: Any
 ) -> None:
     """Train on the parties' files, with every role in this process."""
-    reading, settings = reading_flags.reading_and_settings(rest, files)
+    reading, settings = options.reading_and_settings(rest, files, operators)
     with progress() as report:
         result, _ = trial.train(files, reading, settings, operators, out, report, model_page)
     show_summary(result, as_json)

@@ -13,7 +13,7 @@ from secure_vfl.names import fold
 from secure_vfl.tables.columns import Column
 from secure_vfl.tables.from_sheets import training_table
 from secure_vfl.tables.levels import level_key
-from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.options import Reading
 from secure_vfl.tables.sheets import MAX_CELLS, Sheet, suggestion
 from secure_vfl.tables.table import Table
 from secure_vfl.tables.uses import own_names, without_empty_labels
@@ -35,7 +35,7 @@ def _table(sheet: Sheet, reading: Reading) -> Table:
             raise sheet.error(
                 f"it has no column {name!r}{suggestion(name, sheet.names)}", "check it"
             )
-    sheet = without_empty_labels(sheet, place := sheet.find(reading.label) or 0)
+    sheet = without_empty_labels(sheet, place := sheet.find(reading.label or "") or 0)
     codes = (reading.label, *reading.categorical)
     table = training_table(sheet, structs.replace(reading, label="", categorical=codes), "")
     columns = {**table.columns}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from secure_vfl.agreed.job import AnyJob
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.errors import DataError
 from secure_vfl.horizontal import pruning
@@ -21,7 +22,6 @@ from secure_vfl.protocols.mediated.secure_sum import SecureSum
 from secure_vfl.runtime import cases
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
-from secure_vfl.settings import AnyJob
 from secure_vfl.tables.sheets import MAX_ROWS
 
 UPDATE_BOUND, UPDATE_BITS = 100.0, 24

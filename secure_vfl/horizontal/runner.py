@@ -5,19 +5,19 @@ from functools import partial
 
 import numpy as np
 
+from secure_vfl.agreed.job import Agreement
+from secure_vfl.agreed.roster import Roster
 from secure_vfl.crypto.randomness import Stream, key_from_seed
-from secure_vfl.errors import DataError, require_range
+from secure_vfl.errors import DataError
 from secure_vfl.horizontal import protocol
 from secure_vfl.horizontal.examples import Examples
 from secure_vfl.horizontal.network import Network
 from secure_vfl.horizontal.protocol import Model, Plan
-from secure_vfl.horizontal.settings import HorizontalSettings
+from secure_vfl.horizontal.settings import Dealing, HorizontalSettings
 from secure_vfl.jobs import summary
-from secure_vfl.programs import MAX_PARTIES
 from secure_vfl.protocols.mediated.keys import after_keys
 from secure_vfl.runtime.context import UNOBSERVED, Observers
 from secure_vfl.runtime.one_process import run_roles
-from secure_vfl.settings import Agreement, Roster
 from secure_vfl.stores.record import Summary
 from secure_vfl.tables.partition import dirichlet_split
 
@@ -49,17 +49,15 @@ def train(
     tables: list[Examples],
     classes: int,
     settings: HorizontalSettings,
-    clients: int = 10,
-    alpha: float = 0.1,
+    dealing: Dealing,
     observers: Observers = UNOBSERVED,
 ) -> HorizontalRun:
-    """One table is dealt out to `clients` by a Dirichlet split. Several are the clients."""
+    """One table is dealt out by a Dirichlet split. Several are the clients."""
     held, tests = zip(*(_hold_out(t, settings, str(k)) for k, t in enumerate(tables)), strict=True)
     if len(tables) == 1:
-        require_range("clients", 2 <= clients <= MAX_PARTIES, f"from 2 to {MAX_PARTIES}")
-        require_range("alpha", 1e-3 <= alpha <= 1e6, "from 0.001 to 1e6")
         rng = np.random.default_rng(settings.seed)
-        held = tuple(map(held[0].take, dirichlet_split(held[0].y, clients, alpha, rng)))
+        hands = dirichlet_split(held[0].y, dealing.clients, dealing.alpha, rng)
+        held = tuple(map(held[0].take, hands))
     plan = Plan(settings, network := Network(tables[0].x.shape[1], settings.hidden, classes))
     if len(np.unique(np.concatenate([own.y for own in held]))) < 2 or not network.inputs:
         raise DataError("training needs two classes and one other column", "check the label")

@@ -1,11 +1,11 @@
 """When a model is not good enough, what to say and what to do about it."""
 
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.errors import spell
 from secure_vfl.models.optimisers import Limit, Verdict
 from secure_vfl.programs import SEALED
 from secure_vfl.protocols.assessment import Assessment
 from secure_vfl.protocols.methods import method_for
-from secure_vfl.settings import Settings
 from secure_vfl.units import in_percent
 
 STOPPED = "training stopped at"

@@ -13,15 +13,15 @@ from secure_vfl.errors import spell
 from secure_vfl.files import write_private
 from secure_vfl.protocols.workflow import Predictions
 from secure_vfl.stores import record
-from secure_vfl.stores.model_part import ModelPart, margins_of
 from secure_vfl.stores.names import OF_SCORES
+from secure_vfl.stores.parts import ModelPart, margins_of
 from secure_vfl.stores.predictions import JOINT, OWN, SCORED_BY, by_id
 from secure_vfl.stores.record import Summary
 from secure_vfl.tables.cells import Text
-from secure_vfl.tables.drift import concerns
-from secure_vfl.tables.encoding import Encoding
+from secure_vfl.tables.features.drift import concerns
+from secure_vfl.tables.features.encoding import Encoding
+from secure_vfl.tables.features.target import Target
 from secure_vfl.tables.ids import no_common_ids, people_of
-from secure_vfl.tables.labels import Target
 from secure_vfl.tables.table import Table
 
 

@@ -4,13 +4,14 @@ from pathlib import Path
 
 from msgspec import structs
 
-from secure_vfl.errors import require_range, spell
+from secure_vfl.agreed.settings import Settings
+from secure_vfl.errors import spell
 from secure_vfl.jobs.party_options import PartyData
 from secure_vfl.stores.record import Summary
 from secure_vfl.tables.headers import NoHeaderError
 from secure_vfl.tables.inspection import Inspection, likely_id
+from secure_vfl.tables.options import Reading
 from secure_vfl.tables.readers import read_sheet
-from secure_vfl.tables.reading import Reading
 from secure_vfl.tables.sheets import Sheet
 
 VERSION = 1
@@ -26,15 +27,18 @@ def _read(path: Path, reading: Reading) -> Sheet:
         return read_sheet(path, reading, "@1", lazily=True)
 
 
-def inspect(data: PartyData, reading: Reading, min_support: int, repeated_ids: bool) -> Summary:
+def inspect(
+    data: PartyData, reading: Reading, min_support: int | None, repeated_ids: bool
+) -> Summary:
     """It lists every column's error, where training would stop at the first."""
-    require_range("min_support", min_support >= 0, "of 0 or more")
+    declared = Settings.declared()["min_support"]
+    least = declared.default if min_support is None else declared.checked(min_support)
     sheet = data if isinstance(data, Sheet) else _read(data, reading)
     notes = []
     if not reading.id and (guess := likely_id(sheet, reading)):
         reading = structs.replace(reading, id=guess)
         notes.append(spell(f"took column {guess} for the ID; ⟨id⟩ names another"))
-    found = Inspection(sheet, reading, min_support, repeated_ids)
+    found = Inspection(sheet, reading, least, repeated_ids)
     return {
         "version": VERSION,
         "file": sheet.source,

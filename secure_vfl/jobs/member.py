@@ -2,18 +2,21 @@
 
 from asyncio import to_thread
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
 from msgspec import structs
 
+from secure_vfl.agreed.job import Job
 from secure_vfl.errors import DataError, SettingsError, as_key, require, spelled
 from secure_vfl.files import check_writable, json_bytes, write_private
 from secure_vfl.jobs import outputs, summary
 from secure_vfl.jobs.batch import Batch
-from secure_vfl.jobs.catalogue import check, with_defaults, workflow_for
+from secure_vfl.jobs.catalogue import workflow_for
+from secure_vfl.jobs.compatibility import check
+from secure_vfl.jobs.defaults import completed
 from secure_vfl.jobs.party_files import read_for_scoring, read_own
 from secure_vfl.programs import PROGRAMS
 from secure_vfl.protocols.methods import method_for
@@ -22,10 +25,8 @@ from secure_vfl.protocols.workflow import PartyInput, Predictions, Result
 from secure_vfl.runtime.context import Context, RoleFunction
 from secure_vfl.runtime.networked import Timeouts, run_role
 from secure_vfl.runtime.views import Declaration
-from secure_vfl.settings import Job
 from secure_vfl.stores import history, record
 from secure_vfl.stores.folders import Folder, open_folder
-from secure_vfl.stores.model_part import ModelPart, load_part
 from secure_vfl.stores.names import (
     DRAFT,
     FEDERATION,
@@ -34,10 +35,11 @@ from secure_vfl.stores.names import (
     SUFFIX,
     check_output_file,
 )
+from secure_vfl.stores.parts import ModelPart, load_part
 from secure_vfl.stores.predictions import superseding
 from secure_vfl.stores.record import Summary
 from secure_vfl.tables.ids import no_common_ids
-from secure_vfl.tables.reading import CONVENTIONS, Reading
+from secure_vfl.tables.options import CONVENTIONS, Reading
 from secure_vfl.tables.table import Table
 
 PREDICTIONS, _PARTS = "predictions.csv", "Each party keeps its own part of the model."
@@ -45,21 +47,18 @@ PREDICTIONS, _PARTS = "predictions.csv", "Each party keeps its own part of the m
 
 def open_role(path: Path, training: bool) -> Folder:
     """Fills in and checks its settings. Prediction needs no plug-in sampler or trainer."""
-    federation = (folder := open_folder(path)).federation
+    federation = (folder := open_folder(path, completed)).federation
+    if not (training or federation.settings.private):  # No record may claim a privacy it lacks.
+        return folder
     try:
         with spelled(as_key):
-            settings = with_defaults(federation.settings)
-            if training or settings.private:  # No record may claim a privacy that it lacks.
-                check(settings)
-                same = PROGRAMS[method_for(settings).program] == federation.roster.program
-                require(
-                    same, f"the protocol {settings.protocol} needs other roles", "federate again"
-                )
+            check(settings := federation.settings)
+            same = PROGRAMS[method_for(settings).program] == federation.roster.program
+            require(same, f"the protocol {settings.protocol} needs other roles", "federate again")
     except SettingsError as error:
-        raise DataError(
-            f"{path / FEDERATION}: {error}", "give every role the corrected file"
-        ) from None
-    return replace(folder, federation=structs.replace(federation, settings=settings))
+        remedy = "give every role the corrected file"
+        raise DataError(f"{path / FEDERATION}: {error}", remedy) from None
+    return folder
 
 
 @dataclass(frozen=True)
@@ -106,8 +105,8 @@ class Member:
         # What role.toml said of the training file is remembered, and checked against this one.
         styles = [style for _, style in part.needs().values() if style]
         known = [x for x in CONVENTIONS if getattr(reading, x) in [getattr(y, x) for y in styles]]
-        reading = structs.replace(reading, **{x: "" for x in known if x not in self.conventions})
-        repeated_ids = bool(self.job.settings.repeated_ids)
+        reading = structs.replace(reading, **{x: None for x in known if x not in self.conventions})
+        repeated_ids = self.job.settings.repeated_ids
         return read_for_scoring(path, reading, part, repeated_ids, score_unmatched)
 
     def _run(
@@ -120,7 +119,7 @@ class Member:
         return {"role": self.name, **known, "notes": ["Every role has finished."]}
 
     def _keep(self, file: str, run: str, known: Summary, model: Mapping[str, bytes]) -> None:
-        stamped, path = record.stamp(self.job, self.folder.federation.certified), self.folder.path
+        stamped, path = record.stamp(self.job, self.folder.digest), self.folder.path
         write_private(
             record.record_file(path / file, stamped, run, {"role": self.name, **known}, model)
         )
@@ -231,7 +230,7 @@ class Member:
         result["warnings"] += own.warnings
         model = {saved.name: saved.read_bytes()} if is_party else {}
         if own.scores is not None:
-            stamped = record.stamp(job, self.folder.federation.certified)
+            stamped = record.stamp(job, self.folder.digest)
             batch().finished(own, result).save(out, stamped, own.run, result, model)
             result["notes"].append(f"Wrote {result['rows']:,} predictions to {out}.")
         elif not own.scored:

@@ -4,14 +4,15 @@ from collections.abc import Mapping
 
 from msgspec import to_builtins
 
+from secure_vfl.agreed.job import Job
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats
 from secure_vfl.jobs.catalogue import workflow_for
 from secure_vfl.protocols.workflow import PartyInput, PartyResult, Predictions, Prepare, Trained
 from secure_vfl.runtime.context import UNOBSERVED, Observers
 from secure_vfl.runtime.one_process import Outcome, run_roles
-from secure_vfl.settings import Job, Settings
-from secure_vfl.stores.model_part import ModelPart
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.stores.parts import ModelPart
+from secure_vfl.tables.features.local_data import LocalData
 from secure_vfl.tables.table import Table
 
 

@@ -6,9 +6,12 @@ from typing import cast
 
 from msgspec import structs
 
+from secure_vfl.agreed.job import Job
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Rows
 from secure_vfl.errors import DataError, require, require_choice
-from secure_vfl.jobs.catalogue import check, job_for
+from secure_vfl.jobs.catalogue import roster_for
+from secure_vfl.jobs.compatibility import check
 from secure_vfl.jobs.party_options import (
     PartyData,
     check_keys,
@@ -18,14 +21,13 @@ from secure_vfl.jobs.party_options import (
     sheet_for,
 )
 from secure_vfl.names import fold
-from secure_vfl.settings import Job, Settings
-from secure_vfl.stores.model_part import ModelPart
-from secure_vfl.tables.drift import check_levels
+from secure_vfl.stores.parts import ModelPart
+from secure_vfl.tables.features.drift import check_levels
 from secure_vfl.tables.from_sheets import as_in_training, prediction_table, training_table
 from secure_vfl.tables.ids import no_common_ids, people_of
-from secure_vfl.tables.labels import Labels
+from secure_vfl.tables.label_columns import Labels
 from secure_vfl.tables.matching import Matched, join
-from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.options import Reading
 from secure_vfl.tables.sheets import Sheet
 from secure_vfl.tables.table import Table
 
@@ -54,7 +56,7 @@ def as_labelled(settings: Settings, labels: Labels) -> Settings:
 
 def _check_agreed(settings: Settings, labels: Labels, path: Path) -> None:
     weighted, again = labels.weights is not None, "or federate again"
-    if weighted != bool(settings.weighted):
+    if weighted != settings.weighted:
         agreed = f"the federation agreed on {'no ' * weighted}weights, and role.toml disagrees"
         remedy = (
             f"remove `weight` there, {again} with" if weighted else f"set `weight`, {again} without"
@@ -68,7 +70,7 @@ def _check_agreed(settings: Settings, labels: Labels, path: Path) -> None:
 
 
 def _training_table(sheet: Sheet, reading: Reading, settings: Settings) -> Table:
-    return training_table(sheet, reading, settings.model, bool(settings.repeated_ids))
+    return training_table(sheet, reading, settings.model, settings.repeated_ids)
 
 
 def read_for_training(
@@ -78,8 +80,8 @@ def read_for_training(
     operators: Mapping[str, str] = {},
 ) -> tuple[Job, dict[str, Table]]:
     """Joins the tables here, unless the job is to align them privately."""
-    roster = job_for(settings, files, "", operators={**operators}).roster
-    labelled = any(fold(own.label) for own in for_each(reading, files).values())
+    roster = roster_for(settings, files, "", operators={**operators})
+    labelled = any(fold(own.label or "") for own in for_each(reading, files).values())
     require(labelled, "the label has no name", "name it with ⟨label⟩")
     _check_reading(reading, settings)
     readings, sheets = readings_for(files, reading, settings)
@@ -91,7 +93,7 @@ def read_for_training(
     job = Job(settings=settings, roster=structs.replace(roster, label_party=label_party))
     if settings.align == "private":
         return job, tables
-    return job, joined(tables, bool(settings.repeated_ids))
+    return job, joined(tables, settings.repeated_ids)
 
 
 def read_own(path: Path, reading: Reading, job: Job, party: str) -> Table:
@@ -102,7 +104,7 @@ def read_own(path: Path, reading: Reading, job: Job, party: str) -> Table:
         "set `label` there at that party, and nowhere else",
     )
     readings, sheets = readings_for({party: path}, reading, job.settings)
-    _check_reading(structs.replace(reading, positive=""), job.settings)
+    _check_reading(structs.replace(reading, positive=None), job.settings)
     table = _training_table(sheets[party], readings[party], job.settings)
     if table.labels:
         _check_agreed(job.settings, table.labels, path)

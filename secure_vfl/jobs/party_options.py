@@ -8,12 +8,12 @@ from typing import Any, TypeAlias, TypeVar
 
 from msgspec import structs
 
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.errors import DataError, require, require_choice
 from secure_vfl.names import fold
-from secure_vfl.settings import Settings
+from secure_vfl.tables.features.schema import under_schema
+from secure_vfl.tables.options import LISTS, Reading
 from secure_vfl.tables.readers import read_sheet
-from secure_vfl.tables.reading import LISTS, Reading
-from secure_vfl.tables.schema import under_schema
 from secure_vfl.tables.sheets import Sheet, position, suggestion
 from secure_vfl.workers import side_by_side
 
@@ -46,7 +46,7 @@ def _holders(sheets: Mapping[str, Sheet], column: str, option: str) -> list[str]
 
 
 def for_each(reading: Reading, parties: Collection[str]) -> dict[str, Reading]:
-    for name in reading.by_party or ():
+    for name in reading.by_party:
         require_choice("party", name, parties)
     return {name: reading.of(name) if len(parties) > 1 else reading for name in parties}
 

@@ -10,8 +10,8 @@ from secure_vfl.protocols.scores import decoding_warnings
 from secure_vfl.stores import record
 from secure_vfl.stores.folders import Federation
 from secure_vfl.stores.record import Summary
-from secure_vfl.tables.local_data import LocalData
-from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.features.local_data import LocalData
+from secure_vfl.tables.options import Reading
 from secure_vfl.tables.table import Table
 
 _USES = {
@@ -21,7 +21,7 @@ _USES = {
 }
 
 
-def of_federation(federation: Federation, predict: bool = False) -> Summary:
+def of_federation(federation: Federation, digest: str, predict: bool = False) -> Summary:
     """A page for training covers prediction too, since the same file allows both."""
     if predict:
         about = summary.of_job(job := federation.job, workflow_for(job).prediction_view(job))
@@ -32,7 +32,7 @@ def of_federation(federation: Federation, predict: bool = False) -> Summary:
         about["notes"] += workflow_for(job).notes(job)
     return {
         "task": "predict" if predict else "train",
-        **record.stamp(job, federation.certified),
+        **record.stamp(job, digest),
         "address": federation.address,
         "listener": job.roster.listener,
         "fingerprints": {role: federation.members[role].fingerprint for role in job.roster.roles},
@@ -52,7 +52,11 @@ def _columns(reading: Reading, table: Table, kinds: Mapping[str, str]) -> list[d
 def of_member(member: Member, predict: bool) -> Summary:
     """With the reader's own columns, which it reads here and sends nowhere."""
     federation, name = member.folder.federation, member.name
-    result = {"role": name, **of_federation(federation, predict), "columns": []}
+    result = {
+        "role": name,
+        **of_federation(federation, member.folder.digest, predict),
+        "columns": [],
+    }
     if name not in federation.roster.parties:
         return result
     try:

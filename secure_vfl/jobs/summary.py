@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
+from secure_vfl.agreed.job import AnyJob, Job
+from secure_vfl.agreed.settings import CommonSettings, Settings
 from secure_vfl.jobs import advice
 from secure_vfl.jobs.catalogue import taken_on_trust, workflow_for
 from secure_vfl.models.optimisers import Verdict
@@ -12,11 +14,11 @@ from secure_vfl.protocols.assessment import Assessment
 from secure_vfl.protocols.workflow import Counts, PartyResult, Trained
 from secure_vfl.runtime.ledger import assumptions, disclosures, ledger
 from secure_vfl.runtime.views import Declaration
-from secure_vfl.settings import AnyJob, Job, Settings
-from secure_vfl.stores.model_part import in_own_units
+from secure_vfl.stores.parts import in_own_units
 from secure_vfl.stores.record import Summary
 
 VERSION = 1
+_EVEN_IF_UNSET = "insecure_short_key", "seed", "sampler", "epsilon", "delta", "schema"
 
 
 def one_process_note(job: Job) -> str:
@@ -24,11 +26,20 @@ def one_process_note(job: Job) -> str:
     return f"All roles ran in one process, and the files were {how[job.settings.align]}."
 
 
+def of_settings(settings: CommonSettings) -> Summary:
+    """Most options appear only where they apply."""
+    return {
+        name: value
+        for name, value in msgspec.to_builtins(settings).items()
+        if name in _EVEN_IF_UNSET or (value is not None and value is not False)
+    }
+
+
 def of_job(job: AnyJob, declarations: Sequence[Declaration]) -> Summary:
     disclosed = disclosures(job, declarations)
     return {
         "version": VERSION,
-        "settings": msgspec.to_builtins(job.settings),
+        "settings": of_settings(job.settings),
         "parties": list(job.roster.parties),
         "label_party": job.roster.label_party,
         "ledger": ledger(job, disclosed),

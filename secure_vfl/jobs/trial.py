@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
+from secure_vfl.agreed.job import Job
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.files import check_writable
 from secure_vfl.jobs import one_process, outputs, summary
 from secure_vfl.jobs.batch import Batch, Scored
@@ -11,14 +13,13 @@ from secure_vfl.jobs.catalogue import workflow_for
 from secure_vfl.jobs.party_files import read_for_prediction, read_for_training
 from secure_vfl.jobs.party_options import PartyData
 from secure_vfl.runtime.context import Observers
-from secure_vfl.settings import Job, Settings
 from secure_vfl.stores import record
 from secure_vfl.stores.history import keep_earlier
-from secure_vfl.stores.model_part import ModelPart, part_files
 from secure_vfl.stores.names import OF_TRAINING
+from secure_vfl.stores.parts import ModelPart, part_files
 from secure_vfl.stores.record import Summary
 from secure_vfl.tables.matching import Matched, join
-from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.options import Reading
 
 Progress: TypeAlias = Callable[[str], None] | None
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from secure_vfl.errors import DataError
 from secure_vfl.tables.cells import TEXT, Cells
+from secure_vfl.tables.options import Reading
 from secure_vfl.tables.partition import numbered
 from secure_vfl.tables.readers import read_sheet
-from secure_vfl.tables.reading import Reading
 from secure_vfl.tables.sheets import Sheet
 
 

@@ -3,21 +3,21 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.crypto.registry import PLAIN
 from secure_vfl.errors import require
 from secure_vfl.files import check_writable, json_bytes, write_private
 from secure_vfl.jobs import summary
-from secure_vfl.jobs.catalogue import require_one_plain_fit
+from secure_vfl.jobs.compatibility import require_a_pooled_twin
 from secure_vfl.jobs.party_files import read_for_training
 from secure_vfl.jobs.party_options import PartyData
 from secure_vfl.lab.audit import scenarios
 from secure_vfl.lab.audit.recording import record
 from secure_vfl.lab.report import statement
 from secure_vfl.protocols.methods import METHODS, method_for
-from secure_vfl.settings import Settings
 from secure_vfl.stores.names import AUDIT
 from secure_vfl.stores.record import Summary, stamp
-from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.options import Reading
 
 PAGE, FIGURES = "audit.html", AUDIT
 NO_CIPHER = (
@@ -38,7 +38,7 @@ def run_audit(
         check_writable(out)
     job, tables = read_for_training(files, reading, settings, operators)
     require(not settings.refine, "the audit does not measure passes", "leave out ⟨refine⟩")
-    require_one_plain_fit(job.settings, "the audit")
+    require_a_pooled_twin(job.settings, "the audit")
     seen = record(job, tables, report, readable=True)
     report("audit: running the attacks")
     findings = [*scenarios.findings(seen, lambda x: report(f"comparison without a cipher: {x}"))]

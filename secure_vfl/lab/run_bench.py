@@ -15,6 +15,7 @@ from secure_vfl.lab.bench.runner import run_suite
 from secure_vfl.lab.bench.sources import Source
 from secure_vfl.lab.bench.suite import Suite, read_suite, source_from
 from secure_vfl.lab.report import page
+from secure_vfl.migrations import UNCHANGED
 
 ABOUT = "run.json"
 
@@ -35,7 +36,7 @@ def _own_data(files: dict[str, Path], fields: dict[str, Any]) -> Source | None:
 def _check_folder(out: Path, suite: Suite) -> None:
     check_writable(out)
     if (out / ABOUT).exists():
-        earlier = read_record(out / ABOUT, dict, results.VERSION, "choose another ⟨out⟩")
+        earlier = read_record(out / ABOUT, dict, UNCHANGED, "choose another ⟨out⟩")
         if (earlier.get("title"), earlier.get("data")) != (suite.title, sorted(suite.sources)):
             raise DataError(f"{out}: it holds the results of another suite", "choose another ⟨out⟩")
 

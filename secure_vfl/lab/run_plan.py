@@ -1,21 +1,25 @@
 """A forecast as the command line and Python offer it, for a coreset and for all rows."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
-from secure_vfl.errors import require, require_range
+from secure_vfl.agreed.job import Job
+from secure_vfl.agreed.settings import Settings
+from secure_vfl.errors import require, spell
 from secure_vfl.jobs.catalogue import job_for
 from secure_vfl.lab.planning import forecast
 from secure_vfl.lab.planning.forecast import LinkSpeed
+from secure_vfl.options import Option, Options, Range
 from secure_vfl.programs import MAX_PARTIES
 from secure_vfl.protocols.methods import method_for
 from secure_vfl.protocols.sizes import MAX_FEATURES, Workload
-from secure_vfl.settings import Job, Record, Settings
 from secure_vfl.stores.record import Summary
 from secure_vfl.tables.partition import party_name
 from secure_vfl.tables.sheets import MAX_ROWS
 
 VERSION = 1
+USUAL = {"model": "logistic", "test_fraction": 0}
+"""Where a forecast's defaults are not training's."""
 BASIS = (
     "Every figure is computed: traffic from the protocols' formulas, and time from unit costs "
     "just measured here, with all roles taking turns on this machine's cores."
@@ -47,42 +51,59 @@ def _one_pass(job: Job, workload: Workload, network: LinkSpeed) -> dict[str, flo
     return {unit: second[unit]["total"] - first[unit]["total"] for unit in ("bytes", "seconds")}
 
 
-class Question(Record, frozen=True, kw_only=True):
+class Question(Options, frozen=True, kw_only=True):
     """What a forecast needs beside the settings."""
 
-    rows: int
-    columns: int
-    parties: int = 3
-    rounds: int | None = None
-    coreset_rows: int | None = None
-    mbps: float = 1000
-    latency_ms: float = 0.5
+    rows: Annotated[int, Option("Training rows.", "N", within=Range(2, MAX_ROWS), common=True)]
+    columns: Annotated[
+        int,
+        Option(
+            "Features in all, with one for each level of a category.",
+            "N",
+            within=Range(1, MAX_FEATURES),
+            common=True,
+        ),
+    ]
+    parties: Annotated[
+        int, Option("How many share them.", "N", within=Range(2, MAX_PARTIES), common=True)
+    ] = 3
+    rounds: Annotated[
+        int | None,
+        Option("Of the fit.", "N", within=Range(1, 100_000), follows="15; gradient: columns + 3"),
+    ] = None
+    coreset_rows: Annotated[
+        int | None,
+        Option("Distinct rows drawn.", "N", within=Range(1, MAX_ROWS), follows="the most"),
+    ] = None
+    mbps: Annotated[
+        float,
+        Option("The link of the role that listens.", "X", within=Range(0.001, 10**6), common=True),
+    ] = 1000
+    latency_ms: Annotated[
+        float, Option("A round trip.", "X", within=Range(0, 100_000), common=True)
+    ] = 0.5
 
-    def __post_init__(self) -> None:
-        for name, (low, high) in _RANGES.items():
-            value = getattr(self, name)
-            require_range(name, value is None or low <= value <= high, f"from {low:,} to {high:,}")
+    @property
+    def names(self) -> list[str]:
+        return [party_name(place) for place in range(self.parties)]
 
 
-_RANGES: dict[str, tuple[float, float]] = {
-    "rows": (2, MAX_ROWS),
-    "columns": (1, MAX_FEATURES),
-    "parties": (2, MAX_PARTIES),
-    "rounds": (1, 100_000),
-    "coreset_rows": (1, MAX_ROWS),
-    "mbps": (0.001, 1_000_000),
-    "latency_ms": (0, 100_000),
-}
+def _why_all_rows(settings: Settings, rows: int, columns: int) -> list[str]:
+    if not settings.sampler:
+        return [spell(f"{settings.protocol} trains on all rows, unless you name a ⟨sampler⟩.")]
+    if settings.draws(rows, columns):
+        return ["A coreset of the default size would save nothing here, so all rows are used."]
+    return []
 
 
 def run_plan(asked: Question, settings: Settings, report: Callable[[str], None]) -> Summary:
-    rows, columns, names = asked.rows, asked.columns, [*map(party_name, range(asked.parties))]
+    rows, columns, names = asked.rows, asked.columns, asked.names
     most, usual = settings.draws(rows, columns) or rows, method_for(settings).rounds
     require((asked.coreset_rows or 0) <= most, "⟨coreset_rows⟩ exceeds the coreset", "lower it")
     several = settings.lambdas or settings.classes
     require(not several, "a plan is for one fit", "give ⟨lambda⟩ one value, and multiply")
     rounds = asked.rounds or usual(columns) if usual else 1
-    result: Summary = {"version": VERSION, "basis": BASIS}
+    result: Summary = {"version": VERSION, "basis": BASIS, "protocol": settings.protocol}
     network = LinkSpeed(asked.mbps, asked.latency_ms)
     for name, size in [("coreset", settings.coreset), ("all_rows", "none")]:
         report(f"measuring unit costs for {name.replace('_', ' ')}")
@@ -91,4 +112,5 @@ def run_plan(asked: Question, settings: Settings, report: Callable[[str], None])
         result[name] = _forecast(job, workload, network)
         if workload.final.passes:
             result["pass"] = _one_pass(job, workload, network)
-    return result
+    drawn = result["coreset"]["rows"] < rows
+    return result | {"notes": [] if drawn else _why_all_rows(settings, rows, columns)}

@@ -249,7 +249,8 @@ class DoubtingBfgs(RefiningBfgs):
 class QuadraticBfgs(Optimiser):
     """For a quadratic loss, from gradients alone. In exact arithmetic d + 1 of them fix it.
 
-    Each step is made conjugate to the earlier ones, so an update forgets nothing.
+    Each step is made conjugate to the earlier ones, so an update forgets nothing. One that lies
+    almost within them would magnify the gradients' rounding, so it starts a new run of such steps.
     """
 
     def __init__(self, curvature: float, size: int, penalty: Penalty, tolerance: float) -> None:
@@ -265,11 +266,13 @@ class QuadraticBfgs(Optimiser):
         return step, change
 
     def _learn(self, step: Floats, change: Floats) -> None:
-        length = step @ step
-        step, change = self._conjugated(step, change)
-        if step @ change > 1e-13 * self._scale * length:  # Less is rounding.
-            self._pairs.append((step, change))
-            self._hessian = _bfgs_update(self._hessian, step, change)
+        new, its_change = self._conjugated(step, change)
+        if new @ its_change <= 0 or new @ new < 1e-3 * step @ step:
+            self._pairs.clear()
+            new, its_change = step, change
+        if new @ its_change > 1e-13 * self._scale * step @ step:  # Less is rounding.
+            self._pairs.append((new, its_change))
+            self._hessian = _bfgs_update(self._hessian, new, its_change)
 
     def tell(self, loss: float, gradient: Floats) -> None:
         if self._gradient is None:
@@ -283,16 +286,3 @@ class QuadraticBfgs(Optimiser):
                 self.best, self._gradient = self.point, gradient
         left = CAUTION * self._plan(self._gradient)
         self.converged = abs(decrease) + left < self._tolerance * loss
-
-
-class NoisyQuadraticBfgs(QuadraticBfgs):
-    """For gradients with rounding errors, which it would otherwise magnify and never unlearn.
-
-    A step that lies almost within the earlier ones starts a new run of conjugate steps.
-    """
-
-    def _learn(self, step: Floats, change: Floats) -> None:
-        new, its_change = self._conjugated(step, change)
-        if new @ its_change <= 0 or new @ new < 1e-3 * step @ step:
-            self._pairs.clear()
-        super()._learn(step, change)

@@ -4,16 +4,17 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.models import comparison
 from secure_vfl.models.comparison import Decile, Difference
 from secure_vfl.models.metrics import Metrics
 from secure_vfl.models.newton import newton
 from secure_vfl.models.objective import Penalty
-from secure_vfl.settings import Settings
-from secure_vfl.stores.model_part import Linear, margins_of
-from secure_vfl.tables.labels import Labels, Target
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.stores.parts import Linear, margins_of
+from secure_vfl.tables.features.local_data import LocalData
+from secure_vfl.tables.features.target import Target
+from secure_vfl.tables.label_columns import Labels
 from secure_vfl.tables.table import Table
 
 TOLERANCE, KEPT_CELLS = 1e-8, 25_000_000

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from secure_vfl.net.messages import Message
 from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
-from secure_vfl.tables.drift import TOLD, Concern
+from secure_vfl.tables.features.drift import TOLD, Concern
 
 
 class DataFlags(Message, frozen=True):

@@ -1,18 +1,21 @@
 """What the rest of the product asks of a protocol or a sampler, whichever program runs it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from numpy.typing import ArrayLike
 
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.coresets.outside import as_score
 from secure_vfl.coresets.scores import Score
 from secure_vfl.models.families import Family
 from secure_vfl.programs import MEDIATED
 from secure_vfl.registry import Registry, defined_in
-from secure_vfl.settings import Settings
+
+PAPERS = "paper"
+"""As a sampler's name, the coreset paper's for the model."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,12 +47,14 @@ class Method:
     rounds: Callable[[int], int] | None = None
     """How many to expect for so many features. None for a single pass."""
     tolerance: float = 1e-12
-    defaults: Callable[[Settings], Mapping[str, Any]] = lambda settings: {}
-    """Settings that take the place of the family's defaults and of `tolerance`."""
+    tolerance_for_squares: float | None = None
+    """In its place, where the loss is a square."""
+    penalties: tuple[str, ...] = ("l1", "l2")
+    sampler: str | None = None
+    """Its default. With none it trains on all rows, unless the user names one."""
+    fewest_draws: int = 0
     options: tuple[str, ...] = ()
-    """The settings that only some protocols take."""
-    check: Callable[[Settings], None] = lambda settings: None
-    """Refuses other settings that it cannot serve."""
+    """Those that it takes, of the options that have a `refusal`."""
     private: "Method | None" = None
     """What runs in its place under differential privacy."""
 
@@ -77,8 +82,13 @@ SAMPLERS = Registry(
 METHODS = Registry("protocol", "secure_vfl.trainers", partial(_ours, "trainers", Method), _adopt)
 
 
+def sampling_for(settings: Settings) -> Sampling:
+    """Of a job that has a coreset."""
+    return SAMPLERS[cast(str, settings.sampler)]
+
+
 def drawn_by_the_data(settings: Settings) -> bool:
-    return settings.coreset != "none" and not SAMPLERS[settings.sampler].oblivious
+    return settings.coreset != "none" and not sampling_for(settings).oblivious
 
 
 def method_for(settings: Settings) -> Method:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from msgspec import UNSET, structs
+from msgspec import structs
 
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.errors import DataError
@@ -15,9 +15,9 @@ from secure_vfl.protocols.scores import decoding_warnings
 from secure_vfl.protocols.split import Partition
 from secure_vfl.protocols.workflow import PartyInput, PartyResult, Predictions
 from secure_vfl.runtime.views import Leak, Stake, Who
-from secure_vfl.stores.model_part import Linear, ModelPart
-from secure_vfl.tables.drift import Concern
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.stores.parts import Linear, ModelPart
+from secure_vfl.tables.features.drift import Concern
+from secure_vfl.tables.features.local_data import LocalData
 from secure_vfl.tables.table import Table
 
 OWN_COEFFICIENTS = Leak(
@@ -72,7 +72,7 @@ def model_part(
         layout=own.table.layout,
         **structs.asdict(first),
         target=data.target,
-        further_classes=further or UNSET,
+        further_classes=tuple(further),
     )
 
 
@@ -98,7 +98,7 @@ def of_training(
     if not (part.target and (tested or kept)):
         return result
     alone = own_model(data, settings, rows.validation)
-    result = result._replace(part=structs.replace(part, alone=alone if kept else UNSET))
+    result = result._replace(part=structs.replace(part, alone=tuple(alone) if kept else ()))
     if margins is None or not tested:
         return result
     found = assess(data, settings, alone, rows.test, rows.places[rows.partition.test], margins)
@@ -119,6 +119,8 @@ def of_prediction(
     raised = {party: own.raised for party, own in heard.items()}
     warnings = decoding_warnings(me.job, part.party, part.widest, table)
     texts = [own.text for own in concerns]
+    if part.caveat:
+        texts.append(part.caveat)
     warnings += [*table.warnings, *texts, *warnings_of(raised)]
     notes = [*table.notes, *part.widest.notes(table)]
     return Predictions(me.run, len(rows), rows, scores, notes, warnings, texts, raised)

@@ -7,13 +7,14 @@ from typing import Annotated
 
 import msgspec
 
+from secure_vfl.agreed.job import Job
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats
 from secure_vfl.crypto.randomness import Stream, key_from_seed
 from secure_vfl.net.messages import Message
 from secure_vfl.runtime.cipher import Cipher
 from secure_vfl.runtime.context import Context
 from secure_vfl.runtime.transcript import Decryption
-from secure_vfl.settings import Job, Settings
 
 NONCE_BYTES, RUN_BYTES = 16, 16
 NonceBytes = Annotated[bytes, msgspec.Meta(min_length=NONCE_BYTES, max_length=NONCE_BYTES)]

@@ -1,17 +1,15 @@
 """What joint scores show the label party, under either program."""
 
+from secure_vfl.agreed.job import AnyJob
+from secure_vfl.agreed.settings import COARSE_STEP
 from secure_vfl.errors import spell
 from secure_vfl.runtime import cases
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
-from secure_vfl.settings import AnyJob
-from secure_vfl.tables.encoding import Encoding
+from secure_vfl.tables.features.encoding import Encoding
 from secure_vfl.tables.table import Table
 
-COARSE_STEP = 0.0625  # Sums of coefficients that are rounded more finely can still be decoded.
-EXACT = When(
-    "no --score-step of 0.0625 or more", lambda job: (job.settings.score_step or 0) < COARSE_STEP
-)
-STEP_REMEDY = "Use --score-step 0.0625, which rounds each party's part of a score."
+EXACT = When("--score-step below 0.0625", lambda job: job.settings.score_step < COARSE_STEP)
+STEP_REMEDY = "Use --score-step 0.0625, the default, which rounds each party's part of a score."
 DECLARATION = Declaration(
     {},
     Leak(

@@ -7,6 +7,7 @@ from typing import Annotated, cast
 import numpy as np
 from msgspec import Meta
 
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats
 from secure_vfl.models.metrics import Metrics
 from secure_vfl.net.channel import Channel
@@ -14,10 +15,10 @@ from secure_vfl.net.messages import Message
 from secure_vfl.protocols.assessment import mean_loss
 from secure_vfl.protocols.roles import BaseRole
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
-from secure_vfl.settings import Settings
-from secure_vfl.stores.model_part import Linear, margins_of
-from secure_vfl.tables.labels import Labels, Target
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.stores.parts import Linear, margins_of
+from secure_vfl.tables.features.local_data import LocalData
+from secure_vfl.tables.features.target import Target
+from secure_vfl.tables.label_columns import Labels
 from secure_vfl.tables.table import Table
 
 Scoring = Callable[[Floats], Awaitable[Floats | None]]

@@ -5,13 +5,13 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from msgspec import Meta
 
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Rows
 from secure_vfl.crypto.randomness import KEY_BYTES, Stream
 from secure_vfl.errors import DataError, ProtocolError
 from secure_vfl.net.messages import Message
 from secure_vfl.protocols.sizes import MAX_FEATURES, RowCount, Width
 from secure_vfl.runtime.views import Leak, Stake, Who
-from secure_vfl.settings import Settings
 
 VALIDATION_FRACTION = 0.2  # Of the rows that are no test rows.
 StreamKey = Annotated[bytes, Meta(min_length=KEY_BYTES, max_length=KEY_BYTES)]

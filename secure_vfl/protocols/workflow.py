@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+from secure_vfl.agreed.job import Job
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.models.metrics import Metrics
@@ -12,13 +14,14 @@ from secure_vfl.protocols.sizes import Sizes, Workload
 from secure_vfl.runtime.context import RoleFunction
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration
-from secure_vfl.settings import Job, Settings
-from secure_vfl.stores.model_part import ModelPart
+from secure_vfl.stores.parts import ModelPart
 from secure_vfl.tables.cells import Text
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.features.local_data import LocalData
 from secure_vfl.tables.table import Table
 
 Prepare: TypeAlias = Callable[[Table, str, Settings], LocalData]
+Draws: TypeAlias = Callable[[Job, Sizes], int | None]
+"""From the sizes before sampling to the coreset's size m, or None if all rows are used."""
 
 
 class PartyInput(NamedTuple):
@@ -121,7 +124,7 @@ class Predictions(NamedTuple):
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
     concerns: Sequence[str] = ()
-    """Those of the warnings that are about its own rows."""
+    """Those of the warnings that are about its own rows, or its own part."""
     flags: Mapping[str, list[str]] = {}
     """At the label party, what each partner found wrong with its rows."""
 
@@ -135,6 +138,7 @@ class Workflow(NamedTuple):
     """Given whether a sample is drawn, and whether any row is scored."""
     prediction_view: Callable[[Job], list[Declaration]]
     cost: Callable[[Costs, Workload], None]
+    draws: Draws
     expected: Callable[[Settings, int, int], tuple[int, int]] = lambda _, rows, draws: (draws, 0)
     """For so many rows and draws, how many rows the fit has, and how many a pilot."""
     align: Callable[[Mapping[str, Text]], dict[str, RoleFunction]] | None = None

@@ -1,8 +1,8 @@
 """Conditions and remedies that the leaks of several protocols share."""
 
+from secure_vfl.agreed.job import AnyJob
 from secure_vfl.programs import SERVER
 from secure_vfl.runtime.views import When
-from secure_vfl.settings import AnyJob
 
 
 def _organisations(job: AnyJob) -> int:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+from secure_vfl.agreed.job import AnyJob
 from secure_vfl.crypto.scheme import Scheme
 from secure_vfl.crypto.signatures import Credentials
 from secure_vfl.net.channel import Channel, Delivery
@@ -11,7 +12,6 @@ from secure_vfl.net.links import Link
 from secure_vfl.net.meter import Meter
 from secure_vfl.runtime.transcript import Transcript
 from secure_vfl.runtime.views import Declaration, Who, receivable, schemes_for
-from secure_vfl.settings import AnyJob
 from secure_vfl.stores.checkpoint import Checkpoint
 
 
@@ -51,7 +51,7 @@ def context_for(
 ) -> Context:
     """Every message passes the listener, so only it meters them for the observers."""
     progress, record, _ = observers if name == job.roster.listener else UNOBSERVED
-    meter, declared = Meter(progress), receivable(declarations, Who.of(name, job.roster))
+    meter, declared = Meter(progress), receivable(declarations, Who.of(name, job))
 
     def watch(delivery: Delivery) -> None:
         meter.count(delivery)

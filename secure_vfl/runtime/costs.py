@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import msgspec
 
+from secure_vfl.agreed.job import AnyJob
 from secure_vfl.coresets.scores import Score
 from secure_vfl.crypto.scheme import Layout
 from secure_vfl.net.messages import Encrypted, Message
 from secure_vfl.runtime.cipher import Cipher
-from secure_vfl.settings import AnyJob
 
 Operation: TypeAlias = Literal[
     "encrypt",

@@ -8,7 +8,7 @@ from secure_vfl.errors import MismatchError, ProtocolError
 from secure_vfl.net.wire import Wire
 from secure_vfl.stores.folders import Federation
 
-PROTOCOL_VERSION = 5
+PROTOCOL_VERSION = 6
 
 
 class Hello(msgspec.Struct, frozen=True):
@@ -19,8 +19,7 @@ class Hello(msgspec.Struct, frozen=True):
 
 
 def hello_for(federation: Federation, task: str) -> Hello:
-    agreed = dict.fromkeys(federation.settings.__struct_encode_fields__)  # The unset ones too.
-    agreed |= msgspec.to_builtins(federation.settings) | msgspec.to_builtins(federation.roster)
+    agreed = msgspec.to_builtins(federation.settings) | msgspec.to_builtins(federation.roster)
     agreed["certificates"] = federation.certified
     agreed["the task (training, or --predict)"] = task
     encoded = {name: msgspec.msgpack.encode(x, order="deterministic") for name, x in agreed.items()}

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TypedDict
 
+from secure_vfl.agreed.job import AnyJob
 from secure_vfl.crypto.scheme import Scheme
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who, schemes_for
-from secure_vfl.settings import AnyJob
 
 
 class Disclosure(TypedDict):
@@ -66,7 +66,7 @@ def _pooled(job: AnyJob, own: list[Disclosure]) -> Iterator[Disclosure]:
 def disclosures(job: AnyJob, declarations: Sequence[Declaration]) -> list[Disclosure]:
     roster, found = job.roster, []
     for leak in (leak for declared in declarations for leak in declared.leaks):
-        who = [name for name in roster.roles if Who.of(name, roster) & leak.who]
+        who = [name for name in roster.roles if Who.of(name, job) & leak.who]
         found += [_disclosure(leak, who)] if who and leak.when.holds(job) else []
     found += [*_pooled(job, found)]
     protected = [bool(scheme.assumption) for scheme in _schemes_used(job, declarations).values()]

@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from secure_vfl.agreed.job import AnyJob
 from secure_vfl.crypto.signatures import trial_credentials
 from secure_vfl.errors import ProtocolError
 from secure_vfl.net.links import Link, linked_pair
@@ -13,7 +14,6 @@ from secure_vfl.net.meter import Meter
 from secure_vfl.runtime.context import UNOBSERVED, Observers, RoleFunction, context_for
 from secure_vfl.runtime.loops import run_blocking
 from secure_vfl.runtime.views import Declaration
-from secure_vfl.settings import AnyJob
 
 S = TypeVar("S")
 P = TypeVar("P")

@@ -6,11 +6,12 @@ from enum import Enum, Flag, auto
 from itertools import pairwise
 from typing import TypeAlias
 
+from secure_vfl.agreed.job import AnyJob
+from secure_vfl.agreed.settings import CommonSettings
 from secure_vfl.crypto.scheme import Scheme
 from secure_vfl.errors import SettingsError, require
 from secure_vfl.net.messages import Message
 from secure_vfl.programs import KEY_HOLDER, SERVER
-from secure_vfl.settings import AnyJob, CommonSettings, Roster
 
 
 class Who(Flag):
@@ -28,13 +29,13 @@ class Who(Flag):
     EVERYONE = SERVER | KEY_HOLDER | PARTY
 
     @classmethod
-    def of(cls, name: str, roster: Roster) -> "Who":
-        helpers = {SERVER: cls.SERVER, KEY_HOLDER: cls.KEY_HOLDER}
+    def of(cls, name: str, job: AnyJob) -> "Who":
+        roster, helpers = job.roster, {SERVER: cls.SERVER, KEY_HOLDER: cls.KEY_HOLDER}
         who = (
             cls.LABEL_PARTY if name == roster.label_party else helpers.get(name, cls.FEATURE_PARTY)
         )
         if roster.program.paired and who == cls.FEATURE_PARTY:
-            who |= cls.FIRST_PARTNER if name == roster.first_partner else cls.OTHER_PARTNER
+            who |= cls.FIRST_PARTNER if name == job.first_partner else cls.OTHER_PARTNER
         return who | cls.HOST if SERVER in roster.allies(name) else who
 
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import msgspec
-from msgspec import UNSET, UnsetType
 
 from secure_vfl.errors import require
 from secure_vfl.files import read_record, write_private
+from secure_vfl.migrations import CHECKPOINT
 from secure_vfl.models.optimisers import Verdict
 
-VERSION, MAIN_FIT = 1, "main"
+MAIN_FIT = "main"
 
 
 def fit_name(number: int) -> str:
@@ -36,21 +36,23 @@ class SealedState(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     draw_key: bytes
     rotation_key: bytes = b""
     """For the fit that is under way."""
-    released: list[list[float]] | UnsetType = UNSET
+    released: list[list[float]] = []
     """Its own coefficients of each finished fit."""
-    verdicts: list[Verdict] | UnsetType = UNSET
+    verdicts: list[Verdict] = []
     """At the label party, how each of those went."""
 
 
 class State(FitState, kw_only=True):
     """That of the job, and of its main fit."""
 
-    version: int = VERSION
+    version: int = CHECKPOINT.version
     inputs: bytes = b""
     """A digest of the job and of the parties' fingerprints."""
     split_key: bytes = b""
-    other_fits: dict[str, FitState] | UnsetType = UNSET
-    sealed: SealedState | UnsetType = UNSET
+    other_fits: dict[str, FitState] = {}
+    sealed: SealedState | None = None
+    void: str | None = None
+    """Why no run can go on from it."""
 
 
 @dataclass
@@ -65,30 +67,24 @@ class Checkpoint:
         self.state = State(inputs=inputs)
         if not (self.path and self.path.exists()):
             return
-        saved = read_record(self.path, State, VERSION, "delete it to start afresh")
+        saved = read_record(self.path, State, CHECKPOINT, "delete it to start afresh")
         if saved.inputs == inputs:
             self.state = saved
-            rounds = sum(len(own.reports) for own in (saved, *(saved.other_fits or {}).values()))
+            rounds = sum(len(own.reports) for own in (saved, *saved.other_fits.values()))
             self.note = f"Resumed after round {rounds}; costs count from there."
         else:
-            self.note = "Started afresh: the settings or a party's data differ from the checkpoint."
+            why = saved.void or "the settings or a party's data differ from the checkpoint"
+            self.note = f"Started afresh: {why}."
 
     def named(self, name: str) -> FitState:
         if name == MAIN_FIT:
             return self.state
-        self.state.other_fits = self.state.other_fits or {}
         return self.state.other_fits.setdefault(name, FitState())
 
-    def of_fit(self, name: str, columns: int) -> FitState:
-        """One on other columns is forgotten, as when an earlier release kept one more."""
+    def of_fit(self, name: str) -> FitState:
         require(name not in self.begun, f"two fits of one job are called {name}", "name each")
         self.begun.add(name)
-        state = self.named(name)
-        widths = {len(state.start), *(len(gradient) for _, gradient in state.reports)}
-        if widths - {0, columns} or len(state.gram) not in (0, 8 * (columns + 1) ** 2):
-            state.start, state.gram, state.reports = [], b"", []
-            self.note = "Kept the checkpoint's sample, but fitted afresh: other columns are in use."
-        return state
+        return self.named(name)
 
     def save(self) -> None:
         if self.path:

@@ -3,7 +3,8 @@
 import os
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -11,17 +12,22 @@ from pathlib import Path
 
 import msgspec
 
+from secure_vfl import migrations
+from secure_vfl.agreed.job import Job
+from secure_vfl.agreed.roster import Roster, check_role_name
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.crypto.signatures import Credentials
-from secure_vfl.errors import DataError, require
-from secure_vfl.files import read_record, write_files
+from secure_vfl.errors import DataError, SettingsError, as_key, require, spelled
+from secure_vfl.files import read_document, read_record, typed, upgraded, write_files
+from secure_vfl.migrations import Data
 from secure_vfl.names import fold
 from secure_vfl.net import certificates
 from secure_vfl.net.certificates import Certificate
-from secure_vfl.settings import Job, Record, Roster, Settings, check_role_name
 from secure_vfl.stores.names import FEDERATION, KEY, ROLE
-from secure_vfl.tables.reading import Reading
+from secure_vfl.stores.record import digest_of, job_digest
+from secure_vfl.tables.options import Reading
+from secure_vfl.typed import Record, stated
 
-VERSION = 1
 DEFAULT_ADDRESS, _TIME = "127.0.0.1:7450", "%Y-%m-%d %H:%M UTC"
 
 
@@ -54,7 +60,7 @@ def certificate_from(pem: str, source: object) -> Certificate:
 class Federation(Record, frozen=True, kw_only=True, dict=True):
     """It holds nothing secret, and every role has the same."""
 
-    version: int = VERSION
+    version: int = migrations.FEDERATION.version
     address: str = DEFAULT_ADDRESS
     settings: Settings
     roster: Roster
@@ -83,6 +89,7 @@ class Federation(Record, frozen=True, kw_only=True, dict=True):
             )
         keys = {own.key.public_bytes_raw() for own in self.members.values()}
         require(len(keys) == len(self.members), "two roles share a key", "make one for each")
+        Job(settings=self.settings, roster=self.roster)  # It checks that the two go together.
 
     @cached_property
     def members(self) -> dict[str, Certificate]:
@@ -101,7 +108,7 @@ class Federation(Record, frozen=True, kw_only=True, dict=True):
 class RoleFile(Record, frozen=True, kw_only=True):
     """What concerns one role alone."""
 
-    version: int = VERSION
+    version: int = migrations.UNCHANGED.version
     name: str
     data: str = ""
     """A party's file. A relative path starts from the role's folder."""
@@ -109,12 +116,7 @@ class RoleFile(Record, frozen=True, kw_only=True):
 
 
 def toml_bytes(record: Record) -> bytes:
-    def present(value: object) -> object:  # TOML has no null.
-        if not isinstance(value, dict):
-            return value
-        return {name: present(own) for name, own in value.items() if own is not None}
-
-    return msgspec.toml.encode(present(msgspec.to_builtins(record)))
+    return msgspec.toml.encode(stated(record))
 
 
 def new_identity(folder: Path, role: RoleFile, operator: str) -> tuple[dict[Path, bytes], str]:
@@ -144,12 +146,31 @@ class Folder:
     federation: Federation
     credentials: Credentials
     tls: ssl.SSLContext
+    digest: str
+    """Of the job, as the page to sign gives it."""
 
 
-def open_folder(path: Path) -> Folder:
-    role = read_record(path / ROLE, RoleFile, VERSION, "give a folder made by `init` or `identity`")
+def _read_federation(path: Path, completed: Callable[[Data], Settings]) -> tuple[Federation, str]:
     remedy = "put a copy of the shared federation file there"
-    federation = read_record(path / FEDERATION, Federation, VERSION, remedy)
+    written = read_document(path, remedy)
+    document = upgraded(deepcopy(written), migrations.FEDERATION, path, remedy)
+    if isinstance(settings := document.get("settings"), dict):
+        try:
+            with spelled(as_key):
+                document["settings"] = completed(settings)
+        except SettingsError as error:
+            raise DataError(f"{path}: {error}", "give every role the corrected file") from None
+    federation = typed(document, Federation, path, remedy)
+    if signed := migrations.as_signed(written):
+        return federation, job_digest(*signed, federation.certified)
+    return federation, digest_of(federation.job, federation.certified)
+
+
+def open_folder(path: Path, completed: Callable[[Data], Settings] = Settings.parse) -> Folder:
+    """`completed` fills in the settings that the federation's file leaves out."""
+    remedy = "give a folder made by `init` or `identity`"
+    role = read_record(path / ROLE, RoleFile, migrations.UNCHANGED, remedy)
+    federation, digest = _read_federation(path / FEDERATION, completed)
     members, key_file = federation.members, path / KEY
     try:
         key = certificates.parse_key(key_file.read_bytes())
@@ -167,4 +188,4 @@ def open_folder(path: Path) -> Folder:
             f"make the federation file again with {role.name}.crt",
         )
     known = {name: own.key for name, own in members.items()}
-    return Folder(path, role, federation, Credentials(key, known), tls)
+    return Folder(path, role, federation, Credentials(key, known), tls, digest)

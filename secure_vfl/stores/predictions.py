@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from secure_vfl.arrays import Floats
 from secure_vfl.errors import SecureVflError, spell
-from secure_vfl.stores.model_part import ModelPart
 from secure_vfl.stores.names import OF_SCORES
+from secure_vfl.stores.parts import ModelPart
 from secure_vfl.tables.cells import Text
 from secure_vfl.tables.ids import columns_of
-from secure_vfl.tables.labels import Labels
+from secure_vfl.tables.label_columns import Labels
 from secure_vfl.tables.numbers import is_number
 
 SCORED_BY, JOINT, OWN, STALE = "scored_by", "joint", "own", ".stale"

@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 
 import msgspec
 
+from secure_vfl.agreed.job import AnyJob
 from secure_vfl.files import json_bytes
-from secure_vfl.settings import AnyJob
+from secure_vfl.typed import stated
 from secure_vfl.versions import versions
 
 Summary: TypeAlias = dict[str, Any]
@@ -23,17 +24,21 @@ _FROM_THE_SUMMARY = (
 )
 
 
-def job_digest(job: AnyJob, certificates: Mapping[str, bytes]) -> str:
+def job_digest(settings: Summary, roster: Summary, certificates: Mapping[str, bytes]) -> str:
     """Of all that the roles agree on, so each finds the same."""
-    agreed = msgspec.msgpack.encode([job.settings, job.roster, certificates], order="sorted")
+    agreed = msgspec.msgpack.encode([settings, roster, certificates], order="sorted")
     return hashlib.sha256(agreed).hexdigest()
 
 
-def stamp(job: AnyJob, certificates: Mapping[str, bytes] = {}) -> Summary:
-    """When, with what software, and about which job."""
+def digest_of(job: AnyJob, certificates: Mapping[str, bytes] = {}) -> str:
+    return job_digest(stated(job.settings), stated(job.roster), certificates)
+
+
+def stamp(job: AnyJob, digest: str | None = None) -> Summary:
+    """When, with what software, and about which job. A federation's folder has its `digest`."""
     return {
         "date": datetime.now(UTC).isoformat(timespec="seconds"),
-        "job_digest": job_digest(job, certificates),
+        "job_digest": digest or digest_of(job),
         "versions": versions(),
         "operators": {role: job.roster.operators.get(role, role) for role in job.roster.roles},
     }

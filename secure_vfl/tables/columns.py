@@ -14,10 +14,10 @@ from secure_vfl.tables.dates import DAY_FIRST, MONTH_FIRST, USUAL_FIRST_YEAR, pa
 from secure_vfl.tables.levels import answer, level_key
 from secure_vfl.tables.number_columns import NumberColumn
 from secure_vfl.tables.numbers import evidence, shown_marks
-from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.options import Reading
+from secure_vfl.tables.remembered import Style
 from secure_vfl.tables.shapes import Shapes
 from secure_vfl.tables.sheets import Sheet
-from secure_vfl.tables.styles import Style
 from secure_vfl.tables.written import Written
 
 MAX_LEVELS = 500

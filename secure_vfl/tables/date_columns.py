@@ -18,7 +18,7 @@ from secure_vfl.tables.dates import (
     year_of,
 )
 from secure_vfl.tables.numbers import evidence, readable
-from secure_vfl.tables.styles import Style
+from secure_vfl.tables.remembered import Style
 from secure_vfl.tables.written import Written
 
 MOST_YEARS_AHEAD, WIDEST_WITH_A_FUTURE, MONTHS = 20, 60, 12
@@ -140,7 +140,7 @@ class DateColumn:
             self._check_century(values)
         known = values[np.isfinite(values)]
         middle = centred_on((known.min() + known.max()) / 2) if len(known) else 0
-        order = order or column.reading.date_order
+        order = order or column.reading.date_order or ""
         first_year, separator = (
             column.reading.first_year or middle,
             min(self._parsed.separators, default=""),

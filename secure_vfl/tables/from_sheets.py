@@ -6,18 +6,18 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-from msgspec import UNSET
 
 from secure_vfl.arrays import Floats
 from secure_vfl.errors import require, spell
 from secure_vfl.models.families import FAMILIES, Family
 from secure_vfl.tables.columns import MAX_LEVELS, Column, ColumnReader, Kind
 from secure_vfl.tables.dates import are_compact_dates
-from secure_vfl.tables.labels import Labels, Target, read_classes
+from secure_vfl.tables.features.target import Target
+from secure_vfl.tables.label_columns import Labels, read_classes
 from secure_vfl.tables.on_disk import DiskColumns
-from secure_vfl.tables.reading import Reading, check_threshold
+from secure_vfl.tables.options import Reading, check_threshold
+from secure_vfl.tables.remembered import Layout, Style
 from secure_vfl.tables.sheets import Sheet, name_key, places_of, suggestion
-from secure_vfl.tables.styles import Layout, Style
 from secure_vfl.tables.table import Table
 from secure_vfl.tables.uses import (
     check_unique,
@@ -64,13 +64,13 @@ def _with_factors(table: Table, reader: ColumnReader, places: Mapping[str, int])
     """Adds what the label party gives beside its labels."""
     if not (labels := table.labels):
         return table
-    check_threshold(threshold := reader.reading.threshold or None, len(labels.classes))
+    check_threshold(threshold := reader.reading.threshold, len(labels.classes))
     factors = {option: _factors(reader, index, option) for option, index in places.items()}
     weights = factors["weight"].values if "weight" in factors else None
     labels, offsets = replace(labels, weights=weights, threshold=threshold), None
     if exposure := factors.get("exposure"):
         name, offsets = own_names(reader.sheet)[places["exposure"]], np.log(exposure.values)
-        labels = replace(labels, exposure=name, exposure_style=exposure.style or UNSET)
+        labels = replace(labels, exposure=name, exposure_style=exposure.style)
     table = replace(table, labels=labels, offsets=offsets)
     return table if weights is None else table.only(np.flatnonzero(weights), "of weight 0")
 
@@ -160,7 +160,7 @@ def _place_for_a_model(sheet: Sheet, name: str, places: Mapping[str, int], layou
     alike = places_of(spelling, sheet.names)
     if len(exact := [k for k in alike if sheet.names[k] == spelling]) == 1:
         return exact[0]
-    if len(alike) > 1 and layout.repeated is not None and name_key(spelling) not in layout.repeated:
+    if len(alike) > 1 and name_key(spelling) not in map(name_key, layout.repeated):
         cause = f"columns {alike[0] + 1} and {alike[1] + 1} are both called {name!r}"
         raise sheet.error(cause, "remove or rename the one that the model was not trained on")
     return places[name_key(name)]
@@ -189,7 +189,7 @@ def prediction_table(
     columns = {name: reader.read(places[name], *own) for name, own in needs.items()}
     offsets: Floats | None = None
     if target and exposure:
-        style = target.exposure_style or None
+        style = target.exposure_style
         offsets = np.log(_factors(reader, places[exposure], "exposure", style).values)
     names = key_names(sheet, reading, key)
     return Table(sheet.source, ids_of(sheet, key), columns, None, sheet.notes, offsets, key=names)

@@ -10,11 +10,11 @@ from secure_vfl.models.families import FAMILIES
 from secure_vfl.tables import from_sheets, uses
 from secure_vfl.tables.columns import MAX_LEVELS, Column
 from secure_vfl.tables.dates import year_of
-from secure_vfl.tables.encoders import Category
-from secure_vfl.tables.encoding import Encoding
+from secure_vfl.tables.features.encoders import Category
+from secure_vfl.tables.features.encoding import Encoding
 from secure_vfl.tables.ids import WHAT_COUNTS, first_repeat, loosest
 from secure_vfl.tables.on_disk import DiskColumns
-from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.options import Reading
 from secure_vfl.tables.sheets import Sheet, places_of
 from secure_vfl.tables.table import Table
 
@@ -53,7 +53,7 @@ def _how_written(sheet: Sheet, index: int, column: Column) -> list[str]:
 
 def likely_id(sheet: Sheet, reading: Reading) -> str:
     """The position of a column called id or else of the first, if no two of its cells agree."""
-    taken = uses.listed(sheet, [reading.label, *reading.factors.values()])
+    taken = uses.listed(sheet, [*reading.columns("label"), *reading.factors.values()])
     named = [k for k in range(len(sheet.names)) if sheet.names[k] and k not in taken]
     for index in [*places_of("id", sheet.names), *named][:1]:
         if index in sheet.on_disk:

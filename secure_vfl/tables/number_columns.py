@@ -20,7 +20,7 @@ from secure_vfl.tables.numbers import (
     parse_numbers,
     readable,
 )
-from secure_vfl.tables.styles import Style
+from secure_vfl.tables.remembered import Style
 from secure_vfl.tables.written import FEW_LEVELS, Written
 
 _USUAL_MARKS = {";": ",", ",": "."}  # With each separator of cells.

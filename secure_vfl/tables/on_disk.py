@@ -7,8 +7,8 @@ from secure_vfl.arrays import Rows
 from secure_vfl.errors import DataError
 from secure_vfl.tables.columns import LARGEST_NUMBER, Column
 from secure_vfl.tables.parquet import ParquetFiles
+from secure_vfl.tables.remembered import Style
 from secure_vfl.tables.sheets import Sheet
-from secure_vfl.tables.styles import Style
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,9 +16,9 @@ from xlrd.compdoc import CompDocError
 from secure_vfl.errors import DataError, SecureVflError
 from secure_vfl.tables import database, parquet, workbooks
 from secure_vfl.tables.headers import Anchor
-from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.options import Reading
+from secure_vfl.tables.remembered import Layout
 from secure_vfl.tables.sheets import Sheet
-from secure_vfl.tables.styles import Layout
 from secure_vfl.tables.text_files import read_text
 
 _SAVE_AGAIN = "save it again as CSV, xlsx or Parquet, with no password"
@@ -46,7 +46,7 @@ def _read_text(path: Path, anchor: Anchor, reading: Reading, as_text: Collection
 def read_sheet(
     path: Path,
     reading: Reading,
-    anchor: str = "",
+    anchor: str | None = None,
     lazily: bool = False,
     trained: Layout | None = None,
 ) -> Sheet:
@@ -63,8 +63,7 @@ def read_sheet(
             suffix,
             *path.suffixes[-2:-1] * (suffix in _CODECS),
         } or path.is_dir():
-            # Format version 1 knew no layout, and took a duration for its ticks.
-            in_days = not trained or trained.repeated is not None
+            in_days = not (trained and trained.ticks)
             needed = reading.in_memory if lazily else None
             return parquet.read_parquet(path, column, as_text, needed, in_days)
         if suffix in workbooks.SUFFIXES:

@@ -9,9 +9,9 @@ import numpy as np
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.tables.cells import Text
 from secure_vfl.tables.columns import Column
-from secure_vfl.tables.labels import Labels
+from secure_vfl.tables.label_columns import Labels
 from secure_vfl.tables.on_disk import take
-from secure_vfl.tables.styles import Layout
+from secure_vfl.tables.remembered import Layout
 
 
 @dataclass(frozen=True)

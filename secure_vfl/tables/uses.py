@@ -10,7 +10,7 @@ from secure_vfl.tables.cells import Flags, Text
 from secure_vfl.tables.columns import ColumnReader, Kind
 from secure_vfl.tables.ids import ROUNDED, first_repeat, key_of
 from secure_vfl.tables.numbers import NO_LABEL
-from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.options import Reading
 from secure_vfl.tables.sheets import Sheet, name_key, places_of, position, suggestion
 
 _TOTALS = frozenset({"total", "totals", "total:", "grand total", "subtotal", "sum"})

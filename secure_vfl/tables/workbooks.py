@@ -16,8 +16,8 @@ from secure_vfl.errors import DataError, spell
 from secure_vfl.names import fold
 from secure_vfl.tables.cells import ERROR, UNSAVED, Cells, cell_text
 from secure_vfl.tables.headers import HEADER_SEARCH_LINES, Anchor, NoHeaderError, tidied
+from secure_vfl.tables.remembered import Layout
 from secure_vfl.tables.sheets import Sheet, check_size
-from secure_vfl.tables.styles import Layout
 from secure_vfl.tables.xlsx_scan import Place, scan_sheet
 
 SUFFIXES = ".xlsx", ".xlsm", ".xls"

@@ -10,7 +10,7 @@ from secure_vfl.arrays import Floats
 from secure_vfl.errors import DataError
 from secure_vfl.tables.cells import TEXT, Cells, Flags, Stored, Text
 from secure_vfl.tables.numbers import MISSING
-from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.options import Reading
 from secure_vfl.tables.shapes import Shapes
 from secure_vfl.tables.sheets import Sheet
 

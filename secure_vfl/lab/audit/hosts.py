@@ -14,7 +14,7 @@ from secure_vfl.lab.audit.recording import Recording
 from secure_vfl.programs import SERVER
 from secure_vfl.protocols.mediated.prediction import margin_sum
 from secure_vfl.protocols.mediated.samplers.scored import SampleScores, Total
-from secure_vfl.tables.encoding import FEW_VALUES
+from secure_vfl.tables.features.encoding import FEW_VALUES
 
 FINGERPRINTS = "a partner's exact scores, which fingerprint records"
 

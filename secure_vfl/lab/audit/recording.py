@@ -7,6 +7,8 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from secure_vfl.agreed.job import Job
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.crypto.scheme import Integers
@@ -29,8 +31,7 @@ from secure_vfl.runtime.context import Observers
 from secure_vfl.runtime.one_process import Outcome
 from secure_vfl.runtime.transcript import Contribution, Decryption, Opening, Receipt
 from secure_vfl.runtime.views import Who, receivable
-from secure_vfl.settings import Job, Settings
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.features.local_data import LocalData
 from secure_vfl.tables.table import Table
 
 M = TypeVar("M", bound=Message)

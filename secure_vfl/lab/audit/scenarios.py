@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
-from msgspec import UNSET, structs
+from msgspec import structs
 
 from secure_vfl.errors import DataError
 from secure_vfl.jobs import one_process
@@ -95,13 +95,14 @@ def _retrained(seen: Recording, progress: Progress) -> Iterator[Finding]:
 
 def _exposed(seen: Recording, progress: Progress) -> Recording:
     settings, rows, drawn = seen.job.settings, seen.run.result.sizes.rows, len(seen.sample)
+    scored = settings.sampler and SAMPLERS[settings.sampler].score
     bare = seen.job.unencrypted(
         **dict.fromkeys(["epsilon", "delta", "schema"]),
         coreset=drawn if drawn < rows else max(2, min(2500, rows // 2)),
-        sampler=settings.sampler if SAMPLERS[settings.sampler].score else settings.family.sampler,
+        sampler=settings.sampler if scored else settings.family.sampler,
         protocol="gradient",
-        margin_step=UNSET,
-        round_form=UNSET,
+        margin_step=None,
+        round_form=None,
         max_rounds=1,
     )
     return record(bare, seen.tables, progress, readable=True)

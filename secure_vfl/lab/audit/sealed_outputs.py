@@ -39,7 +39,7 @@ def from_gradients(seen: Recording, unrotated: bool = False) -> Iterator[Finding
     prepared = [seen.views[name].held["prepared"][0] for name in roster.order]
     guess = cast(Optimiser, seen.run.result.fit.optimiser).hessian
     if unrotated:
-        rotation = seen.views[roster.first_partner].held["rotation"][0] / 2**ROTATION
+        rotation = seen.views[seen.job.first_partner].held["rotation"][0] / 2**ROTATION
         guess = rotation.T @ guess @ rotation
     x, own = np.hstack([x.x @ x.basis for x in prepared]), prepared[-1].x.shape[1]
     margins = np.sum([y.part.margins(seen.local[x].table) for x, y in seen.run.parties.items()], 0)

@@ -112,7 +112,7 @@ def streams_read(seen: Recording) -> Iterator[Finding]:
 
 def _pair(seen: Recording) -> list[tuple[str, str]]:
     """A and B, then B and A, unless one operator runs both."""
-    a, b = seen.job.roster.label_party, seen.job.roster.first_partner
+    a, b = seen.job.roster.label_party, seen.job.first_partner
     return [(a, b), (b, a)] if b in seen.partners else []
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any, TypeAlias
 
-from secure_vfl.settings import Record
+from secure_vfl.typed import Record
 
 Row: TypeAlias = dict[str, Any]
 """Columns whose names start with an underscore stay out of results.csv."""

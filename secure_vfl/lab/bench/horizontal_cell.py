@@ -10,7 +10,7 @@ from secure_vfl.crypto.registry import PLAIN
 from secure_vfl.horizontal import protocol
 from secure_vfl.horizontal.examples import Examples, examples_in
 from secure_vfl.horizontal.runner import train
-from secure_vfl.horizontal.settings import HorizontalSettings
+from secure_vfl.horizontal.settings import Dealing, HorizontalSettings
 from secure_vfl.lab.bench.cells import Cell, Row
 from secure_vfl.lab.bench.sources import Source
 from secure_vfl.lab.planning.forecast import no_costs
@@ -27,8 +27,8 @@ def _examples(encoded: bytes) -> tuple[list[Examples], list[str], list[str]]:
 class HorizontalCell(Cell, frozen=True, kw_only=True):
     source: Source
     options: dict[str, Any]
-    clients: int = 10
-    alpha: float = 0.1
+    clients: int = Dealing().clients
+    alpha: float = Dealing().alpha
     target: float = 0.9
     """The accuracy whose cost in bytes is reported."""
 
@@ -55,7 +55,7 @@ class HorizontalCell(Cell, frozen=True, kw_only=True):
     def run(self) -> Row:
         tables, classes, _ = _examples(msgspec.msgpack.encode(self.source))
         plain = structs.replace(settings := self.settings(), scheme=PLAIN)
-        run = train(tables, len(classes), plain, self.clients, self.alpha)
+        run = train(tables, len(classes), plain, Dealing(clients=self.clients, alpha=self.alpha))
         result, plan = run.summary, protocol.Plan(settings, run.model.network)
 
         def bytes_after(rounds: int) -> int:

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from itertools import product
 
+from secure_vfl.agreed.roster import Roster
 from secure_vfl.lab.audit.findings import Finding
 from secure_vfl.lab.audit.measures import COUNTS, STAKES
 from secure_vfl.lab.bench.cells import Row
 from secure_vfl.programs import KEY_HOLDER, SERVER
 from secure_vfl.runtime.views import Stake
-from secure_vfl.settings import Roster
 
 HELPERS = "server", "key holder"
 ROLES = *HELPERS, "label party", "partner"
@@ -21,13 +21,6 @@ def gain_column(role: str, stake: Stake) -> str:
 
 
 GAINS = [gain_column(*pair) for pair in product(ROLES, MEASURED)]
-_SINGLE = {  # Each of these columns has one kind of attack. An older journal has no others.
-    "records_decoded": ("server", Stake.RECORDS),
-    "server_label_gain": ("server", Stake.LABELS),
-    "party_label_gain": ("partner", Stake.LABELS),
-    "rows_linked": ("key holder", Stake.ROWS),
-    "records_from_margins": ("key holder", Stake.RECORDS),
-}
 
 
 def _gain(finding: Finding) -> float:
@@ -56,13 +49,3 @@ def leakage(findings: list[Finding], roster: Roster) -> Row:
         "records_from_margins": worst("key holder", ["records_from_margins"]),
         **{gain_column(x, stake): worst(x, STAKES[stake]) for x, stake in product(ROLES, MEASURED)},
     }
-
-
-def with_gains(row: Row) -> Row:
-    """Fills in what it can for a run that an earlier release audited."""
-    known = {
-        gain_column(*pair): min(row[name], 1)
-        for name, pair in _SINGLE.items()
-        if row.get(name) is not None
-    }
-    return row | {name: gain for name, gain in known.items() if name not in row}

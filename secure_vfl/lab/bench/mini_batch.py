@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from secure_vfl.agreed.job import Job
 from secure_vfl.arrays import Floats
 from secure_vfl.lab.bench.problem import Problem, Reference
 from secure_vfl.lab.planning import forecast
@@ -11,7 +12,6 @@ from secure_vfl.protocols.mediated.trainers import lean_round, shuffled
 from secure_vfl.protocols.methods import method_for
 from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
 from secure_vfl.runtime.costs import Costs
-from secure_vfl.settings import Job
 
 BATCHES = 32, 128, 512, 2048
 

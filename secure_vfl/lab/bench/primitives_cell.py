@@ -6,11 +6,11 @@ from typing import TypeVar
 
 import numpy as np
 
+from secure_vfl.agreed.settings import CommonSettings
 from secure_vfl.crypto.keyset import KeySet
 from secure_vfl.crypto.scheme import Layout
 from secure_vfl.errors import ProtocolError
 from secure_vfl.lab.bench.cells import Cell, Row
-from secure_vfl.settings import CommonSettings
 from secure_vfl.workers import alone
 
 T = TypeVar("T")

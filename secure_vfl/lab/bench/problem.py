@@ -8,6 +8,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from secure_vfl.agreed.job import Job
+from secure_vfl.agreed.settings import Schema, Settings
 from secure_vfl.arrays import Floats
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.crypto.randomness import key_from_seed
@@ -20,11 +22,10 @@ from secure_vfl.models.objective import Penalty
 from secure_vfl.names import fold
 from secure_vfl.protocols.mediated.prediction import margin_sum
 from secure_vfl.protocols.split import split_rows
-from secure_vfl.settings import Job, Schema, Settings
-from secure_vfl.stores.model_part import ModelPart, in_own_units
-from secure_vfl.tables.encoding import Encoding
-from secure_vfl.tables.labels import Target
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.stores.parts import ModelPart, in_own_units
+from secure_vfl.tables.features.encoding import Encoding
+from secure_vfl.tables.features.local_data import LocalData
+from secure_vfl.tables.features.target import Target
 from secure_vfl.tables.partition import even_split, party_name
 from secure_vfl.tables.table import Table
 

@@ -9,21 +9,25 @@ from pathlib import Path
 
 import msgspec
 
+from secure_vfl import migrations
 from secure_vfl.errors import DataError, SecureVflError, WorkerError, as_key, spelled
+from secure_vfl.files import upgraded
 from secure_vfl.lab.bench.cells import Cell, Row
 from secure_vfl.lab.bench.sources import load
 from secure_vfl.lab.bench.suite import Suite
+from secure_vfl.migrations import Data
 from secure_vfl.registry import blame
-from secure_vfl.settings import Record
 from secure_vfl.stores.names import JOURNAL
+from secure_vfl.typed import Record
 from secure_vfl.workers import each
-
-VERSION = 1
 
 
 class Entry(Record, frozen=True, kw_only=True):
-    version: int = VERSION
+    version: int = migrations.JOURNAL.version
     cell: str
+    """A digest of the cell, and of its files' sizes and times."""
+    labels: Row
+    """What its options came to, so that a run is never shown under another default."""
     row: Row
 
 
@@ -43,19 +47,28 @@ def _run(cell: Cell) -> Row:
     return _attempt(cell.run)
 
 
-def _finished(journal: Path) -> dict[str, Row]:
-    rows = {}
+def _finished(journal: Path) -> dict[str, Entry]:
+    entries = {}
     for line in journal.read_bytes().splitlines() if journal.is_file() else []:
-        with contextlib.suppress(
-            msgspec.DecodeError, RecursionError, UnicodeError
-        ):  # An interruption can cut a line short.
-            entry = msgspec.json.decode(line, type=Entry)
-            if entry.version > VERSION:
-                raise DataError(
-                    f"{journal}: it has format version {entry.version}", "upgrade secure-vfl"
-                )
-            rows[entry.cell] = entry.row
-    return {key: row for key, row in rows.items() if row.get("status") == "ok"}
+        # An interruption can cut a line short.
+        with contextlib.suppress(msgspec.DecodeError, RecursionError, UnicodeError):
+            document = msgspec.json.decode(line, type=Data)
+            document = upgraded(document, migrations.JOURNAL, journal, "choose another ⟨out⟩")
+            entry = msgspec.convert(document, Entry)
+            entries[entry.cell] = entry
+    return {key: entry for key, entry in entries.items() if entry.row.get("status") == "ok"}
+
+
+def _digest(cell: object, stamps: object) -> str:
+    return hashlib.sha256(msgspec.json.encode([cell, stamps], order="sorted")).hexdigest()
+
+
+def _earlier_run(entries: dict[str, Entry], cell: Cell, stamps: object) -> Row | None:
+    for spelling in (cell, *migrations.earlier_spellings(msgspec.to_builtins(cell))):
+        entry = entries.get(_digest(spelling, stamps))
+        if entry and entry.labels.items() <= cell.labels().items():
+            return entry.row
+    return None
 
 
 def _append(journal: Path, entry: Entry) -> None:
@@ -77,10 +90,14 @@ def run_suite(suite: Suite, folder: Path, report: Callable[[str], None]) -> list
             load(source)
 
     def key_of(cell: Cell) -> str:
-        described = msgspec.json.encode([cell, stamps.get(cell.group[0])], order="sorted")
-        return hashlib.sha256(described).hexdigest()
+        return _digest(cell, stamps.get(cell.group[0]))
 
-    rows, cells = _finished(folder / JOURNAL), {key_of(cell): cell for _, cell in suite.cells}
+    entries, cells = _finished(folder / JOURNAL), {key_of(cell): cell for _, cell in suite.cells}
+    rows = {
+        key: row
+        for key, cell in cells.items()
+        if entries and (row := _earlier_run(entries, cell, stamps.get(cell.group[0])))
+    }
     due = sorted(
         (k for k in cells if k not in rows), key=lambda k: (cells[k].timed, cells[k].group)
     )
@@ -96,7 +113,7 @@ def run_suite(suite: Suite, folder: Path, report: Callable[[str], None]) -> list
     for done, key in enumerate(due, len(cells) - len(due) + 1):
         report(f"running: cell {done:,} of {len(cells):,} {cells[key].group[0]}")
         rows[key] = next(results)
-        _append(folder / JOURNAL, Entry(cell=key, row=rows[key]))
+        _append(folder / JOURNAL, Entry(cell=key, labels=cells[key].labels(), row=rows[key]))
 
     report("pricing: measuring unit costs")
     table = []

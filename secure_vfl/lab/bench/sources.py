@@ -9,21 +9,22 @@ import numpy as np
 
 from secure_vfl.errors import DataError, require
 from secure_vfl.horizontal.examples import ROW
-from secure_vfl.jobs.catalogue import require_one_plain_fit, settings_from
+from secure_vfl.jobs.compatibility import require_a_pooled_twin
+from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.jobs.party_files import as_labelled, joined, read_for_training
 from secure_vfl.lab.datasets import CATALOGUE, locate, read_known
 from secure_vfl.names import fold
-from secure_vfl.settings import Record
 from secure_vfl.tables.cells import TEXT, Text
 from secure_vfl.tables.columns import Column
+from secure_vfl.tables.features.schema import read_schema
 from secure_vfl.tables.from_sheets import training_table
-from secure_vfl.tables.labels import Labels
+from secure_vfl.tables.label_columns import Labels
+from secure_vfl.tables.options import Reading
 from secure_vfl.tables.partition import numbered
 from secure_vfl.tables.readers import read_sheet
-from secure_vfl.tables.reading import Reading
-from secure_vfl.tables.schema import read_schema
 from secure_vfl.tables.sheets import Sheet
 from secure_vfl.tables.table import Table
+from secure_vfl.typed import Record
 
 SMOTE_NEIGHBOURS = 5
 
@@ -38,7 +39,7 @@ class Source(Record, frozen=True, kw_only=True):
     schema: str = ""
     reading: Reading
     known: bool = False
-    stamped: str | msgspec.UnsetType = msgspec.UNSET
+    stamped: str | None = None
 
     @classmethod
     def from_catalogue(cls, name: str, folder: Path | None) -> "Source":
@@ -113,15 +114,15 @@ def load(source: Source) -> Loaded:
         require(not given, f"a benchmark does not cover ⟨{option}⟩", "leave it out")
     schema = read_schema(Path(source.schema)) if source.schema else {}
     listed = {(p, fold(name)): spec for p, own in schema.items() for name, spec in own.items()}
-    settings = settings_from({"model": source.model, "align": "private"})
+    settings = settings_from({"model": source.model, "align": "private"}, source.parties)
     if source.file:
         table = training_table(source.sheet(), source.reading, source.model)
-        require_one_plain_fit(as_labelled(settings, cast(Labels, table.labels)), "a benchmark")
+        require_a_pooled_twin(as_labelled(settings, cast(Labels, table.labels)), "a benchmark")
         table = _with_smote(table) if source.known and CATALOGUE[source.name].smote else table
         return Loaded(table, {}, {}, {name: spec for (_, name), spec in listed.items()})
     files = {name: Path(path) for name, path in source.parties.items()}
     job, raw = read_for_training(files, source.reading, settings)
-    require_one_plain_fit(job.settings, "a benchmark")
+    require_a_pooled_twin(job.settings, "a benchmark")
     tables, parties = joined(raw), job.roster.order[::-1]
     columns = {f"{p}: {name}": own for p in parties for name, own in tables[p].columns.items()}
     owners = {p: [f"{p}: {name}" for name in tables[p].columns] for p in parties}

@@ -6,32 +6,42 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec import structs
 
 from secure_vfl.crypto.registry import SCHEMES
 from secure_vfl.errors import SettingsError, as_key, require, require_choice, spelled
-from secure_vfl.files import read_record
+from secure_vfl.files import read_record, upgraded
 from secure_vfl.horizontal.examples import ROW
+from secure_vfl.jobs.defaults import completed
 from secure_vfl.lab.bench.cells import Cell
 from secure_vfl.lab.bench.horizontal_cell import HorizontalCell
 from secure_vfl.lab.bench.primitives_cell import PrimitivesCell
 from secure_vfl.lab.bench.sources import Source
-from secure_vfl.lab.bench.training_cell import ALL_ROWS, MINI_BATCH, PAPERS, UNIFORM, TrainingCell
+from secure_vfl.lab.bench.training_cell import (
+    ALL_ROWS,
+    FIXED_BY_THE_RUNNER,
+    MINI_BATCH,
+    UNIFORM,
+    TrainingCell,
+    sampler_of,
+    settings_of_a_run,
+)
 from secure_vfl.lab.datasets import CATALOGUE
+from secure_vfl.migrations import RUN_OF_A_SWEEP, SUITE
 from secure_vfl.models.families import FAMILIES, Family
-from secure_vfl.programs import MAX_PARTIES, PROGRAMS
+from secure_vfl.programs import MAX_PARTIES, MEDIATED
 from secure_vfl.protocols.methods import METHODS, SAMPLERS, method_for
 from secure_vfl.registry import Registry
-from secure_vfl.settings import Record, convert
-from secure_vfl.tables.reading import Reading
+from secure_vfl.tables.options import Reading
+from secure_vfl.typed import Record, convert
 
-VERSION, MAX_CELLS = 1, 100_000
+MAX_CELLS = 100_000
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("suites").glob("*.toml"))}
 BASELINES = ALL_ROWS, UNIFORM, MINI_BATCH
-_FIXED_BY_THE_RUNNER = "model", "seed", "test_fraction", "schema"
 
 
 class SuiteFile(Record, frozen=True, kw_only=True):
-    version: int = VERSION
+    version: int = SUITE.version
     title: str = ""
     repeats: int = 5
     data: list[dict[str, Any]] = msgspec.field(default_factory=list)
@@ -55,7 +65,7 @@ def _take(fields: dict[str, Any], *names: str) -> dict[str, Any]:
 
 def source_from(fields: Mapping[str, Any], folder: Path) -> Source:
     own = {"id": ROW, **fields}
-    reading = Reading.parse(_take(own, *Reading.__struct_fields__))
+    reading = Reading.parse(_take(own, *Reading.declared()))
     source = convert({**own, "reading": msgspec.to_builtins(reading)}, Source)
     require(
         any(reading.of(x).label for x in ("", *source.parties)),
@@ -64,7 +74,7 @@ def source_from(fields: Mapping[str, Any], folder: Path) -> Source:
     )
     paths = {name: str(folder / path) for name in ("file", "schema") if (path := own.get(name))}
     parties = {name: str(folder / path) for name, path in source.parties.items()}
-    return msgspec.structs.replace(source, parties=parties, **paths)
+    return structs.replace(source, parties=parties, **paths)
 
 
 def _listed(value: Any) -> list[Any]:
@@ -95,50 +105,73 @@ def _keep_what_fits(sweep: dict[str, Any], family: Family) -> None:
     _take(sweep, *["margin_step", "round_form"] * (not family.even_part))
 
 
-def _clash(sweep: dict[str, Any], protocol: Any, sampler: Any) -> bool:
+def _clash(sweep: dict[str, Any], options: dict[str, Any], model: str) -> bool:
     """So that one sweep may list samplers that only some of its protocols can use."""
-    protocols = [METHODS[name] for name in _listed(sweep.get("protocol", [])) if name in METHODS]
-    if not (sampler in SAMPLERS and protocol in METHODS):
+    if options.get("sampler", "") not in SAMPLERS or "protocol" not in sweep:
         return False
-    able = [own.name for own in protocols if own.draws_by(SAMPLERS[sampler])]
-    return bool(able) and protocol not in able
+
+    def able(protocol: Any) -> object:
+        method = method_for(completed({"model": model, "protocol": protocol}))
+        return method.draws_by(SAMPLERS[options["sampler"]])
+
+    return not able(options["protocol"]) and any(map(able, _listed(sweep["protocol"])))
+
+
+def _cell(source: Source, options: dict[str, Any]) -> TrainingCell:
+    """It names its protocol and its sampler, so that its baselines run under the same."""
+    options = {**options}
+    shape = _take(options, "rows", "parties", "reverse", "encrypt", "audit")
+    method = convert(options.pop("sampler", ""), str)
+    fields = {"source": msgspec.to_builtins(source), "options": options, "method": method}
+    cell = convert(shape | fields, TrainingCell)
+    parties = cell.parties == 0 or 2 <= cell.parties <= MAX_PARTIES
+    require(parties, "`parties` is out of range", f"give 2 to {MAX_PARTIES}")
+    require(cell.rows == 0 or cell.rows >= 10, "`rows` is out of range", "give 10 or more")
+    if method == MINI_BATCH:
+        options.setdefault("protocol", MEDIATED)
+    settings = settings_of_a_run(source, options | {"sampler": sampler_of(method)}, cell.parties)
+    options["protocol"] = settings.protocol
+    return structs.replace(cell, options=options, method=method or settings.sampler or ALL_ROWS)
+
+
+def _is_mediated(cell: TrainingCell) -> bool:
+    return METHODS[cell.options["protocol"]].program == MEDIATED
+
+
+def _with_baselines(cell: TrainingCell, baselines: list[str], repeats: int) -> Iterator[Cell]:
+    settings = cell.settings()
+    real = cell.encrypt or cell.audit or settings.private
+    if cell.method == MINI_BATCH:
+        require(not real, "mini-batch is only computed", "drop it")
+        require(_is_mediated(cell), "sealed has no mini-batches", "drop it")
+    if real or not _is_mediated(cell):
+        baselines = [name for name in baselines if name != MINI_BATCH]
+    for name in [cell.method, *baselines]:
+        whole = name == ALL_ROWS or settings.coreset == "none"
+        changes: dict[str, Any] = {"method": ALL_ROWS if whole else name}
+        changes |= {"options": cell.options | {"coreset": "none"}} if whole else {}
+        for repeat in range(1 if whole and not settings.private else repeats):
+            yield structs.replace(cell, repeat=repeat, **changes)
 
 
 def _training_cells(sweep: dict[str, Any], source: Source, repeats: int) -> Iterator[Cell]:
     baselines = _listed(sweep.pop("baselines", [*BASELINES]))
     for name in baselines:
         require_choice("baseline", str(name), BASELINES)
-    for name in _take(sweep, *_FIXED_BY_THE_RUNNER):
+    for name in _take(sweep, *FIXED_BY_THE_RUNNER):
         raise SettingsError(f"a sweep cannot set `{name}`", "see docs/bench.md for its keys")
     _keep_what_fits(sweep, FAMILIES[source.model])
     if (count := sweep.pop("deal_to", 0)) and source.file:
         sweep.setdefault("parties", count)
-    for options in _grid(sweep):
-        own = _take(options, "rows", "parties", "reverse", "encrypt", "audit")
-        method = options.pop("sampler", PAPERS)
-        if _clash(sweep, options.get("protocol"), method):
-            continue
-        cell = convert(
-            {**own, "source": msgspec.to_builtins(source), "options": options, "method": method},
-            TrainingCell,
-        )
-        require(
-            cell.parties == 0 or 2 <= cell.parties <= MAX_PARTIES,
-            "`parties` is out of range",
-            f"give 2 to {MAX_PARTIES}",
-        )
-        require(cell.rows == 0 or cell.rows >= 10, "`rows` is out of range", "give 10 or more")
-        real = cell.encrypt or cell.audit or cell.settings().private
-        require(not (real and method == MINI_BATCH), "mini-batch is only computed", "drop it")
-        sealed = PROGRAMS[method_for(cell.settings()).program].paired
-        require(not (sealed and method == MINI_BATCH), "sealed has no mini-batches", "drop it")
-        real = real or sealed
-        for name in [method, *(x for x in baselines if not (real and x == MINI_BATCH))]:
-            whole = name == ALL_ROWS or cell.settings().coreset == "none"
-            changes: dict[str, Any] = {"method": ALL_ROWS if whole else name}
-            changes |= {"options": options | {"coreset": "none"}} if whole else {}
-            for repeat in range(1 if whole and not cell.settings().private else repeats):
-                yield msgspec.structs.replace(cell, repeat=repeat, **changes)
+    runs = [upgraded(run, RUN_OF_A_SWEEP, "a sweep", "leave out `version`") for run in _grid(sweep)]
+    for run in runs:
+        run.pop("version", None)
+    runs = [run for run in runs if not _clash(sweep, run, source.model)]
+    cells = [_cell(source, run) for run in runs]
+    if any(map(_is_mediated, cells)):  # A sweep compares like with like.
+        cells = [_cell(source, {"protocol": MEDIATED} | run) for run in runs]
+    for cell in cells:
+        yield from _with_baselines(cell, baselines, repeats)
 
 
 def _horizontal_cells(sweep: dict[str, Any], source: Source, repeats: int) -> Iterator[Cell]:
@@ -213,10 +246,11 @@ def read_suite(name: str, data: Path | None = None, own: Source | None = None) -
         f"there is no suite {name!r}",
         f"give a .toml file, or one of {', '.join(BUILT_IN)}",
     )
-    file = read_record(path, SuiteFile, VERSION, "see docs/bench.md for the format")
+    file = read_record(path, SuiteFile, SUITE, "see docs/bench.md for the format")
     try:
         suite = _expand(file, path.parent, data, own)
     except SettingsError as error:
         with spelled(as_key):
-            raise SettingsError(f"{name}: {error.template}") from None
+            cause, *choices = error.template.rsplit("\n  ", error.choice_count)
+            raise SettingsError(f"{name}: {cause}", choices=choices) from None
     return suite._replace(title=suite.title or path.stem)

@@ -1,68 +1,98 @@
 """One run of vertical training, with its quality and its cost."""
 
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec import UNSET, UnsetType, structs
+from msgspec import structs
 
-from secure_vfl.jobs.catalogue import job_for, require_one_plain_fit, settings_from, workflow_for
+from secure_vfl.agreed.job import Job
+from secure_vfl.agreed.settings import Settings
+from secure_vfl.jobs.catalogue import job_for, workflow_for
+from secure_vfl.jobs.compatibility import require_a_pooled_twin
+from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.lab.audit import scenarios
 from secure_vfl.lab.audit.recording import record
 from secure_vfl.lab.bench.cells import Cell, Row
-from secure_vfl.lab.bench.leakage import leakage, with_gains
+from secure_vfl.lab.bench.leakage import leakage
 from secure_vfl.lab.bench.mini_batch import Bill, tuned
 from secure_vfl.lab.bench.problem import USUAL_PARTIES, Problem, problem_for
 from secure_vfl.lab.bench.sources import Source
 from secure_vfl.lab.planning import forecast
+from secure_vfl.protocols.methods import PAPERS
 from secure_vfl.runtime.one_process import run_roles
-from secure_vfl.settings import Job, Settings
 from secure_vfl.tables.cells import TEXT
+from secure_vfl.tables.partition import party_name
 from secure_vfl.workers import alone
 
-PAPERS, ALL_ROWS, UNIFORM = "paper", "all-rows", "uniform"
-MINI_BATCH, UNWEIGHTED = "mini-batch", "unweighted-uniform"
+ALL_ROWS, UNIFORM, MINI_BATCH, UNWEIGHTED = (
+    "all-rows",
+    "uniform",
+    "mini-batch",
+    "unweighted-uniform",
+)
 PHASES = "setup", "align", "coreset", "train", "refine"
-SHOWN = "penalty", "protocol", "scheme", "sum_scheme", "key_bits", "align", "epsilon", "min_support"
-OPTIONAL = "score_step", "margin_step", "refine", "delta", "round_form"
-STOPPING = "tol", "max_rounds"
+FIXED_BY_THE_RUNNER = "model", "seed", "test_fraction", "schema"
+LABELLED = [
+    name
+    for name in Settings.declared("")
+    if name not in (*FIXED_BY_THE_RUNNER, "sampler", "insecure_short_key")
+]
+"""The options that have a column in the results. The sampler is in `method`."""
+_ONLY_IF_GIVEN = "tol", "max_rounds"
+_SAMPLERS = {ALL_ROWS: None, MINI_BATCH: PAPERS, UNWEIGHTED: UNIFORM}
+"""Those of the baselines. Mini-batches get the traffic of the paper's coreset."""
 
 
 def _by_phase(unit: str, amounts: dict[str, Any]) -> Row:
     return {unit: sum(amounts.values())} | {f"{unit}_{x}": amounts.get(x, 0) for x in PHASES}
 
 
-def labels_of(settings: Settings) -> Row:
-    return {
-        "model": settings.model,
-        "method": settings.sampler,
-        "coreset": settings.coreset,
-        "lambda": settings.strength,
-        **{name: getattr(settings, name) for name in SHOWN},
-        **{name: getattr(settings, name) or None for name in OPTIONAL},
-    }
+def labels_of(settings: Settings, given: Collection[str] = ()) -> Row:
+    values = msgspec.to_builtins(settings)
+    labels = {name: values[name] for name in LABELLED}
+    labels |= {name: None for name in _ONLY_IF_GIVEN if name not in given}
+    labels |= {name: labels[name] or None for name in ("score_step", "margin_step")}
+    method = ALL_ROWS if settings.coreset == "none" else settings.sampler
+    return {"model": settings.model, "method": method, **labels}
 
 
 def departures(row: Row) -> list[str]:
     """The settings that a user would have to give. A protocol brings its own defaults."""
     usual = labels_of(settings_from({"model": row["model"], "protocol": row["protocol"]}))
     usual |= {"protocol": settings_from({"model": row["model"]}).protocol}
-    usual |= {"rows": 0, "reverse": None, "tol": None, "max_rounds": None}
+    usual |= {"rows": 0, "reverse": None}
+    if row["method"] != ALL_ROWS:  # To name a sampler is to ask for a coreset.
+        usual["coreset"] = "auto"
     return [name for name, value in usual.items() if row[name] != value]
+
+
+def sampler_of(method: str) -> str | None:
+    return _SAMPLERS.get(method, method)
+
+
+def settings_of_a_run(source: Source, options: dict[str, Any], parties: int = 0) -> Settings:
+    options = options | {"model": source.model, "test_fraction": 0}
+    options |= {"schema": {}} if options.get("epsilon") else {}
+    names = [party_name(place) for place in range(parties or len(source.parties))]
+    require_a_pooled_twin(settings := settings_from(options, names, benchmark=True), "a benchmark")
+    return settings
 
 
 class TrainingCell(Cell, frozen=True, kw_only=True):
     source: Source
     options: dict[str, Any]
+    """They name the protocol."""
     method: str
     """A sampler, or a baseline."""
     rows: int = 0
     parties: int = 0
     encrypt: bool = False
     audit: bool = False
-    reverse: bool | UnsetType = UNSET
-    """Whether the last party has the label. Unset, it leaves older journals' keys as they were."""
+    reverse: bool = False
+    """Whether the last party has the label."""
 
     @property
     def timed(self) -> bool:
@@ -73,21 +103,15 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
         return self.source.name, self.rows
 
     def settings(self) -> Settings:
-        fixed = {"model": self.source.model, "test_fraction": 0, "seed": self.repeat}
-        options = self.options | fixed
-        samplers = {PAPERS: "", MINI_BATCH: "", ALL_ROWS: "", UNWEIGHTED: UNIFORM}
-        options["sampler"] = samplers.get(self.method, self.method)
-        options |= {"schema": {}} if options.get("epsilon") else {}
-        require_one_plain_fit(settings := settings_from(options, benchmark=True), "a benchmark")
-        return settings
+        options = self.options | {"sampler": sampler_of(self.method), "seed": self.repeat}
+        return settings_of_a_run(self.source, options)
 
     def labels(self) -> Row:
         return {
             "kind": "training",
             "data": self.source.name,
-            **labels_of(self.settings()),
-            **({} if self.method == PAPERS else {"method": self.method}),
-            **{name: self.options.get(name) for name in STOPPING},
+            **labels_of(self.settings(), self.options),
+            **({"method": self.method} if self.method in _SAMPLERS else {}),
             "rows": self.rows,
             "parties": self.parties or len(self.source.parties) or USUAL_PARTIES,
             "reverse": self.reverse or None,
@@ -109,15 +133,15 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
 
     def run(self) -> Row:
         problem, settings = problem_for(self.source, self.rows), self.settings()
-        tables = problem.dealt(self.parties, bool(self.reverse))
+        tables = problem.dealt(self.parties, self.reverse)
         reference = problem.reference(settings.penalty, settings.strength)
-        rows = len(problem.labels)
+        rows, features = len(problem.labels), len(problem.encoding.features)
         if settings.private:
             settings = structs.replace(settings, schema=problem.schema(tables))
         job, changes = job_for(settings, tables, next(iter(tables))), dict[str, Any](align="local")
         if self.method == UNWEIGHTED:  # Dropping the weights n/m is the same as this.
-            draws = settings.draws(rows, len(problem.encoding.features))
-            changes["strength"] = settings.strength * rows / (draws or rows)
+            draws = forecast.expected_workload(job, rows, features, 1).final.sizes.sampled
+            changes["strength"] = settings.strength * rows / draws
         running = job.changed(**changes) if self.encrypt else job.unencrypted(**changes)
         # A measured run scores its rows itself, and pays for it.
         prepare = partial(problem.prepare, fresh=self.encrypt)
@@ -139,7 +163,7 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
         row = {
             "parties": len(tables),
             "train_rows": rows,
-            "features": len(problem.encoding.features),
+            "features": features,
             "coreset_rows": workload.final.sizes.sampled,
             "rounds": workload.final.rounds,
             "converged": None if self.method == MINI_BATCH else fit.converged,
@@ -161,7 +185,7 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
         seconds = forecast.compute_seconds(costs)
         if self.audit:
             on_one_core = alone(forecast.compute_seconds, costs)
-            row = with_gains(row) | {"computed_cpu_seconds": sum(on_one_core.values())}
+            row = row | {"computed_cpu_seconds": sum(on_one_core.values())}
         if self.encrypt:
             row = row | {"forecast_bytes": costs.bytes, "forecast_seconds": sum(seconds.values())}
         else:

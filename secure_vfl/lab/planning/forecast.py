@@ -2,11 +2,11 @@
 
 from typing import NamedTuple, cast
 
+from secure_vfl.agreed.job import AnyJob, Job
 from secure_vfl.jobs.catalogue import workflow_for
 from secure_vfl.lab.planning.unit_costs import TimedCipher, clear_seconds, timed_cipher
 from secure_vfl.protocols.sizes import BLOCK_ROWS, FitWorkload, Sizes, Workload
 from secure_vfl.runtime.costs import Costs, PhaseCosts
-from secure_vfl.settings import AnyJob, Job
 from secure_vfl.tables.partition import even_split
 
 PROGRAM_BYTES, TABLE_BYTES = 110e6, 120e6
@@ -76,7 +76,7 @@ def expected_workload(
         spread = USUAL_SPREAD * (settings.weighs or settings.family.counts)
         return FitWorkload(Sizes(rows, sampled, tuple(widths), spread), rounds)
 
-    draws = settings.draws(rows, columns)
+    draws = workflow_for(job).draws(job, workload(rows).sizes)
     sampled, first = workflow_for(job).expected(settings, rows, draws) if draws else (rows, 0)
     pilot = workload(min(first, distinct or rows)) if first else None
     test_rows = round(rows * settings.test_fraction / (1 - settings.test_fraction))

@@ -123,8 +123,7 @@ def costs(groups: Sequence[Group], title: str) -> bytes:
     figure = Figure((10, 1.6 + 0.3 * len(groups)), layout="constrained")
     figure.suptitle(title, x=0.01, ha="left", fontweight="bold")
     traffic, time = figure.subplots(1, 2, sharey=True)
-    # A measured run in an earlier release's journal has no entry for passes.
-    parts = np.array([[own[f"bytes_{phase}"] or 0 for own in groups] for phase in PHASES])
+    parts = np.array([[own[f"bytes_{phase}"] for own in groups] for phase in PHASES])
     shares = parts / parts.sum(axis=0)
     for k, phase in enumerate(PHASES):
         if shares[k].max() > 0.002:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from secure_vfl.jobs.catalogue import settings_from
+from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.lab.audit.scenarios import UNKNOWN_STEPS
 from secure_vfl.lab.bench import frontier
 from secure_vfl.lab.bench.frontier import COSTS, TRUST, Exposure, findings, needs_helpers
@@ -12,6 +12,7 @@ from secure_vfl.lab.bench.quality import Quality
 from secure_vfl.lab.bench.results import Group, setting_of
 from secure_vfl.lab.bench.training_cell import ALL_ROWS, departures
 from secure_vfl.lab.report.wording import MEASURES, failed_note, label, varying, with_range
+from secure_vfl.protocols.methods import METHODS
 from secure_vfl.runtime.views import Stake
 from secure_vfl.units import in_bytes, in_percent, in_time
 
@@ -38,7 +39,7 @@ class Frontier(NamedTuple):
     common: list[Exposure]
 
     def line(self, which: str) -> float | None:
-        """`pooled` or `alone`, at the best of any penalties. An older journal has neither."""
+        """`pooled` or `alone`, at the best of any penalties. Not every run records them."""
         values = [x.group[f"{which}_{self.quality.name}"] for x in self.points]
         return min((x for x in values if x is not None), key=self.quality.shortfall, default=None)
 
@@ -54,7 +55,8 @@ def _names(groups: Sequence[Group]) -> list[str]:
     def name(own: Group, full: bool) -> str:
         rest = [x for x in varied if x not in _UNNAMED[: 2 if full else None]]
         steps = ["exact scores"] * ("score_step" in varied and not own["score_step"])
-        steps += ["rounded margins"] * bool(own["margin_step"])
+        if "margin_step" in METHODS[own["protocol"]].options and not own["margin_step"]:
+            steps.append("exact margins")
         method = ALL_ROWS if _on_all_rows(own) else own["method"]
         parts = own["protocol"], method, *steps * (not full), label(own, rest)
         return ", ".join(filter(None, parts))
@@ -83,10 +85,7 @@ def notes(found: Frontier) -> Iterator[str]:
     how = f"rounded by --score-step {steps}, unless marked exact" if steps else "exact"
     yield f"Prediction scores are {how}."
     usual = settings_from({"model": groups[0]["model"]})
-    yield (
-        f"Without flags, train uses {usual.protocol}, {usual.sampler}, an {usual.penalty} penalty "
-        "and exact scores."
-    )
+    yield f"Without flags, train uses {usual.protocol} and {usual.sampler}."
     if all(map(_on_all_rows, groups)):
         yield "Every run used all the rows, so no sampler had a part to play."
     if unknown := sorted({own["protocol"] for own in groups if not frontier.attacks_know(own)}):

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from secure_vfl.jobs.catalogue import settings_from
+from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.lab.bench.cells import Row
 from secure_vfl.lab.bench.quality import Quality
 from secure_vfl.lab.bench.results import Group, grouped, setting_of

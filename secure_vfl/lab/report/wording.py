@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from secure_vfl.lab.bench.results import Group
+from secure_vfl.lab.bench.training_cell import LABELLED
 from secure_vfl.units import in_bytes, in_percent, in_time, significant
 
 
@@ -115,7 +116,7 @@ _ABSENT = {
 
 
 def varying(groups: Sequence[Group]) -> list[str]:
-    shared = [name for name in _SETTINGS if name in groups[0].settings]
+    shared = [name for name in dict.fromkeys([*_SETTINGS, *LABELLED]) if name in groups[0].settings]
     return [name for name in shared if len({own[name] for own in groups}) > 1]
 
 
@@ -131,7 +132,7 @@ def label(own: Group, names: Sequence[str]) -> str:
         for name in names
         if own[name] not in (None, silent.get(name)) and (own[name] or name != "rows")
     ]
-    return ", ".join(_SETTINGS[name].format(own[name]) for name in shown)
+    return ", ".join(_SETTINGS.get(name, f"{name} {{}}").format(own[name]) for name in shown)
 
 
 def row_label(own: Group, names: Sequence[str]) -> str:

@@ -41,9 +41,11 @@ class Family:
     metrics: Callable[..., Metrics]
     """Of labels and scores and, if it names them, the rows' `weights` and a `threshold`."""
     penalties: tuple[str, ...] = ("l2", "l1")
-    """The first is the default."""
+    """The first that the protocol takes is the default."""
     sampler: str = "ridge-leverage"
-    protocol: str = "gram"
+    """The one that `--sampler paper` names."""
+    protocol: str | None = None
+    """The default, in place of `sealed`."""
 
     def predictions(self, scores: Floats) -> Floats:
         """With a column of scores for each class, their probabilities are scaled to sum to one."""

@@ -34,5 +34,4 @@ LOGISTIC = Family(
     metrics=classification,
     penalties=("l1", "l2"),
     sampler="aug-lewis",
-    protocol="shuffled",
 )

@@ -5,7 +5,6 @@ import scipy
 
 from secure_vfl.models.families import Family
 from secure_vfl.models.metrics import counts
-from secure_vfl.programs import SEALED
 
 POISSON = Family(
     name="poisson",
@@ -17,5 +16,4 @@ POISSON = Family(
     predict=np.exp,
     metrics=counts,
     penalties=("l2",),
-    protocol=SEALED,
 )

@@ -3,19 +3,21 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from secure_vfl.agreed.job import Job
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.errors import spell
 from secure_vfl.models.row_weights import too_light
+from secure_vfl.protocols.coreset_size import saves_traffic
 from secure_vfl.protocols.mediated import refinement, samplers, trainers
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.mediated.trainers import trainer_for
 from secure_vfl.protocols.sizes import WEIGHT_BITS, FitWorkload, Sizes, Workload
 from secure_vfl.protocols.workflow import Fit
 from secure_vfl.runtime.costs import Costs
-from secure_vfl.settings import Settings
 from secure_vfl.stores.checkpoint import fit_name
-from secure_vfl.stores.model_part import Linear
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.stores.parts import Linear
+from secure_vfl.tables.features.local_data import LocalData
 
 RARE, ENOUGH = 0.05, 100  # A class with under that share of the rows needs this many in a sample.
 
@@ -30,16 +32,24 @@ class Served(NamedTuple):
     fits: list[Fit]
 
 
+def draws(job: Job, offered: Sizes) -> int | None:
+    size = samplers.as_asked(job, offered)
+    if not size or job.settings.coreset != "auto":
+        return size
+    sampled, pilot = samplers.sampler_for(job.settings).expected(offered.rows, size)
+    return size if saves_traffic(job, cost, offered, sampled, pilot) else None
+
+
 def _refines(settings: Settings, sampled: int, rows: int) -> bool:
     return bool(settings.refine) and sampled < rows
 
 
 async def server(me: Server, rows: int) -> Served:
     """Draws and fits, class by class. Where the trainer can, each λ goes on from the last."""
-    draws, workloads, fits = [], [], list[Fit]()
+    samples, workloads, fits = [], [], list[Fit]()
     for _ in range(me.settings.targets):
         first, earlier = fit_name(len(fits)), None
-        draws.append(drawn := await samplers.server(me, rows, first))
+        samples.append(drawn := await samplers.server(me, rows, first, draws))
         _, coreset, pilot = drawn
         for strength in me.settings.strengths:
             me.meter.enter("train", f"on {len(coreset.rows):,} rows")
@@ -56,14 +66,14 @@ async def server(me: Server, rows: int) -> Served:
                 workload, fit = await refinement.server(own, workload, fit, name)
             workloads.append(workload)
             fits.append(fit)
-    return Served(*draws[0], workloads, fits)
+    return Served(*samples[0], workloads, fits)
 
 
 async def party(me: Party, data: LocalData) -> tuple[list[Linear], int, list[str]]:
     """Gives its part of every fit, the size of the first sample, and any warnings."""
     fits, sizes, warnings = [], [], []
     for own in map(data.of_target, range(me.settings.targets)):
-        sample, pilot = await samplers.party(me, own)
+        sample, pilot = await samplers.party(me, own, draws)
         for strength in me.settings.strengths:
             role = me.with_settings(strength=strength)
             fit, pilot = await trainers.party(role, own, sample, pilot), None
@@ -79,7 +89,7 @@ async def key_holder(me: KeyHolder) -> tuple[int, int]:
     """Serves just the agreed fits. It gives the number of rows, and the first sample's size."""
     sizes = []
     for _ in range(me.settings.targets):
-        offered, most = await samplers.key_holder(me)
+        offered, most = await samplers.key_holder(me, draws)
         for strength in me.settings.strengths:
             role = me.with_settings(strength=strength)
             sizes.append(fitted := await trainers.key_holder(role, offered, most))

@@ -1,5 +1,6 @@
 """Joint prediction: one secure sum of partial margins, which only the label party can read."""
 
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats
 from secure_vfl.net.messages import Encrypted, Message
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
@@ -9,7 +10,6 @@ from secure_vfl.protocols.sizes import RowCount
 from secure_vfl.runtime import cases
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
-from secure_vfl.settings import Settings
 from secure_vfl.tables.sheets import MAX_ROWS
 
 MARGIN_BOUND, MARGIN_BITS = 2.0**40, 32

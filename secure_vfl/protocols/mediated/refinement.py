@@ -7,6 +7,7 @@ from typing import cast
 
 import numpy as np
 
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.models.optimisers import COEFFICIENT_CAP, DoubtingBfgs, ScaledBfgs
@@ -21,9 +22,8 @@ from secure_vfl.protocols.workflow import Fit
 from secure_vfl.runtime import cases
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
-from secure_vfl.settings import Settings
-from secure_vfl.stores.model_part import Linear
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.stores.parts import Linear
+from secure_vfl.tables.features.local_data import LocalData
 
 
 class FormerPlaces(Message, frozen=True):
@@ -76,7 +76,7 @@ async def server(me: Server, workload: FitWorkload, fit: Fit, name: str) -> tupl
     me.meter.enter("refine", f"on all {rows:,} rows")
     # a. Start
     sizes = await setup.server_sizes(me, rows, rows)
-    saved = me.context.checkpoint.of_fit(f"{name}, refined", sizes.columns)
+    saved = me.context.checkpoint.of_fit(f"{name}, refined")
     me = replace(me, saved=saved, earlier=None).with_settings(max_rounds=most)
     me, weights = await row_weights.server(me, Coreset(np.arange(rows), np.ones(rows)))
     start, places = await _receive_start(me, sizes, workload.sizes)

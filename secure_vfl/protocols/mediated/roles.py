@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from msgspec import UNSET
-
 from secure_vfl.crypto.scheme import SecretKey
 from secure_vfl.models.optimisers import Optimiser
 from secure_vfl.net.channel import Channel
@@ -29,7 +27,7 @@ class Role(BaseRole):
 
     def with_settings(self, **changes: Any) -> Self:
         """This role in a fit that differs from the job's, such as a pilot."""
-        changes = {"lambdas": UNSET} | changes
+        changes = {"lambdas": None} | changes
         return replace(self, context=replace(self.context, job=self.job.changed(**changes)))
 
 

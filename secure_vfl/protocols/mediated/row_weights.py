@@ -5,6 +5,7 @@ from typing import Annotated
 import numpy as np
 from msgspec import Meta
 
+from secure_vfl.agreed.settings import LARGEST_STRENGTH
 from secure_vfl.arrays import Floats, Rows, blocks, span, views
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.models.row_weights import scale_of
@@ -14,8 +15,7 @@ from secure_vfl.protocols.mediated.secure_sum import BLOCK_VALUES
 from secure_vfl.protocols.methods import drawn_by_the_data
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
-from secure_vfl.settings import LARGEST_STRENGTH
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.features.local_data import LocalData
 from secure_vfl.tables.sheets import MAX_ROWS
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from secure_vfl.agreed.job import Job
 from secure_vfl.models.optimisers import Verdict
 from secure_vfl.net.messages import Message
 from secure_vfl.protocols import (
@@ -42,10 +43,9 @@ from secure_vfl.protocols.split import VALIDATION_FRACTION, OwnRows
 from secure_vfl.protocols.workflow import Counts, PartyInput, Predictions, Result
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
-from secure_vfl.settings import Job
-from secure_vfl.stores.model_part import ModelPart
-from secure_vfl.tables import drift
+from secure_vfl.stores.parts import ModelPart
 from secure_vfl.tables.cells import Text
+from secure_vfl.tables.features import drift
 from secure_vfl.tables.matching import Matched
 from secure_vfl.tables.table import Table
 
@@ -76,6 +76,7 @@ ENDING = Declaration(
 
 
 def training_view(job: Job, sampled: bool = True, tested: bool = True) -> list[Declaration]:
+    sampled = sampled and bool(job.settings.sampler)
     found = [*_EVERY_JOB, repeats.DECLARATION, resume.FINGERPRINTS, resume.STEPS, setup.DECLARATION]
     found += samplers.sampler_for(job.settings).declarations if sampled else []
     found += [trainers.DECLARATION, *trainer_for(job.settings).declarations, ENDING]
@@ -241,6 +242,7 @@ WORKFLOW = workflow.Workflow(
     training_view,
     prediction_view,
     cost,
+    fits.draws,
     lambda settings, rows, draws: samplers.sampler_for(settings).expected(rows, draws),
     _aligning,
 )

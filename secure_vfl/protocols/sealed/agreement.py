@@ -20,7 +20,7 @@ from secure_vfl.protocols.sizes import Sizes
 from secure_vfl.protocols.split import OwnRows, OwnWidth, Partition, Split
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
 from secure_vfl.stores.checkpoint import SealedState, State
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.features.local_data import LocalData
 from secure_vfl.tables.table import Table
 
 
@@ -168,13 +168,12 @@ async def widths_of_all(me: Party, width: int) -> tuple[int, ...]:
 
 
 async def sizes(me: Party, data: LocalData, width: int) -> tuple[Sizes, int]:
-    """Tells its width. It gives the numbers that all bounds follow from, and the weights' scale."""
-    widths = await widths_of_all(me, width)
-    sampled = me.settings.draws(rows := len(data.table), sum(widths) - 1) or rows
+    """Tells its width. It gives the sizes before sampling, and the weights' scale."""
+    rows, widths = len(data.table), await widths_of_all(me, width)
     if not WEIGHED.holds(me.job):
-        return Sizes(rows, sampled, widths), 0
+        return Sizes(rows, rows, widths), 0
     told = await _weighing(me, data)
-    return Sizes(rows, sampled, widths, 1 << told.spread), told.scale
+    return Sizes(rows, rows, widths, 1 << told.spread), told.scale
 
 
 async def extremes(me: Party, columns: Floats) -> int:

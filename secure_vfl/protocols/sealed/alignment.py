@@ -65,7 +65,7 @@ async def _label_party_match(me: Party, counts: list[int], ids: Text) -> tuple[F
     *flags, own = await to_thread(intersection.common_places, ours, theirs)
     for channel, their_flags in zip(channels, flags, strict=True):
         await channel.send(_flags(their_flags))
-    await (first := me.towards(me.job.roster.first_partner)).send(_flags(own))
+    await (first := me.towards(me.job.first_partner)).send(_flags(own))
     own = await intersection.receive_flags(first, len(ids))
     return intersection.unshuffled(own, order), min(counts)
 
@@ -91,7 +91,7 @@ async def label_party(me: Party, ids: Text) -> tuple[Matched, list[int]]:
     me.context.meter.enter("align", "comparing the sets of IDs")
     channels, counts = [me.towards(name) for name in me.order[:-1]], list[int]()
     for name in me.other_partners:
-        covered = await receive_words(me.towards(me.job.roster.first_partner), KEY_WORDS)
+        covered = await receive_words(me.towards(me.job.first_partner), KEY_WORDS)
         await send_words(me.towards(name), covered)
 
     async def agree(own: int) -> int:
@@ -112,7 +112,7 @@ async def partner(me: Party, ids: Text) -> Matched:
         for name in me.other_partners:
             await send_words(me.label_party, key + me.pads[name].words(KEY_WORDS))
     else:
-        pad = me.pads[me.job.roster.first_partner].words(KEY_WORDS)
+        pad = me.pads[me.job.first_partner].words(KEY_WORDS)
         key = await receive_words(me.label_party, KEY_WORDS) - pad
     agree = partial(intersection.ask_spelling, me.label_party)
     match = partial(_partner_match, me, Stream(key.tobytes()))

@@ -8,20 +8,20 @@ from typing import cast
 
 import numpy as np
 
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.crypto.fixed_point import dequantise, quantise
 from secure_vfl.models.objective import Penalty
 from secure_vfl.models.optimisers import (
     ABOVE_NOISE,
-    NoisyQuadraticBfgs,
     Optimiser,
+    QuadraticBfgs,
     RefiningBfgs,
     ScaledBfgs,
 )
 from secure_vfl.protocols.sealed.prepare import Prepared
 from secure_vfl.protocols.sealed.ranges import POINT, REACH, Ranges
 from secure_vfl.protocols.workflow import Fit
-from secure_vfl.settings import Settings
 
 ROW_NOISE = 1e-3  # The sigmoid's error in one row's loss, as a share of it. They average out.
 COUNT_NOISE = 1e-4  # The exponential's, as a share of the row's weight.
@@ -132,7 +132,7 @@ async def optimise(settings: Settings, ranges: Ranges, own: Prepared, report: Re
         squares = (own.weights * own.offsets) @ own.offsets
         loss = float(squares + np.sum((own.roots * own.start) ** 2)) / 2
         least = max(loss / 100, n * d * 4.0**-ranges.residual_bits / settings.tol)
-        optimiser = NoisyQuadraticBfgs(n, d, steady, settings.tol)
+        optimiser = QuadraticBfgs(n, d, steady, settings.tol)
         optimiser.tell(max(loss, least), gradient)
     walk = _Walk(optimiser, report, loss, gradient, _blur(ranges, loss), least)
     rounds, probing = 1, Probing(steady, settings.tol, own.flattest)

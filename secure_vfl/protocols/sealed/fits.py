@@ -19,7 +19,7 @@ from secure_vfl.protocols.sealed.ranges import Ranges
 from secure_vfl.protocols.sealed.roles import Party
 from secure_vfl.protocols.workflow import Fit
 from secure_vfl.stores.checkpoint import SealedState, fit_name
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.features.local_data import LocalData
 
 ALIKE = 16  # Whitened for one λ, a fit is still quick and within range for one this much smaller.
 
@@ -123,15 +123,15 @@ class Fits:
     def _keep(self, q: Floats, fit: Fit | None) -> None:
         """The next fit gets a rotation of its own."""
         secrets = self.secrets
-        secrets.released = [*(secrets.released or []), q.tolist()]
+        secrets.released.append(q.tolist())
         if fit:
-            secrets.verdicts = [*(secrets.verdicts or []), fit.verdict]
+            secrets.verdicts.append(fit.verdict)
             self._fits.append(fit)
         secrets.rotation_key = secrets.rotation_key and fresh_key()
 
     async def _group(self, data: LocalData, strengths: list[float], first: int) -> None:
         """Those of its fits that no broken run has finished."""
-        if (done := len(self.secrets.released or []) - first) >= len(strengths):
+        if (done := len(self.secrets.released) - first) >= len(strengths):
             return
         key = self.secrets.draw_key
         key = hashlib.sha256(key + fit_name(first).encode()).digest() if first else key
@@ -146,11 +146,11 @@ class Fits:
     async def run(self, data: LocalData) -> tuple[list[Floats], list[Fit]]:
         """Its coefficients of every fit and, at the label party, how each went."""
         settings, count = self.me.settings, 0
-        for x in self.secrets.verdicts or []:  # Released before a break, so t is gone.
+        for x in self.secrets.verdicts:  # Released before a break, so t is gone.
             self._fits.append(Fit(np.empty(0), x.rounds, x.converged, passes=x.passes, gap=x.gap))
         for target in range(settings.targets):
             own = data.of_target(target)
             for strengths in groups_of(settings.strengths):
                 await self._group(own, strengths, count)
                 count += len(strengths)
-        return [np.array(q) for q in self.secrets.released or []], self._fits
+        return [np.array(q) for q in self.secrets.released], self._fits

@@ -84,9 +84,7 @@ async def deal(
     """
     flat, found = np.concatenate([part.ravel() for part in own]), []
     if me.name in me.other_partners:
-        await send_words(
-            me.label_party, flat - me.pads[me.job.roster.first_partner].words(flat.size)
-        )
+        await send_words(me.label_party, flat - me.pads[me.job.first_partner].words(flat.size))
         return []
     for name, theirs in zip(me.order, shapes, strict=True):
         sizes = [math.prod(shape) for shape in theirs]

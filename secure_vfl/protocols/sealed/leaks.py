@@ -1,7 +1,9 @@
 """What sealed training sends each party, and what that party learns from it."""
 
+from secure_vfl.agreed.job import Job
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.errors import spell
-from secure_vfl.protocols.methods import SAMPLERS
+from secure_vfl.protocols.methods import sampling_for
 from secure_vfl.protocols.results import OWN_COEFFICIENTS
 from secure_vfl.protocols.sealed.gather import AllRows, MaskedPicks
 from secure_vfl.protocols.sealed.pair import SeedReply, SeedRequest, Transfers
@@ -12,7 +14,6 @@ from secure_vfl.protocols.sealed.rounds import NextPass, NextRound
 from secure_vfl.protocols.several_fits import FEWER, SEVERAL
 from secure_vfl.runtime.cases import REFINED
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
-from secure_vfl.settings import Job, Settings
 
 GATHER = Declaration(
     {Who.PARTY: (AllRows, MaskedPicks)},
@@ -133,7 +134,8 @@ FURTHER_PARTIES = Declaration(
         "one random share each of some of the other partners' rows, which says nothing alone",
         worst="Nothing alone. If these two collude, they can read most of the other partners' "
         "tables.",
-        remedy="List first a partner that the others trust not to collude with the label party.",
+        remedy="Name as --first-partner one that the others trust not to collude with the label "
+        "party.",
         assumes=(
             "The label party and the first partner do not collude: together they can read the "
             "other partners' draws, their sampled rows, and the rows that are packed with those, "
@@ -151,7 +153,7 @@ def _thin_draw(settings: Settings) -> tuple[int, str]:
     A level has a leverage of one, and so one column's picks. Under `uniform` it can count only on
     the floor's share of those.
     """
-    oblivious = SAMPLERS[settings.sampler].oblivious
+    oblivious = sampling_for(settings).oblivious
     harm = "its coefficient for a rare level can show it one person's label; raise ⟨coreset⟩"
     harm += ", or use ⟨sampler=guided⟩" * oblivious
     return settings.min_support * (SPREAD if oblivious else 1), spell(harm)
@@ -170,9 +172,9 @@ def thin_draws(job: Job, ranges: Ranges) -> list[str]:
 
 def draw_notes(job: Job) -> list[str]:
     """The same before a run, when no width is known. The default size grows with the widths."""
-    (needed, harm), size = _thin_draw(job.settings), job.settings.coreset
-    if isinstance(size, str) or not needed:
+    if isinstance(size := job.settings.coreset, str) or not job.settings.min_support:
         return []
+    needed, harm = _thin_draw(job.settings)
     count = partner_picks(size, len(job.roster.parties) - 1)
     return [
         f"A partner draws {count:,} rows. If it has more than {count // needed:,} column(s), with "

@@ -41,7 +41,7 @@ class Transfers(Message, frozen=True):
 class Pair:
     def __init__(self, me: Party) -> None:
         self.me, self.is_a = me, me.has_label
-        self.other = me.job.roster.first_partner if self.is_a else me.order[-1]
+        self.other = me.job.first_partner if self.is_a else me.order[-1]
         self._channel, self._outbox, self._inbox = (
             me.towards(self.other),
             list[bytes](),

@@ -187,7 +187,7 @@ class Passes:
 
     def _pad(self, name: str, count: int) -> Words:
         """The same at B and at that further partner."""
-        return self.me.pads[name if self.sealed else self.me.job.roster.first_partner].words(count)
+        return self.me.pads[name if self.sealed else self.me.job.first_partner].words(count)
 
     async def _handed(self, share: Words, name: str) -> Words:
         """From shares at A and B to shares at A and that partner, who takes its pad with B."""

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats
 from secure_vfl.crypto.fixed_point import quantise
 from secure_vfl.errors import CapacityError
 from secure_vfl.protocols.sealed.roles import Party, Shares, receive_words, send_words
 from secure_vfl.protocols.sealed.shares import signed
 from secure_vfl.runtime.views import Declaration, Who
-from secure_vfl.settings import Settings
 
 EXACT_UNIT, LARGEST = 2.0**-32, 2.0**59  # Fewer than 16 parts of this size fit a word.
 DECLARATION = Declaration({Who.LABEL_PARTY: (Shares,)})

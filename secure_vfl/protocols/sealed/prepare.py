@@ -8,6 +8,7 @@ from typing import cast
 import numpy as np
 import scipy
 
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.coresets import guided
 from secure_vfl.coresets.scores import leverage, whitening, whole
@@ -15,11 +16,10 @@ from secure_vfl.crypto.randomness import Stream
 from secure_vfl.models.families import FAMILIES, Family
 from secure_vfl.models.newton import Examples, newton, weighted_gram
 from secure_vfl.models.objective import Penalty
-from secure_vfl.protocols.methods import SAMPLERS
+from secure_vfl.protocols.methods import sampling_for
 from secure_vfl.protocols.sealed.ranges import FLOOR, Bound, Ranges
-from secure_vfl.settings import Settings
-from secure_vfl.tables.labels import Labels
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.features.local_data import LocalData
+from secure_vfl.tables.label_columns import Labels
 
 PARTNER_CURVATURE = 0.02  # A partner does not know a classifier's mean curvature, and assumes this.
 LEAST_CURVATURE, LEAST_STRENGTH = 1e-6, 1e-3  # For classes that the label party separates alone.
@@ -164,7 +164,7 @@ def draw(
     own: Prepared, data: LocalData, settings: Settings, ranges: Ranges, place: int, key: bytes
 ) -> tuple[Rows, Rows]:
     """Every row's level, and the rows that it picks: as many as its count, or one fewer."""
-    sampling, stream = SAMPLERS[settings.sampler], Stream(key)
+    sampling, stream = sampling_for(settings), Stream(key)
     scores: Floats = own.guided_scores if sampling.shows_labels else np.ones(len(own.x))
     if sampling.score:
         scores = data.scores(sampling.score, settings.strength)

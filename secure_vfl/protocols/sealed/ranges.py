@@ -60,6 +60,11 @@ def partner_picks(size: int, partners: int) -> int:
     return max(1, round((1 - LABEL_SHARE) * size / partners))
 
 
+def size_for_partners(picks: int, partners: int) -> int:
+    """A size at which each partner has so many picks."""
+    return math.ceil(picks * partners / (1 - LABEL_SHARE))
+
+
 @dataclass(frozen=True)
 class Ranges:
     sizes: Sizes

@@ -49,12 +49,12 @@ class Party(BaseRole):
 
     @property
     def is_first_partner(self) -> bool:
-        return self.name == self.job.roster.first_partner
+        return self.name == self.job.first_partner
 
     @property
     def other_partners(self) -> list[str]:
         """Those that hold no shares."""
-        return [name for name in self.order[:-1] if name != self.job.roster.first_partner]
+        return [name for name in self.order[:-1] if name != self.job.first_partner]
 
     @property
     def secret(self) -> SecretKey[Any]:

@@ -34,7 +34,7 @@ async def steer(
 ) -> Fit:
     """At A. The fit's coefficients are t, in the basis that it does not know."""
     pair, ranges, d = objective.pair, objective.ranges, objective.ranges.sizes.columns
-    saved = me.context.checkpoint.of_fit(name, d).reports
+    saved = me.context.checkpoint.of_fit(name).reports
     replayed = iter([*saved])  # The same reports lead the optimiser to the same points.
 
     async def opened(share: Words, bits: int, t: Rows, loss_factor: float) -> tuple[float, Floats]:
@@ -107,7 +107,7 @@ async def _turned_back(objective: Objective, rotation: Rows, t: Rows) -> Words:
 
 async def label_party_releases(me: Party, objective: Objective, point: Floats) -> Floats:
     """Gives each partner its block of Rᵀt, and ends with its own."""
-    sizes, first = objective.ranges.sizes, me.job.roster.first_partner
+    sizes, first = objective.ranges.sizes, me.job.first_partner
     # 16. Release
     share = await _turned_back(objective, NOTHING, whole(point))
     others = np.delete(np.arange(sizes.columns), sizes.own(me.order.index(first)))
@@ -134,4 +134,4 @@ async def other_partner_receives(me: Party, width: int) -> Floats:
     """Its block of Rᵀt, under a pad that A cannot read."""
     # 16. Release
     covered = await receive_words(me.label_party, width)
-    return _block_from(covered - me.pads[me.job.roster.first_partner].words(width))
+    return _block_from(covered - me.pads[me.job.first_partner].words(width))

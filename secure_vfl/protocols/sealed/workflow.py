@@ -4,7 +4,9 @@ from asyncio import to_thread
 from functools import partial
 
 import numpy as np
+from msgspec import structs
 
+from secure_vfl.agreed.job import Job
 from secure_vfl.models.row_weights import too_light
 from secure_vfl.protocols import (
     flags,
@@ -15,6 +17,7 @@ from secure_vfl.protocols import (
     settling,
     several_fits,
 )
+from secure_vfl.protocols.coreset_size import saves_traffic
 from secure_vfl.protocols.flags import DataFlags
 from secure_vfl.protocols.results import ModelName
 from secure_vfl.protocols.sealed import (
@@ -27,7 +30,7 @@ from secure_vfl.protocols.sealed import (
 )
 from secure_vfl.protocols.sealed.cost import cost
 from secure_vfl.protocols.sealed.fits import Fits
-from secure_vfl.protocols.sealed.ranges import WEIGHT, Ranges
+from secure_vfl.protocols.sealed.ranges import WEIGHT, Ranges, size_for_partners
 from secure_vfl.protocols.sealed.roles import Party, from_everyone
 from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
 from secure_vfl.protocols.split import OwnRows
@@ -40,13 +43,13 @@ from secure_vfl.protocols.workflow import (
     Workflow,
 )
 from secure_vfl.runtime.views import Declaration, Who
-from secure_vfl.settings import Job
-from secure_vfl.stores.model_part import Linear, ModelPart
-from secure_vfl.tables import drift
+from secure_vfl.stores.parts import Linear, ModelPart
 from secure_vfl.tables.cells import Text
+from secure_vfl.tables.features import drift
 from secure_vfl.tables.matching import Matched
 from secure_vfl.tables.table import Table
 
+PICKS_A_COLUMN = 5  # As many as `min_support` asks by default.
 _EVERY_JOB = keys.DECLARATION, intersection.DECLARATION, alignment.DECLARATION
 _SCORING = scores.DECLARATION, prediction.DECLARATION
 _OF_NEW_ROWS = flags.DECLARATION, settling.DECLARATION
@@ -74,6 +77,16 @@ def prediction_view(job: Job) -> list[Declaration]:
         for own in (*_EVERY_JOB, names, *_SCORING, several_fits.SCORES, *_OF_NEW_ROWS)
         if own.when.holds(job)
     ]
+
+
+def draws(job: Job, offered: Sizes) -> int | None:
+    size = job.settings.draws(offered.rows, offered.columns - 1)
+    if not size or job.settings.coreset != "auto":
+        return size
+    # By default no partner's draw is thin, however unevenly the columns are spread.
+    *partners, _ = offered.widths
+    size = max(size, size_for_partners(PICKS_A_COLUMN * max(partners), len(partners)))
+    return size if size < offered.rows and saves_traffic(job, cost, offered, size) else None
 
 
 async def aligned(me: Party, ids: Text) -> tuple[Matched, list[int]]:
@@ -108,7 +121,8 @@ async def party(me: Party, own: PartyInput) -> Result:
         me, await to_thread(lambda: len(data.encoding.features)) + me.has_label
     )
     encoding = await to_thread(data.supported, settings.min_support)
-    sizes, scale = await agreement.sizes(me, data, len(encoding.features) + me.has_label)
+    offered, scale = await agreement.sizes(me, data, len(encoding.features) + me.has_label)
+    sizes = structs.replace(offered, sampled=draws(me.job, offered) or offered.rows)
     ranges = Ranges.of(sizes, settings.family)
     ranges.check_cells()
     objective.shapes_for(ranges, me.ciphers[0])  # It refuses a key that is too short.
@@ -129,7 +143,6 @@ async def party(me: Party, own: PartyInput) -> Result:
     counts = Counts(sizes.rows, tested, sizes.sampled)
     if not fits:
         return Result(me.run, counts, party=result)
-    offered = Sizes(sizes.rows, sizes.rows, sizes.widths)
     work = tuple(FitWorkload(sizes, fit.rounds, fit.passes) for fit in fits)
     validated = len(rows.partition.validation)
     workload = Workload(offered, None, work[choice], tested, blinded_ids, work, validated)
@@ -161,6 +174,7 @@ WORKFLOW = Workflow(
     training_view,
     prediction_view,
     cost,
+    draws,
     align=partial(keys.after_keys, _blinded_ids, False),
     notes=leaks.draw_notes,
 )

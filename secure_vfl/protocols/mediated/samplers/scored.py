@@ -17,7 +17,7 @@ from secure_vfl.protocols.sizes import RowCount, Sizes, Workload
 from secure_vfl.runtime import cases
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.features.local_data import LocalData
 
 SCORE_BITS = 48
 

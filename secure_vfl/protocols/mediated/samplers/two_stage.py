@@ -5,6 +5,7 @@ from typing import TypeVar, cast
 
 import numpy as np
 
+from secure_vfl.agreed.settings import LARGEST_STRENGTH, Settings
 from secure_vfl.arrays import Rows
 from secure_vfl.coresets import second_stage
 from secure_vfl.coresets.draw import Coreset, distinct
@@ -20,9 +21,8 @@ from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
 from secure_vfl.runtime import cases
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
-from secure_vfl.settings import LARGEST_STRENGTH, Settings
-from secure_vfl.stores.model_part import Linear
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.stores.parts import Linear
+from secure_vfl.tables.features.local_data import LocalData
 
 R = TypeVar("R", bound=Role)
 # These only steer the draw, so clipping and coarse steps cost no correctness.

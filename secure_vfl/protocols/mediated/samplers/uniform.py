@@ -9,7 +9,7 @@ from secure_vfl.protocols.mediated.samplers import Sample, Sampler, receive_samp
 from secure_vfl.protocols.sizes import Sizes, Workload
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.tables.features.local_data import LocalData
 
 DECLARATION = Declaration(
     {Who.PARTY: (Sample,)},

@@ -10,6 +10,8 @@ from typing import cast
 
 import numpy as np
 
+from secure_vfl.agreed.job import AnyJob
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.crypto.scheme import Integers
@@ -26,10 +28,9 @@ from secure_vfl.protocols.sizes import FitWorkload, Sizes
 from secure_vfl.protocols.workflow import Fit
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who, receivable
-from secure_vfl.settings import AnyJob, Settings
 from secure_vfl.stores.checkpoint import MAIN_FIT, Checkpoint
-from secure_vfl.stores.model_part import Linear
-from secure_vfl.tables.local_data import LocalData
+from secure_vfl.stores.parts import Linear
+from secure_vfl.tables.features.local_data import LocalData
 
 FEATURE_BITS = 26  # Collinear columns need this many at a small λ.
 
@@ -135,7 +136,7 @@ async def server(
     sizes = await setup.server_sizes(me, rows, len(coreset.rows))
     checkpoint, trainer = me.context.checkpoint if name else Checkpoint(), trainer_for(me.settings)
     context = replace(me.context, checkpoint=checkpoint)
-    me = replace(me, context=context, saved=checkpoint.of_fit(name, sizes.columns))
+    me = replace(me, context=context, saved=checkpoint.of_fit(name))
     me.saved.gram = me.saved.gram or gram
     me, weights = await row_weights.server(me, coreset)
     if piloted and trainer.starts_warm:

@@ -18,6 +18,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from secure_vfl.agreed.job import AnyJob
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats, blocks, span
 from secure_vfl.crypto.fixed_point import bits_for, dequantise, quantise
 from secure_vfl.crypto.modular import Cells, Modular, joined, random_cells, tdot
@@ -44,7 +46,6 @@ from secure_vfl.protocols.sizes import WEIGHT_SLACK, Sizes
 from secure_vfl.runtime import cases
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
-from secure_vfl.settings import AnyJob, Settings
 
 BLOCK_CELLS = 1 << 16
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self, TypeVar, cast
 
 import numpy as np
 
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.crypto.fixed_point import quantise
 from secure_vfl.crypto.randomness import Stream
@@ -15,7 +16,6 @@ from secure_vfl.net.messages import Encrypted, Message
 from secure_vfl.protocols.mediated.secure_sum import SecureSum
 from secure_vfl.protocols.sizes import Sizes
 from secure_vfl.protocols.split import StreamKey
-from secure_vfl.settings import Settings
 
 FEATURE_BITS, MARGIN_BITS, SLOPE_BITS = 16, 26, 26
 SLOPE, LOSS = 0, 1  # The two columns of the key holder's reply.

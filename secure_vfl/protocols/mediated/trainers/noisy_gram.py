@@ -5,6 +5,7 @@ from asyncio import to_thread
 
 import numpy as np
 
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats
 from secure_vfl.crypto.privacy import discrete_gaussian, gram_variance
 from secure_vfl.crypto.scheme import Integers
@@ -15,8 +16,7 @@ from secure_vfl.protocols.sizes import Sizes
 from secure_vfl.protocols.workflow import Fit
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
-from secure_vfl.settings import Settings
-from secure_vfl.tables.schema import squared_norm
+from secure_vfl.tables.features.schema import squared_norm
 
 FEATURE_BITS = 16  # Far finer than the noise.
 TAIL = 40  # A sample is beyond this many deviations once in e^800 times.

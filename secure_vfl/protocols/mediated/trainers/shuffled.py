@@ -9,6 +9,7 @@ from types import ModuleType
 
 import numpy as np
 
+from secure_vfl.agreed.settings import COARSE_STEP, Settings
 from secure_vfl.arrays import Floats
 from secure_vfl.crypto.fixed_point import dequantise, quantise
 from secure_vfl.crypto.randomness import KEY_BYTES, fresh_key
@@ -31,12 +32,10 @@ from secure_vfl.protocols.mediated.trainers.margins import (
     Shuffling,
     computed,
 )
-from secure_vfl.protocols.scores import COARSE_STEP
 from secure_vfl.protocols.sizes import Sizes
 from secure_vfl.protocols.workflow import Fit
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
-from secure_vfl.settings import Settings
 
 USUAL_ROUNDS, MOST_KEPT_BYTES = 15, 1 << 32
 FORMS = {"lean": lean_round, "encrypted": encrypted_round}
@@ -51,7 +50,7 @@ class Bulks(Message, frozen=True):
 
 
 EXACT = When(
-    "no --margin-step of 0.0625 or more", lambda job: (job.settings.margin_step or 0) < COARSE_STEP
+    "--margin-step below 0.0625", lambda job: (job.settings.margin_step or 0) < COARSE_STEP
 )
 DECLARATION = Declaration(
     {Who.PARTY: (Shuffle,), Who.SERVER: (Bulks,)},
@@ -91,7 +90,7 @@ DECLARATION = Declaration(
         worst="Where the columns are categories, or numbers whose values often repeat, most of "
         "the rows trained on, without IDs or labels. It takes some knowledge of the table to name "
         "the columns and levels.",
-        remedy="Use --margin-step 0.0625, which rounds each party's part of a margin.",
+        remedy="Use --margin-step 0.0625, the default, which rounds each party's part of a margin.",
         when=EXACT,
         metrics=("records_from_margins",),
     ),

@@ -8,31 +8,31 @@ from pathlib import Path
 
 from msgspec import structs
 
+from secure_vfl.agreed.settings import Schema, Settings
 from secure_vfl.errors import DataError, require
 from secure_vfl.files import read_record
+from secure_vfl.migrations import UNCHANGED
 from secure_vfl.models.families import CLASS_TARGET
 from secure_vfl.names import fold
-from secure_vfl.settings import Record, Schema, Settings
 from secure_vfl.tables.columns import LARGEST_NUMBER, MAX_LEVELS
-from secure_vfl.tables.encoders import Category, Quantity
-from secure_vfl.tables.encoding import Encoding
-from secure_vfl.tables.labels import Target
+from secure_vfl.tables.features.encoders import Category, Quantity
+from secure_vfl.tables.features.encoding import Encoding
+from secure_vfl.tables.features.target import Target
 from secure_vfl.tables.levels import level_key
-from secure_vfl.tables.reading import Reading
-from secure_vfl.tables.styles import Style
+from secure_vfl.tables.options import Reading
+from secure_vfl.tables.remembered import Style
 from secure_vfl.tables.table import Table
-
-VERSION = 1
+from secure_vfl.typed import Record
 
 
 class SchemaFile(Record, frozen=True, kw_only=True):
-    version: int = VERSION
+    version: int = UNCHANGED.version
     parties: Schema
 
 
 def read_schema(path: Path) -> Schema:
     remedy = "check ⟨schema⟩ against the example in docs/security.md"
-    return checked(read_record(path, SchemaFile, VERSION, remedy).parties, str(path))
+    return checked(read_record(path, SchemaFile, UNCHANGED, remedy).parties, str(path))
 
 
 def checked(schema: Schema, source: str) -> Schema:
@@ -70,7 +70,7 @@ def under_schema(reading: Reading, settings: Settings, party: str) -> Reading:
         return reading
     columns = settings.schema.get(party, {})
     listed = [name for name, spec in columns.items() if isinstance(spec[0], str)]
-    listed = [name for name in listed if fold(name) != fold(reading.label)]
+    listed = [name for name in listed if fold(name) != fold(reading.label or "")]
     categorical, mark = (*reading.categorical, *listed), reading.decimal_mark or "."
     return structs.replace(reading, categorical=categorical, decimal_mark=mark, strict=True)
 

@@ -1,22 +1,17 @@
-"""The label column, and the target that training sees."""
+"""The label column: its numbers or its classes."""
 
-import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from msgspec import UNSET, UnsetType
 
+from secure_vfl.agreed.settings import MOST_CLASSES
 from secure_vfl.arrays import Floats, Rows
-from secure_vfl.errors import DataError
-from secure_vfl.models.families import CLASS_TARGET
-from secure_vfl.settings import MOST_CLASSES, Record
 from secure_vfl.tables.cells import as_text
 from secure_vfl.tables.columns import Column
 from secure_vfl.tables.levels import level_key
 from secure_vfl.tables.numbers import readings_of
-from secure_vfl.tables.reading import check_threshold
+from secure_vfl.tables.remembered import Style
 from secure_vfl.tables.sheets import Sheet
-from secure_vfl.tables.styles import Style
 
 MOST_NUMERIC_CLASSES, FEWEST_IN_A_CLASS = 20, 5
 
@@ -30,10 +25,10 @@ class Labels:
     """Of two, the negative one and the positive one."""
     weights: Floats | None = field(default=None, repr=False)
     counts: bool = False
-    exposure: str = ""
+    exposure: str | None = None
     """The name of its column."""
     threshold: float | None = None
-    exposure_style: Style | UnsetType = UNSET
+    exposure_style: Style | None = None
 
     def take(self, rows: Rows) -> "Labels":
         weights = None if self.weights is None else self.weights[rows]
@@ -55,7 +50,7 @@ def _check_several(sheet: Sheet, name: str, column: Column, values: Floats, coun
         )
 
 
-def read_classes(sheet: Sheet, name: str, column: Column, positive: str) -> Labels:
+def read_classes(sheet: Sheet, name: str, column: Column, positive: str | None) -> Labels:
     """Of two, the larger or later class is positive. A named one is set against the rest."""
     values, first_rows, codes, counts = np.unique(column.values, True, True, True)
     if len(values) < 2:
@@ -82,55 +77,3 @@ def read_classes(sheet: Sheet, name: str, column: Column, positive: str) -> Labe
         raise sheet.error(f"⟨positive⟩ is no class of the label {name!r}", "check its spelling")
     labels = labels.against_the_rest(place := named.index(True))
     return labels if several else replace(labels, classes=(classes[1 - place], classes[place]))
-
-
-class Target(Record, frozen=True, kw_only=True):
-    """label = mean + scale · target. Only the label party knows these."""
-
-    name: str
-    classes: tuple[str, ...]
-    mean: float
-    scale: float
-    clipped: bool = False
-    exposure: str | UnsetType = UNSET
-    threshold: float | UnsetType = UNSET
-    exposure_style: Style | UnsetType = UNSET
-
-    @classmethod
-    def fit(cls, labels: Labels) -> "Target":
-        if labels.classes:
-            mean, scale = 0.5, 0.5 / CLASS_TARGET
-        elif labels.counts:
-            mean, scale = 0.0, 1.0
-        else:
-            mean, scale = float(labels.values.mean()), float(labels.values.std()) or 1.0
-        return cls(
-            name=labels.name,
-            classes=labels.classes,
-            mean=mean,
-            scale=scale,
-            exposure=labels.exposure or UNSET,
-            threshold=labels.threshold or UNSET,
-            exposure_style=labels.exposure_style,
-        )
-
-    def __post_init__(self) -> None:
-        if len(self.classes) == 1 or not 0 < self.scale < math.inf:
-            raise DataError("the label's description is not valid")
-        check_threshold(self.threshold, len(self.classes))
-
-    def encode(self, labels: Labels) -> Floats:
-        target = (labels.values - self.mean) / self.scale
-        return target.clip(-1, 1) if self.clipped else target
-
-    def for_the_loss(self, labels: Labels) -> Floats:
-        """As a family's functions take them."""
-        return labels.values if self.classes else self.encode(labels)
-
-    @property
-    def margin_units(self) -> tuple[float, float]:
-        """The offset and factor that turn a margin into a score. For classes they are one thing."""
-        return (0.0, 1.0) if self.classes else (self.mean, self.scale)
-
-    def scores(self, margins: Floats) -> Floats:
-        return self.margin_units[0] + self.margin_units[1] * margins

@@ -7,17 +7,18 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats, Rows, views
 from secure_vfl.coresets.scores import LARGEST_SCORE, OwnColumns, Score, score_rows
 from secure_vfl.errors import DataError
 from secure_vfl.models.newton import Examples
 from secure_vfl.models.row_weights import balancing_factors
-from secure_vfl.settings import Settings
-from secure_vfl.tables.encoders import people_with_each
-from secure_vfl.tables.encoding import Encoding
-from secure_vfl.tables.labels import Labels, Target
+from secure_vfl.tables.features.encoders import people_with_each
+from secure_vfl.tables.features.encoding import Encoding
+from secure_vfl.tables.features.schema import public_encoding
+from secure_vfl.tables.features.target import Target
+from secure_vfl.tables.label_columns import Labels
 from secure_vfl.tables.on_disk import DiskColumns
-from secure_vfl.tables.schema import public_encoding
 from secure_vfl.tables.table import Table
 from secure_vfl.workers import each
 

@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from secure_vfl.arrays import Floats
 from secure_vfl.errors import DataError, spell
-from secure_vfl.settings import Record
 from secure_vfl.tables.columns import Column, Kind
-from secure_vfl.tables.encoders import Bins, Category, Feature, Quantity
-from secure_vfl.tables.flags import to_leave_out
+from secure_vfl.tables.features.encoders import Bins, Category, Feature, Quantity
+from secure_vfl.tables.features.flags import to_leave_out
 from secure_vfl.tables.sheets import MAX_CELLS
 from secure_vfl.tables.table import Table
+from secure_vfl.typed import Record
 
 MOST_UNSEEN = 0.05  # Of a column's cells.
 FEW_VALUES, JUDGED_ROWS = 20, 2_000  # Numbers with so few values in so many rows are codes.

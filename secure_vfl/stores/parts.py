@@ -5,23 +5,23 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from msgspec import UNSET, UnsetType, structs
+from msgspec import structs
 from numpy.typing import NDArray
 
+from secure_vfl.agreed.job import Job
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.errors import DataError
 from secure_vfl.files import json_bytes, read_record
+from secure_vfl.migrations import PART
 from secure_vfl.models.metrics import EVEN_ODDS
-from secure_vfl.settings import Job, Record
 from secure_vfl.stores.names import EARLIER, SUFFIX
 from secure_vfl.tables.columns import Kind
-from secure_vfl.tables.encoding import Encoding
-from secure_vfl.tables.labels import Target
-from secure_vfl.tables.reading import check_threshold
-from secure_vfl.tables.styles import Layout, Style
+from secure_vfl.tables.features.encoding import Encoding
+from secure_vfl.tables.features.target import Target
+from secure_vfl.tables.options import check_threshold
+from secure_vfl.tables.remembered import Layout, Style
 from secure_vfl.tables.table import Table
-
-VERSION = 2  # Version 1 lacks how the file was written, the profiles and `alone`.
+from secure_vfl.typed import Record
 
 
 class Linear(Record, frozen=True, kw_only=True):
@@ -65,7 +65,7 @@ def margins_of(fits: Sequence[Linear], table: Table) -> Floats:
 
 
 class ModelPart(Record, frozen=True, kw_only=True):
-    version: int = VERSION
+    version: int = PART.version
     run: str
     """Shared by the parts of one model."""
     party: str
@@ -76,10 +76,12 @@ class ModelPart(Record, frozen=True, kw_only=True):
     intercept: float = 0.0
     """These three are a `Linear`: the only fit, or that of the first of several classes."""
     target: Target | None = None
-    further_classes: list[Linear] | UnsetType = UNSET
+    further_classes: tuple[Linear, ...] = ()
     layout: Layout = Layout()
-    alone: list[Linear] | UnsetType = UNSET
+    alone: tuple[Linear, ...] = ()
     """At the label party, each fit of a model of its own columns."""
+    caveat: str | None = None
+    """A warning for whoever scores with it."""
 
     def __post_init__(self) -> None:
         if (self.target is None) == (self.party == self.job.roster.label_party):
@@ -87,19 +89,19 @@ class ModelPart(Record, frozen=True, kw_only=True):
         named = len(self.target.classes) if self.target else self.job.settings.targets
         if {len(self.fits), named if named > 2 else 1} != {self.job.settings.targets}:
             raise DataError("the coefficients do not match the classes")
-        if self.alone is not UNSET and len(self.alone) != len(self.fits):
+        if self.alone and len(self.alone) != len(self.fits):
             raise DataError("the label party's own model does not match the classes")
 
     @property
     def key(self) -> tuple[str, ...]:
         return (self.id_column,) if isinstance(self.id_column, str) else self.id_column
 
-    def own_model(self) -> list[Linear]:
+    def own_model(self) -> Sequence[Linear]:
         if not self.alone:
             why = (
                 "differential privacy would not cover it"
                 if self.job.settings.private
-                else "an earlier release trained it"
+                else "it was stored without one"
             )
             cause = f"the part of {self.party} has no model of its own columns, as {why}"
             raise DataError(cause, "leave out ⟨score_unmatched⟩, or train again")
@@ -113,7 +115,7 @@ class ModelPart(Record, frozen=True, kw_only=True):
     @property
     def fits(self) -> list[Linear]:
         first = {name: getattr(self, name) for name in Linear.__struct_fields__}
-        return [Linear(**first), *(self.further_classes or ())]
+        return [Linear(**first), *self.further_classes]
 
     @property
     def widest(self) -> Encoding:
@@ -155,7 +157,7 @@ def part_files(folder: Path, parts: Iterable[ModelPart]) -> dict[Path, bytes]:
 
 def load_part(folder: Path, party: str, remedy: str) -> ModelPart:
     path = folder / f"{party}{SUFFIX}"
-    part = read_record(path, ModelPart, VERSION, remedy)
+    part = read_record(path, ModelPart, PART, remedy)
     if part.party != party:
         raise DataError(f"{path}: it is the part of {part.party}", remedy)
     return part

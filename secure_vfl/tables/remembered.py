@@ -1,7 +1,7 @@
 """What a model remembers of its training file: how it was written, and what it held."""
 
 from secure_vfl.errors import DataError
-from secure_vfl.settings import Record
+from secure_vfl.typed import Record
 
 
 class Style(Record, frozen=True, kw_only=True, omit_defaults=True):
@@ -28,8 +28,10 @@ class Layout(Record, frozen=True, kw_only=True, omit_defaults=True):
     sheet: str = ""
     sheet_named: bool = False
     """Whether the user chose it."""
-    repeated: tuple[str, ...] | None = None
-    """The names that several columns had."""
+    repeated: tuple[str, ...] = ()
+    """The names that several columns may have."""
+    ticks: bool = False
+    """Whether stored durations count the ticks of their own clock, and not days."""
     encoding: str = ""
     width: int = 0
     label: int = 0

@@ -5,17 +5,16 @@ from itertools import pairwise
 from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
-from msgspec import UNSET, Meta, UnsetType, structs
+from msgspec import Meta, structs
 
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.errors import DataError
-from secure_vfl.settings import Record
 from secure_vfl.tables.cells import as_text
 from secure_vfl.tables.columns import Column, Kind
-from secure_vfl.tables.date_columns import centred_on
 from secure_vfl.tables.levels import EMPTY, matched
 from secure_vfl.tables.numbers import MISSING
-from secure_vfl.tables.styles import Profile, Style
+from secure_vfl.tables.remembered import Profile, Style
+from secure_vfl.typed import Record
 
 Positive: TypeAlias = Annotated[float, Meta(gt=0)]
 ROUNDING = 2.0**-48  # A column that varies by less than this share of its size is constant.
@@ -54,8 +53,8 @@ class Quantity(Record, frozen=True, kw_only=True, tag="quantity"):
     scale: Positive
     clipped: bool = False
     """Whether values are held within one `scale` of the `mean`."""
-    style: Style | UnsetType = UNSET
-    profile: Profile | UnsetType = UNSET
+    style: Style | None = None
+    profile: Profile | None = None
 
     @classmethod
     def fit(cls, name: str, column: Column) -> "Quantity | None":
@@ -73,15 +72,14 @@ class Quantity(Record, frozen=True, kw_only=True, tag="quantity"):
         values /= (peak := max(values.max(), -values.min()))  # Tiny squares would vanish.
         scale = float(peak * np.sqrt(values @ values / len(values)))  # So that Σz² = n.
         kind: Literal["number", "date"] = "date" if column.kind == "date" else "number"
-        style = column.style or UNSET
+        style = column.style
         return cls(
             column=name, kind=kind, fill=fill, mean=mean, scale=scale, style=style, profile=profile
         )
 
     @property
     def written(self) -> Style:
-        """A model of format version 1 knows only when its dates were."""
-        return self.style or Style(first_year=centred_on(self.mean) * (self.kind == "date"))
+        return self.style or Style()
 
     @property
     def features(self) -> list[Feature]:
@@ -119,7 +117,7 @@ class Category(Record, frozen=True, kw_only=True, tag="category"):
     shares: dict[str, Annotated[float, Meta(gt=0, lt=1)]]
     merged: tuple[str, ...] = ()
     standardised: bool = True
-    profile: Profile | UnsetType = UNSET
+    profile: Profile | None = None
 
     @classmethod
     def fit(cls, name: str, column: Column) -> "Category | None":
@@ -234,7 +232,7 @@ class Bins(Category, frozen=True, kw_only=True, tag="bins"):
 
     edges: Annotated[tuple[float, ...], Meta(min_length=1)]
     dates: bool = False
-    style: Style | UnsetType = UNSET
+    style: Style | None = None
 
     @classmethod
     def cut(cls, name: str, column: Column, count: int) -> "Bins | Quantity | None":
@@ -259,7 +257,7 @@ class Bins(Category, frozen=True, kw_only=True, tag="bins"):
 
     @property
     def written(self) -> Style | None:
-        return self.style or None
+        return self.style
 
     def codes(self, column: Column) -> Rows:
         return super().codes(_binned(column, self.edges, self.dates))

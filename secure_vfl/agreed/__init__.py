@@ -1,0 +1,1 @@
+"""What all roles agree on before a job starts: the settings, and who takes part."""

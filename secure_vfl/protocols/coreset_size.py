@@ -1,0 +1,47 @@
+"""Whether a coreset of the default size is worth drawing. Every role works out the same."""
+
+from collections.abc import Callable
+from functools import cache
+
+from secure_vfl.agreed.job import Job
+from secure_vfl.crypto.paillier import Paillier
+from secure_vfl.errors import CapacityError
+from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
+from secure_vfl.runtime.cipher import Cipher
+from secure_vfl.runtime.costs import Costs
+
+FEW_ROUNDS = 6  # A quick fit, so that a near tie goes to all rows, whose model is the better.
+USUAL_PASSES = 3
+KEY_BITS = 2048
+
+
+@cache
+def _paillier() -> Cipher:
+    """It is asked only for sizes, so any modulus of this length will do."""
+    numbers = (1 << KEY_BITS - 1) + 1, 4
+    data = b"".join(number.to_bytes(KEY_BITS // 8, "little") for number in numbers)
+    return Cipher(Paillier(KEY_BITS).load_public(data))
+
+
+def saves_traffic(
+    job: Job, cost: Callable[[Costs, Workload], None], offered: Sizes, sampled: int, pilot: int = 0
+) -> bool:
+    """Whether one fit on so many rows, after a pilot on so many, sends less than one on all.
+
+    Both are priced under Paillier, so that every scheme takes the same steps to the same model.
+    """
+    one_fit = {"lambdas": None, "classes": None, "align": "local"}
+    priced = job.changed(scheme="paillier", sum_scheme="paillier", key_bits=KEY_BITS, **one_fit)
+
+    def fit(rows: int, passes: int = 0) -> FitWorkload:
+        sizes = Sizes(offered.rows, rows, offered.widths, offered.spread)
+        return FitWorkload(sizes, FEW_ROUNDS, passes)
+
+    passes = min(job.settings.refine or 0, USUAL_PASSES)
+    drawn, whole = Costs(priced, [_paillier()]), Costs(priced, [_paillier()])
+    try:
+        cost(drawn, Workload(offered, fit(pilot) if pilot else None, fit(sampled, passes), 0, []))
+        cost(whole, Workload(offered, None, fit(offered.rows), 0, []))
+    except CapacityError:  # If the coreset is past a limit too, the job will say so.
+        return True
+    return bool(whole.refusal) or drawn.bytes <= whole.bytes

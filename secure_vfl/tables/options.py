@@ -1,0 +1,210 @@
+"""The options that say how a party's file is read."""
+
+import codecs
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+import numpy as np
+from msgspec import field, structs, to_builtins
+
+from secure_vfl.errors import SettingsError, require, require_range
+from secure_vfl.names import fold
+from secure_vfl.options import Option, Options, Range
+from secure_vfl.tables.dates import ORDERS
+from secure_vfl.tables.numbers import MARKS
+
+# Topics.
+NAMING, LABEL, FIT, COLUMNS, WRITING, FILE = "naming", "label", "fit", "columns", "writing", "file"
+_PROBABILITIES = Range(0, 1, above=True, below=True)
+
+
+def check_threshold(threshold: object, classes: int = 2) -> float | None:
+    """Gives it as Python's own float, which NumPy's may not be, or None if there is none."""
+    if threshold is None:
+        return None
+    value = np.asarray(threshold).tolist()
+    fitting = isinstance(value, float) and _PROBABILITIES.holds(value)
+    require_range("threshold", fitting, str(_PROBABILITIES))
+    require(classes == 2, "⟨threshold⟩ is for a label of two classes", "leave it out")
+    return float(value)
+
+
+class Reading(Options, frozen=True, kw_only=True, omit_defaults=True):
+    """How a party reads its file. No other role needs to agree."""
+
+    id: Annotated[
+        str | tuple[str, ...] | None,
+        Option(
+            "The column that names a row. Repeat it for a key of several columns.",
+            "COLUMN",
+            topic=NAMING,
+            common=True,
+            page="#ids",
+        ),
+    ] = None
+    label: Annotated[
+        str | None,
+        Option("The column to predict. @3 is the third.", "COLUMN", topic=NAMING, common=True),
+    ] = None
+    positive: Annotated[
+        str | None,
+        Option(
+            "The label's positive class, against all others.",
+            "VALUE",
+            follows="of two, the larger or later",
+            topic=LABEL,
+        ),
+    ] = None
+    categorical: Annotated[
+        tuple[str, ...],
+        Option(
+            "Read it as categories: for codes that look like numbers or dates.",
+            "COLUMN",
+            topic=COLUMNS,
+            common=True,
+        ),
+    ] = ()
+    date: Annotated[
+        tuple[str, ...],
+        Option("Read it as dates: for those such as 20240131 or 1.2.10.", "COLUMN", topic=COLUMNS),
+    ] = ()
+    drop: Annotated[
+        tuple[str, ...], Option("Leave it out.", "COLUMN", topic=COLUMNS, common=True)
+    ] = ()
+    decimal_mark: Annotated[
+        str | None, Option("If 1,234 or 4.500 is ambiguous.", choices=MARKS, topic=WRITING)
+    ] = None
+    date_order: Annotated[
+        str | None,
+        Option("If 01/02/2024 or 24-03-15 is ambiguous.", choices=ORDERS, topic=WRITING),
+    ] = None
+    first_year: Annotated[
+        int | None,
+        Option(
+            "Two-digit years are in the hundred years from this one.",
+            "YEAR",
+            within=Range(1000, 9900),
+            topic=WRITING,
+        ),
+    ] = None
+    sheet: Annotated[
+        str | None,
+        Option(
+            "A workbook's sheet, which may be hidden.",
+            "NAME",
+            follows="the first visible one that has the ID",
+            topic=FILE,
+        ),
+    ] = None
+    encoding: Annotated[
+        str | None, Option("Of text that is not valid UTF-8, such as cp1252.", "NAME", topic=FILE)
+    ] = None
+    no_header: Annotated[
+        bool,
+        Option("The first row is data. The columns are column1, column2 and so on.", topic=FILE),
+    ] = False
+    weight: Annotated[
+        str | None,
+        Option(
+            "Each row's weight, beside the label.", "COLUMN", topic=FIT, page="models.md#weights"
+        ),
+    ] = None
+    exposure: Annotated[
+        str | None,
+        Option(
+            "What each count is out of, such as years.",
+            "COLUMN",
+            topic=FIT,
+            page="models.md#counts",
+        ),
+    ] = None
+    threshold: Annotated[
+        float | None,
+        Option(
+            "Predict the positive class above this probability.",
+            "P",
+            within=_PROBABILITIES,
+            follows="0.5, or as in training",
+            topic=FIT,
+        ),
+    ] = None
+    strict: bool = False
+    """Whether `decimal_mark` holds even for a column whose cells suggest the other."""
+    by_party: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """Where one `Reading` serves several files, what differs for some parties."""
+    shared: tuple[str, ...] = ()
+    """The conventions that were given for all parties at once, and may be meant for another."""
+
+    @classmethod
+    def parse(cls, options: Mapping[str, Any]) -> Self:
+        """An option in `PER_PARTY` may map parties to their values, and "" to everyone else's."""
+        common, by_party = (
+            {**options},
+            {x: {**y} for x, y in (options.get("by_party") or {}).items()},
+        )
+        for name in (x for x in PER_PARTY if isinstance(options.get(x), Mapping)):
+            common[name] = options[name].get("")
+            for party, value in options[name].items():
+                by_party.setdefault(party, {})[name] = value
+        by_party.pop("", None)
+        reading = super().parse(common | {"by_party": by_party})
+        for party in by_party:
+            reading.of(party)
+        return reading
+
+    def of(self, party: str) -> "Reading":
+        """Its own lists add to everyone's, and its other options replace theirs."""
+        own = {**self.by_party.get(party, {})}
+        for name in own.keys() & LISTS:
+            listed = [own[name]] if isinstance(own[name], str) else own[name]
+            own[name] = [*self.columns(name), *listed]
+        common = self if self.label or "label" in own else self.without_the_label()
+        shared = [x for x in CONVENTIONS if getattr(self, x) and x not in own]
+        return Reading.parse(to_builtins(common) | own | {"by_party": None, "shared": shared})
+
+    def without_the_label(self) -> "Reading":
+        return structs.replace(self, label=None, **dict.fromkeys(self.declared(FIT)))
+
+    def columns(self, option: str) -> tuple[str, ...]:
+        """Those that the option names."""
+        named = getattr(self, option) or ()
+        return (named,) if isinstance(named, str) else named
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        return self.id if isinstance(self.id, tuple) else (self.id or "",)
+
+    @property
+    def factors(self) -> dict[str, str]:
+        """By option, the columns beside the label that are no features."""
+        given = {"weight": self.weight, "exposure": self.exposure}
+        return {option: name for option, name in given.items() if name}
+
+    @property
+    def in_memory(self) -> tuple[str, ...]:
+        return *self.columns("label"), *self.factors.values(), *self.categorical, *self.date
+
+    def __post_init__(self) -> None:
+        if len(self.key) < 2:
+            structs.force_setattr(self, "id", "".join(self.key))
+        super().__post_init__()
+        key = {*map(fold, self.key)}
+        require(len(key) == len(self.key), "⟨id⟩ names a column twice", "name it once")
+        apart = not self.label or fold(self.label) not in key
+        require(apart, "⟨id⟩ and ⟨label⟩ name one column", "name two")
+        labelled = bool(self.label or any("label" in x for x in self.by_party.values()))
+        for option, name in self.factors.items():
+            apart = fold(name) not in (*key, fold(self.label or ""))
+            require(apart, f"⟨{option}⟩ names the ID or the label", "name another column")
+            require(labelled, f"only the label party gives ⟨{option}⟩", "leave it out")
+        check_threshold(self.threshold, 2 * labelled)
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+            "".encode(self.encoding or "utf-8")  # Some codecs, such as zip, are not for text.
+        except (LookupError, ValueError):
+            cause = f"there is no text encoding {self.encoding!r}"
+            raise SettingsError(cause, "give ⟨encoding⟩ a name such as cp1252 or utf-16") from None
+
+
+LISTS, CONVENTIONS, OPENING = (tuple(Reading.declared(x)) for x in (COLUMNS, WRITING, FILE))
+PER_PARTY = tuple(Reading.declared(NAMING, COLUMNS, WRITING, FILE))
