@@ -93,6 +93,8 @@ def _remember_the_file(part: Data) -> None:
 
 def _keep_the_parts_job(part: Data) -> None:
     _keep_what_was_agreed(part["job"])
+    if (layout := part.get("layout")) and not layout.get("repeated"):
+        layout["repeated"] = ()  # A pickle has None.
     settings = part["job"]["settings"]
     refined = (settings.get("refine") or 0) > 1 and settings["coreset"] != "none"
     if settings["model"] == "poisson" and refined and part.get("target"):

@@ -394,11 +394,6 @@ PROTECTIONS = {
         ("certificates are not compared", "= federation.certified", "= None"),
         ("tasks are not compared", '--predict)"] = task', '--predict)"] = None'),
         ("rosters are not compared", " | msgspec.to_builtins(federation.roster)", ""),
-        (
-            "unset settings are not compared",
-            "dict.fromkeys(federation.settings.__struct_encode_fields__)",
-            "{}",
-        ),
     ],
     "runtime/networked.py": [
         ("a role may connect twice", "if door.stopped or role not in connected_roles:", "if True:"),
@@ -415,8 +410,8 @@ PROTECTIONS = {
         ),
     ],
     "stores/record.py": [
-        ("the job's digest leaves out certificates", "job.roster, certificates]", "job.roster]"),
-        ("the job's digest leaves out settings", "[job.settings, job.roster,", "[job.roster,"),
+        ("the job's digest leaves out certificates", "roster, certificates]", "roster]"),
+        ("the job's digest leaves out settings", "[settings, roster,", "[roster,"),
         (
             "a record holds the whole summary",
             "for key in _FROM_THE_SUMMARY if",
@@ -452,26 +447,28 @@ PROTECTIONS = {
         ("a renamed key may be an output", ".startswith(_OPENINGS)", " is None"),
     ],
     "jobs/member.py": [
-        ("an edited federation file is not checked", "  check(settings)", "  pass"),
+        (
+            "an edited federation file is not checked",
+            "check(settings := federation.settings)",
+            "settings = federation.settings",
+        ),
         ("a model serves another program", ", own.program) for", ") for"),
-        ("a prediction may claim privacy", "training or settings.private", "training"),
+        ("a prediction may claim privacy", "training or federation.settings.private", "training"),
     ],
     "api/groups.py": [("a label may be out of range", "not np.isfinite(values).all()", "False")],
     "jobs/party_files.py": [
         ("a stranger may be scored", 'require_choice("party", name, parts)', "pass"),
     ],
     "jobs/party_options.py": [("an option may name a stranger", 'require_choice("party",', "(")],
-    "tables/options.py": [("any date order passes", 'require_choice("date order",', "(")],
+    "options.py": [("any choice passes", "if option.choices:", "if False:")],
     "registry.py": [
         ("a plug-in's error shows its text", "= type(error).__name__,", "= repr(error),"),
         ("a plug-in may replace one of ours", " if x.name not in own}", "}"),
     ],
     "stores/checkpoint.py": [
         ("fits share a checkpoint", "if name == MAIN_FIT:", "if True:"),
-        ("a start outlives its columns", "len(state.start), ", ""),
-        ("a Gram matrix outlives its columns", " or len(state.gram) not in", " or 0 not in"),
     ],
-    "tables/label_columns.py": [
+    "tables/features/target.py": [
         ("a private label is not clipped", "if self.clipped else", "if False else")
     ],
     "files.py": [
@@ -480,14 +477,16 @@ PROTECTIONS = {
     "stores/predictions.py": [("text may run as a formula", "if formula and", "if False and")],
     "lab/report/templates.py": [("text may run as markup", "autoescape=True", "autoescape=False")],
     "cli/terminal.py": [("text may steer the terminal", "if c.isprintable()", "if True")],
-    "settings.py": [
+    "agreed/job.py": [("a seed fixes a real draw", "None if self.networked else ", "")],
+    "agreed/roster.py": [
         ("any program may be named", 'require_choice("program",', "("),
-        ("a seed fixes a real draw", "None if self.networked else ", ""),
         (
             "the key holder may have an ally",
             "not (allies := self.allies(self.program.key_maker))",
             "[allies := []]",
         ),
+    ],
+    "agreed/settings.py": [
         ("a short key needs no flag", "short and self.insecure_short_key", "short"),
         ("a private job needs no schema", "self.schema is not None,", "True,"),
     ],

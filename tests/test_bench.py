@@ -98,7 +98,7 @@ def test_it_resumes_and_retries_only_what_failed(bench, monkeypatch):
 
 def test_it_runs_encrypted_on_party_files_with_their_alignment(bench):
     text = (
-        SUITE.replace("[60, 120]", "60")
+        SUITE.replace("[60, 120]", "60").replace("shuffled", "gram")
         + 'encrypt = true\nalign = "private"\nbaselines = []\nrepeats = 1'
     )
     own = [
@@ -186,7 +186,7 @@ def test_every_setting_that_a_sweep_may_list_tells_its_runs_apart():
         ("coreset", "corset", "no setting `corset`; did you mean `coreset`"),
         ("repeats", "repeets", "unknown field `repeets`"),
         ("label", "lable", "lable"),
-        ("coreset", 'sampler = "best"\ncoreset', "no sampler 'best'"),
+        ('"paper"', '"best"', "no sampler 'best'"),
         ("table.csv", "gone.csv", "gone.csv: there is no such file"),
         ('label = "y"', 'label = "z"', "no header has a column 'z'"),
         ("coreset", 'data = "fraud"\ncoreset', "--data"),

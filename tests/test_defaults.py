@@ -46,7 +46,8 @@ def test_two_programs_need_only_their_own_certificates(cli, address):
     assert not any(freeze.run_all("f"))
     record = json.loads(Path("f/insurer/record.json").read_text())
     assert record["settings"]["protocol"] == "sealed" and record["warnings"] == []
-    assert "runs under shuffled, and no certificate" in cli.error(*federate, "--penalty", "l1")
+    assert cli(*federate, "--penalty", "l1").code == 1
+    assert "runs under shuffled, and no certificate" in cli.err
 
 
 def test_a_servers_and_a_key_holders_certificates_select_a_mediated_protocol(cli):
@@ -232,4 +233,4 @@ def test_the_default_size_leaves_no_partner_a_thin_draw():
 
 def test_all_rows_are_not_chosen_where_they_would_be_refused():
     job = job_for(settings_from({"model": "ridge"}), "ab", "a")
-    assert workflow_for(job).draws(job, Sizes(42_000, 42_000, (350, 351))) == 36_000
+    assert workflow_for(job).draws(job, Sizes(44_000, 44_000, (350, 351))) == 36_000

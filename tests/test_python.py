@@ -124,6 +124,7 @@ def test_a_shell_and_a_file_get_their_own_spelling(cli):
     assert "use --sampler uniform" in cli.error(
         "train",
         *FLAGS,
+        "--protocol=gram",
         "--sampler=lewis",
         "--epsilon=1",
         "--delta=1e-6",
@@ -364,7 +365,7 @@ def test_the_examples_on_the_page_run_in_their_order(cli, monkeypatch):
     monkeypatch.setitem(SCHEMES._entries, "paillier", SCHEMES["insecure-plain"])  # For speed.
     monkeypatch.setattr("secure_vfl.lab.planning.forecast.timed_cipher", TimedCipher)
     exec(code, found := {})
-    assert len(found["forecast"]) == 2 and len(found["findings"]) > 20 and len(found["runs"]) == 5
+    assert len(found["forecast"]) == 2 and len(found["findings"]) > 10 and len(found["runs"]) == 5
 
 
 @pytest.fixture

@@ -232,7 +232,7 @@ def test_the_documented_plug_in_installs_and_runs(tmp_path):
         environment = os.environ | {"PYTHONPATH": str(site)}
         return subprocess.run(command, env=environment, cwd=source, capture_output=True, text=True)
 
-    job = ["--model", "ridge", "--coreset", 12, "--test-fraction", 0]
+    job = ["--model", "ridge", "--sampler", "paper", "--coreset", 12, "--test-fraction", 0]
     job += ["--key-bits", 512, "--insecure-short-key", "--sum-scheme", "tiny"]
     assert "1 passed" in run("pytest", "test_tiny.py").stdout
     assert "The scheme tiny rests on" in run("secure_vfl", *TRAIN, *job).stdout

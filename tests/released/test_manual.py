@@ -164,7 +164,8 @@ def follow(reader, page, blocks):
         reader.sh(f"secure-vfl train {EXAMPLE_JOB} --model logistic --out model")
     if page == "docs/plug-in.md":
         (_, project), (_, source), *blocks = blocks
-        reader.install(tomllib.loads(project)["project"], {"tiny.py": source})
+        short = source.replace("self.key_bits", "512")
+        reader.install(tomllib.loads(project)["project"], {"tiny.py": short})
     for kind, text in blocks:
         getattr(reader, kind)(text)
     assert reader.count or page in ("docs/paper.md", "docs/performance.md")
