@@ -83,11 +83,12 @@ FIRST = {  # Only to save time: a survivor faces all the tests. The first folder
     "horizontal": ["guards"],
     "api": ["python", "plugins"],
     "tables": ["ids", "scale", "scoring", "support", "estimators", "privacy"],
-    "settings.py": ["programs", "folders", "privacy"],
+    "agreed": ["defaults", "programs", "folders", "privacy"],
     "coresets": ["python"],
     "models": ["refining", "judging", "fits", "plugins"],
     "registry.py": ["plugins"],
     "jobs": [
+        "defaults",
         "lean",
         "judging",
         "fits",

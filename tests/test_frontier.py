@@ -26,7 +26,7 @@ from secure_vfl.lab.bench.suite import BUILT_IN, read_suite, source_from
 from secure_vfl.lab.bench.training_cell import TrainingCell
 from secure_vfl.lab.planning import forecast
 from secure_vfl.lab.report import page
-from secure_vfl.lab.report.frontier_text import advice, frontier_of, table
+from secure_vfl.lab.report.frontier_text import advice, choices, frontier_of, table
 from secure_vfl.protocols.methods import METHODS, SAMPLERS
 
 SOURCE = Source.from_catalogue("shuttle", None)
@@ -283,3 +283,9 @@ def test_it_draws_the_users_own_files(own_frontier):
     exact, rounded = (rows[rows.score_step.isna() == x].iloc[0] for x in (True, False))
     assert exact.gain_label_party_records > rounded.gain_label_party_records
     assert (rows.computed_cpu_seconds > 0).all()
+
+
+def test_trust_in_third_parties_does_not_choose_exact_scores():
+    rows = [*audited("lewis", cost=9), *audited("lewis", cost=1, score_step=0)]
+    (chosen,) = {own for own, _ in choices(frontier_of(grouped(rows))).values()}
+    assert chosen["score_step"] == 0.0625

@@ -250,12 +250,15 @@ class QuadraticBfgs(Optimiser):
     """For a quadratic loss, from gradients alone. In exact arithmetic d + 1 of them fix it.
 
     Each step is made conjugate to the earlier ones, so an update forgets nothing. One that lies
-    almost within them would magnify the gradients' rounding, so it starts a new run of such steps.
+    almost within them would magnify the gradients' rounding, so it starts a new run of such steps
+    if less than `least_new` of its squared length is new.
     """
 
-    def __init__(self, curvature: float, size: int, penalty: Penalty, tolerance: float) -> None:
+    def __init__(
+        self, curvature: float, size: int, penalty: Penalty, tolerance: float, least_new: float = 0
+    ) -> None:
         super().__init__(curvature * np.eye(size), penalty, tolerance)
-        self.point, self._scale = self.best, curvature
+        self.point, self._scale, self._least_new = self.best, curvature, least_new
         self._gradient: Floats | None = None
         self._pairs: list[tuple[Floats, Floats]] = []
 
@@ -267,7 +270,7 @@ class QuadraticBfgs(Optimiser):
 
     def _learn(self, step: Floats, change: Floats) -> None:
         new, its_change = self._conjugated(step, change)
-        if new @ its_change <= 0 or new @ new < 1e-3 * step @ step:
+        if new @ its_change <= 0 or new @ new < self._least_new * step @ step:
             self._pairs.clear()
             new, its_change = step, change
         if new @ its_change > 1e-13 * self._scale * step @ step:  # Less is rounding.

@@ -172,7 +172,9 @@ def _choice(allowed: Sequence[Point], quality: Quality) -> tuple[Group, str]:
 
 def choices(found: Frontier) -> dict[str, tuple[Group, str]]:
     """For each trust assumption that allows any setting, the one to choose and why."""
-    allowed = {trust: [x for x in found.points if own(x.group)] for trust, own in TRUST.items()}
+    # Exact scores tell the label party more, and no trust in third parties covers that.
+    offered = [x for x in found.points if x.group["score_step"]] or found.points
+    allowed = {trust: [x for x in offered if own(x.group)] for trust, own in TRUST.items()}
     return {trust: _choice(points, found.quality) for trust, points in allowed.items() if points}
 
 

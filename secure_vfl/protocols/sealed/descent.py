@@ -132,7 +132,7 @@ async def optimise(settings: Settings, ranges: Ranges, own: Prepared, report: Re
         squares = (own.weights * own.offsets) @ own.offsets
         loss = float(squares + np.sum((own.roots * own.start) ** 2)) / 2
         least = max(loss / 100, n * d * 4.0**-ranges.residual_bits / settings.tol)
-        optimiser = QuadraticBfgs(n, d, steady, settings.tol)
+        optimiser = QuadraticBfgs(n, d, steady, settings.tol, least_new=1e-3)
         optimiser.tell(max(loss, least), gradient)
     walk = _Walk(optimiser, report, loss, gradient, _blur(ranges, loss), least)
     rounds, probing = 1, Probing(steady, settings.tol, own.flattest)
