@@ -28,17 +28,18 @@ PLAIN = ["--scheme", "insecure-plain", "--protocol", "mediated", "--sampler", "p
 def start(*arguments):
     """Through a small shell, since a child's peak memory counts from its parent's."""
     launcher = "import subprocess as s, sys, resource as r; s.run(sys.argv[1:], stdout=s.DEVNULL)"
-    launcher += "; print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    launcher += "; u = r.getrusage(r.RUSAGE_CHILDREN); print(u.ru_maxrss, u.ru_utime + u.ru_stime)"
     command = [sys.executable, "-c", launcher, sys.executable, "-m", "secure_vfl", *arguments]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
 
 
 def timed(*commands):
-    """The seconds until all have ended, the largest's peak memory in MB, and the first's error."""
+    """Wall seconds, the largest's memory in MB, CPU seconds, and the first's error."""
     began = time.perf_counter()
     ended = [program.communicate() for program in [start(*own) for own in commands]]
     errors = [line for line in ended[0][1].splitlines() if not line.startswith(("[", "warning"))]
-    return time.perf_counter() - began, max(int(out) for out, _ in ended) / 1e3, " ".join(errors)
+    memory, cpu = np.array([out.split() for out, _ in ended], float).T
+    return time.perf_counter() - began, memory.max() / 1e3, cpu.sum(), " ".join(errors)
 
 
 def numbers(rng, decimals=4):
@@ -89,12 +90,12 @@ def speed(repeats):
         write(np.random.default_rng(0))
         runs = []
         for _ in range(repeats):  # In turns, so that a busy machine slows all alike.
-            began = time.perf_counter()
+            began = time.process_time()
             for name in ("a.csv", "b.csv"):
                 pd.read_csv(name, low_memory=False) if write is with_a_note else pd.read_csv(name)
-            runs.append([time.perf_counter() - began])
+            runs.append([time.process_time() - began])
             for model in ("ridge", "logistic"):
-                seconds, _, error = timed(["train", *PARTIES, *PLAIN, "--model", model])
+                _, _, seconds, error = timed(["train", *PARTIES, *PLAIN, "--model", model])
                 runs[-1].append(sys.exit(error) if error else seconds)
         pandas, *jobs = np.median(runs, axis=0)
         figures = (
@@ -147,6 +148,22 @@ def many_features(protocol):
     return timed(*(["run", str(role)] for role in roles))
 
 
+def wide_files(rows):
+    rng, ids = np.random.default_rng(0), pd.RangeIndex(rows, name="id")
+    for name in "ab":
+        table = pd.DataFrame(rng.normal(size=(rows, 400)), ids).add_prefix(name)
+        table = table.assign(y=table.a0 + rng.normal(size=rows)) if name == "a" else table
+        table.reset_index().to_parquet(f"{name}.parquet", index=False)
+    return ["train", *(word.replace(".csv", ".parquet") for word in PARTIES), "--model", "ridge"]
+
+
+def wide(_):
+    """From 25,000 rows on, each party's table stays on disk."""
+    for rows in (24_000, 26_000, 104_000):
+        seconds, peak, _, error = timed([*wide_files(rows), *PLAIN, "--coreset", "2000"])
+        print(f"{rows:,} × 800: {seconds:.1f} s, {peak:.0f} MB {error}", flush=True)
+
+
 def refusals(_):
     duckdb.execute("SET enable_progress_bar = false")
     Path("a.csv").write_text("id,y\n1,0\n2,1\n")
@@ -155,13 +172,14 @@ def refusals(_):
         found[write.__name__] = timed(
             ["train", *PARTIES[:3], f"b={write()}", *PARTIES[4:], "--model", "ridge"]
         )
+    found["too_many_cells"] = timed(wide_files(48_000))
     found |= {f"many_features, {x}": many_features(x) for x in ("shuffled", "sealed")}
-    for name, (seconds, peak, error) in found.items():
+    for name, (seconds, peak, _, error) in found.items():
         print(f"{name}: {seconds:.1f} s, {peak:.0f} MB, {error}")
 
 
 def main():
-    parts = {part.__name__: part for part in (speed, refusals)}
+    parts = {part.__name__: part for part in (speed, wide, refusals)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help=", ".join(parts))
     parser.add_argument("--repeats", type=int, default=3)

@@ -18,7 +18,7 @@ IN_PYTHON = {"lambda": "alpha", "seed": "random_state", "party": "parties"}
 
 def _literal(name: str, value: str) -> str:
     quoted = value if re.fullmatch(r"[0-9][0-9.]*|['\"].*", value) else repr(value)
-    return f"[{quoted}]" if name in ("categorical", "drop", "date") else quoted
+    return f"[{quoted}]" if name in ("categorical", "drop", "date", "missing") else quoted
 
 
 def as_flag(name: str, value: str) -> str:

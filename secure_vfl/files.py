@@ -1,18 +1,23 @@
 """Writes files whole or not at all, and reads versioned records back."""
 
+import errno
 import os
 import secrets
-from collections.abc import Collection, Mapping
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 import msgspec
+from filelock import SoftFileLock, Timeout
 
 from secure_vfl.errors import DataError, as_key, spelled
 from secure_vfl.migrations import Data, Format
 
 R = TypeVar("R")
+LOCK_SECONDS = 600
 
 
 def check_writable(folder: Path) -> None:
@@ -22,32 +27,78 @@ def check_writable(folder: Path) -> None:
         raise DataError(f"{existing}: it is not a writable folder", "choose another ⟨out⟩")
 
 
-def write_files(contents: Mapping[Path, bytes], private: Collection[Path] = ()) -> None:
-    """No file takes its place until all are on disk."""
-    staged = {path: path.with_name(f".{secrets.token_hex(8)}.partial") for path in contents}
+def _unwritten(path: Path, error: OSError) -> DataError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return DataError(f"{path}: {error.strerror}", "make room, and run it again")
+    return DataError(f"{path}: {error.strerror}", "check that its folder can be written to")
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Another program that is saving there goes first."""
     try:
-        for path, draft in staged.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if path.is_dir():
-                raise DataError(f"{path}: it is a folder", "choose another ⟨out⟩")
+        folder.mkdir(parents=True, exist_ok=True)
+        held = SoftFileLock(lock := folder / ".lock").acquire(LOCK_SECONDS)
+    except Timeout:
+        cause = f"{folder}: another run is saving there"
+        raise DataError(cause, f"wait for it or, if there is none, delete {lock}") from None
+    except OSError as error:
+        raise _unwritten(folder, error) from None
+    with held:
+        yield
+
+
+def _scratch_beside(path: Path) -> Path:
+    return path.with_name(f".{secrets.token_hex(8)}.partial")
+
+
+def write_files(
+    contents: Mapping[Path, bytes], private: Collection[Path] = (), remove: Collection[Path] = ()
+) -> None:
+    """It makes all these changes or none. Writing to a symbolic link writes its target."""
+    targets = {path: Path(os.path.realpath(path)) for path in contents}
+    drafts = {target: _scratch_beside(target) for target in targets.values()}
+    changes = [*drafts, *(path for path in remove if path.is_file() and path not in contents)]
+    copies = {path: _scratch_beside(path) for path in changes[:-1] if path.is_file()}
+    changed = []
+    try:
+        for path, target in targets.items():
+            target.parent.mkdir(parents=True, exist_ok=True)
+            if target.is_dir():
+                raise DataError(f"{path}: it is a folder", "move it, or write elsewhere")
             opener = partial(os.open, mode=0o600 if path in private else 0o666)
-            with open(draft, "xb", opener=opener) as file:
+            with open(drafts[target], "xb", opener=opener) as file:
                 file.write(contents[path])
                 file.flush()
                 os.fsync(file.fileno())
-        for path, draft in staged.items():
-            draft.replace(path)
-    except OSError as error:
-        raise DataError(f"{path}: {error.strerror}", "choose another ⟨out⟩") from None
+        for path, copy in copies.items():
+            copy.touch(0o600)
+            shutil.copy2(path, copy)
+        for path in changes:
+            if path in drafts:
+                drafts[path].replace(path)
+            else:
+                path.unlink()
+            changed.append(path)
+    except BaseException as error:
+        for undone in changed:
+            with suppress(OSError):
+                if undone in copies:
+                    copies[undone].replace(undone)
+                else:
+                    undone.unlink()
+        if isinstance(error, OSError):
+            raise _unwritten(path, error) from None
+        raise
     finally:
-        for draft in staged.values():
-            if os.path.lexists(draft):
-                draft.unlink()
+        for scratch in (*drafts.values(), *copies.values()):
+            with suppress(OSError):
+                scratch.unlink()
 
 
-def write_private(contents: Mapping[Path, bytes]) -> None:
+def write_private(contents: Mapping[Path, bytes], remove: Collection[Path] = ()) -> None:
     """Only their owner may read them."""
-    write_files(contents, private=contents)
+    write_files(contents, contents, remove)
 
 
 def json_bytes(record: object) -> bytes:

@@ -93,8 +93,9 @@ def _remember_the_file(part: Data) -> None:
 
 def _keep_the_parts_job(part: Data) -> None:
     _keep_what_was_agreed(part["job"])
-    if (layout := part.get("layout")) and not layout.get("repeated"):
-        layout["repeated"] = ()  # A pickle has None.
+    layout = part.setdefault("layout", {})
+    layout["repeated"] = layout.get("repeated") or ()  # A pickle has None.
+    layout["arrow_ticks"] = True
     settings = part["job"]["settings"]
     refined = (settings.get("refine") or 0) > 1 and settings["coreset"] != "none"
     if settings["model"] == "poisson" and refined and part.get("target"):

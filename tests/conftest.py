@@ -1,5 +1,11 @@
+import asyncio
+import hashlib
 import json
 import socket
+from collections import defaultdict
+from contextvars import ContextVar, copy_context
+from itertools import count
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +14,7 @@ from federations import synthetic
 from sites import FILES, Programs
 
 from secure_vfl.cli.main import run
+from secure_vfl.crypto import randomness
 
 
 class Cli:
@@ -39,6 +46,25 @@ class Cli:
 def cli(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Cli(capsys)
+
+
+@pytest.fixture(autouse=True)
+def seeded_system(request, monkeypatch):
+    """The operating system's draws and noise, as a stream for each test and role."""
+    role, calls = ContextVar("role", default=""), defaultdict(count)
+    start = asyncio.TaskGroup.create_task
+
+    def create_task(group, coroutine, *, name=None):
+        (context := copy_context()).run(role.set, name or role.get())
+        return start(group, coroutine, name=name, context=context)
+
+    def urandom(length):
+        place = role.get(), length
+        seed = repr((request.node.nodeid, place, next(calls[place]))).encode()
+        return randomness.Stream(hashlib.sha256(seed).digest()).key(length)
+
+    monkeypatch.setattr(asyncio.TaskGroup, "create_task", create_task)
+    monkeypatch.setattr(randomness, "os", SimpleNamespace(urandom=urandom))
 
 
 @pytest.fixture

@@ -82,12 +82,13 @@ FIRST = {  # Only to save time: a survivor faces all the tests. The first folder
     "stores": ["scoring", "folders", "support", "disclosures"],
     "horizontal": ["guards"],
     "api": ["python", "plugins"],
-    "tables": ["ids", "scale", "scoring", "support", "estimators", "privacy"],
+    "tables": ["tables/", "ids", "scale", "scoring", "support", "estimators", "privacy"],
     "agreed": ["defaults", "programs", "folders", "privacy"],
     "coresets": ["python"],
     "models": ["refining", "judging", "fits", "plugins"],
     "registry.py": ["plugins"],
     "jobs": [
+        "stores/",
         "defaults",
         "lean",
         "judging",
@@ -191,9 +192,13 @@ def _copy():
         yield Path(shutil.copytree(ROOT, Path(folder) / "copy", ignore=skipped))
 
 
+def _tests_called(name):
+    return f"tests/{name}" if name.endswith("/") else f"tests/test_{name}.py"
+
+
 def killer(mutant, last_time):
     likely = next(tests for folder, tests in FIRST.items() if mutant.file.startswith(folder))
-    quick = ["-k", f"not ({SLOW})", *(f"tests/test_{name}.py" for name in likely)]
+    quick = ["-k", f"not ({SLOW})", *(_tests_called(name) for name in likely)]
     attempts = [[last_time]] * bool(last_time) + [quick, []]
     with _copy() as copy:
         (copy / PACKAGE.name / mutant.file).write_text(mutant.source)

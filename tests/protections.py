@@ -430,7 +430,7 @@ PROTECTIONS = {
         ("one person's rows support flags", "marks, least, sample.people", "marks, least"),
         ("one person's rows are support", "column], least, sample.people)", "column], least)"),
     ],
-    "tables/stamps.py": [
+    "tables/formats/stamps.py": [
         ("a file may change in use", "if not same:", "if False:"),
         ("only a file's time shows a change", "start + file.read()", 'b""'),
     ],
@@ -460,6 +460,13 @@ PROTECTIONS = {
         ("a stranger may be scored", 'require_choice("party", name, parts)', "pass"),
     ],
     "jobs/party_options.py": [("an option may name a stranger", 'require_choice("party",', "(")],
+    "tables/formats/parquet_folders.py": [
+        ("deleted rows are read", "    _refuse_logged_tables(path, files)\n", "")
+    ],
+    "tables/columns/reader.py": [
+        ("a private job finds codes", " or self.reading.strict or", " or")
+    ],
+    "jobs/trial.py": [("trainings save at once", "with locked(out):", "if out:")],
     "options.py": [("any choice passes", "if option.choices:", "if False:")],
     "registry.py": [
         ("a plug-in's error shows its text", "= type(error).__name__,", "= repr(error),"),

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from secure_vfl.tables.cells import TEXT, Cells
-from secure_vfl.tables.columns import ColumnReader
+from secure_vfl.tables.columns.reader import ColumnReader
+from secure_vfl.tables.formats.readers import read_sheet
 from secure_vfl.tables.from_sheets import training_table
 from secure_vfl.tables.options import Reading
-from secure_vfl.tables.readers import read_sheet
 from secure_vfl.tables.sheets import Sheet
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,17 @@ def test_imports_point_down():
 )
 def test_an_import_that_points_up_is_found(line):
     assert len([*upward_imports({Path("runtime/new.py"): ast.parse(line)})]) == 1
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    modules = {
+        ".".join([PACKAGE.name, *path.with_suffix("").parts]): x for path, x in TREES.items()
+    }
+    needs = {
+        module: {x for name in imported(tree) for x in (name, name.rpartition(".")[0])} & {*modules}
+        for module, tree in modules.items()
+    }
+    assert len([*TopologicalSorter(needs).static_order()]) == len(modules)
 
 
 def name_tests(tree):

@@ -43,7 +43,7 @@ from secure_vfl.lab.audit.wire import (
     scores_in_the_clear,
 )
 from secure_vfl.runtime.cipher import Cipher
-from secure_vfl.tables.columns import Column
+from secure_vfl.tables.columns.column import Column
 
 
 def recorded(x, y, parties=3, readable=False, **options):

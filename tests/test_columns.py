@@ -8,7 +8,7 @@ from sheets import column, days
 
 from secure_vfl import DataError
 from secure_vfl.tables.features.encoders import Category, Quantity
-from secure_vfl.tables.levels import matched
+from secure_vfl.tables.spelling.levels import matched
 
 MANY = range(20, 40)
 
@@ -19,6 +19,8 @@ MANY = range(20, 40)
         ("1.250|3.500|7.125", {}, [1.25, 3.5, 7.125]),
         ("2|3.125|1.375", {}, [2, 3.125, 1.375]),
         ("0|4.500|2.125|7.031|999", {}, [0, 4.5, 2.125, 7.031, 999]),
+        ("1|1,5|2|2,5|5", {}, [1, 1.5, 2, 2.5, 5]),
+        ("1|2|3|1,2|2,3", {"beside": ["0,25|1|1|1|1"]}, [1, 2, 3, 1.2, 2.3]),
         ("1|4|1.125|2.375", {}, [1, 4, 1.125, 2.375]),
         ("70 kg|71 KG|72", {}, [70, 71, 72]),
         ("1 inch|2 inches", {}, [1, 2]),
@@ -60,12 +62,31 @@ def test_numbers(cells, options, values):
         ("20240131|20231102", {"kind": "date"}, ["2024-01-31", "2023-11-02"]),
         ([20240131, 20231102.0], {"kind": "date"}, ["2024-01-31", "2023-11-02"]),
         ("Oct-16|Mar-14", {"kind": "date"}, ["2016-10-01", "2014-03-01"]),
+        ("09FEB2023:19:08:07|09feb23 19:08:07", {}, ["2023-02-09 19:08:07"] * 2),
+        (
+            "2023-02-09 13:00 CET|2023-07-09 05:00:00 PDT",
+            {},
+            ["2023-02-09 12:00", "2023-07-09 12:00"],
+        ),
+        (
+            "2023-02-09T13:00+01:00[Europe/Paris]|2023-02-09 12:00:00 +0000 UTC",
+            {},
+            ["2023-02-09 12:00"] * 2,
+        ),
+        (
+            "Thu Feb  9 13:00:00 CET 2023|Thu, 09 Feb 2023 12:00:00 GMT",
+            {},
+            ["2023-02-09 12:00"] * 2,
+        ),
+        ("2023-02-09-12.00.00.000000|09-FEB-2023 12.00.00 PM", {}, ["2023-02-09 12:00"] * 2),
+        ("Feb  9 2023  6:00PM|09/Feb/2023:19:00:00 +0100", {}, ["2023-02-09 18:00"] * 2),
+        ("02/01/20|30/03/21|17/07/22", {}, ["2020-01-02", "2021-03-30", "2022-07-17"]),
         ([date(1945, 2, 1), "13/01/2020"], {}, ["1945-02-01", "2020-01-13"]),
     ],
 )
 def test_dates(cells, options, dates):
     read = column(cells, **options)
-    assert (read.kind, read.values.tolist()) == ("date", days(*dates))
+    assert (read.kind, read.values.tolist()) == ("date", pytest.approx(days(*dates), abs=1e-9))
 
 
 @pytest.mark.parametrize(
@@ -76,6 +97,7 @@ def test_dates(cells, options, dates):
         "16GB|32GB|64GB",
         "1234-05|4321-11",
         "E11|E11.0",
+        "1|2|3|1,2|1,2,3",
         "9007199254740992|9007199254740993",
         [2**60, 2**60 + 1],
         [True, False],
@@ -113,6 +135,10 @@ def test_levels(cells):
         ("10-11-12|20-11-12|30-11-12", {}, "a date or a code|begin with its year"),
         ("24-03-15|23-11-02|24-01-30", {}, "begin with its year"),
         ("85-03-15|73-11-02", {}, "begin with its year"),
+        ("18-07-09|13-03-14|22-04-02", {}, "begin with its year"),
+        ("02/07/01|28/03/30|15/04/12", {}, "begin with its year"),
+        ("1|2|3|1,2|2,3", {}, "a decimal, or a list"),
+        ("12|40|65+", {}, "line 4.*a sign such as"),
         ("Oct-16|Mar-14", {}, "a month with its year"),
         (
             "01/02/2024|03/04/2024",

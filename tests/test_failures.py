@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import socket
+import socketserver
 import subprocess
 import sys
 import threading
@@ -27,7 +28,8 @@ from secure_vfl.net.frames import Kind, frame
 from secure_vfl.net.wire import Wire
 from secure_vfl.runtime.loops import run_blocking
 from secure_vfl.stores import folders, history
-from secure_vfl.tables import sheets, text_files
+from secure_vfl.tables import sheets
+from secure_vfl.tables.formats import text_files
 
 JOB = [*flags(FILES), "--id", "id", "--label", "y", "--model", "logistic", "--seed", 1, *PLAIN]
 JOB += ["--protocol", "shuffled"]
@@ -47,10 +49,12 @@ def until(holds, seconds=60):
 
 
 def workers_of(pid):
-    children = [
-        x for own in Path(f"/proc/{pid}/task").glob("*/children") for x in own.read_text().split()
-    ]
-    return [int(x) for x in children if b"LokyProcess" in Path(f"/proc/{x}/cmdline").read_bytes()]
+    """Empty if a thread or a child ended while it looked."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        lists = Path(f"/proc/{pid}/task").glob("*/children")
+        children = [int(x) for path in lists for x in path.read_text().split()]
+        return [x for x in children if b"LokyProcess" in Path(f"/proc/{x}/cmdline").read_bytes()]
+    return []
 
 
 def training():
@@ -67,7 +71,7 @@ def with_workers(job):
     piped = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([*COMMAND, *job()], env=os.environ | ON_GMPY2, **piped) as program:
         try:
-            yield program, until(lambda: workers_of(program.pid))
+            yield program, until(lambda: workers_of(program.pid) or program.poll() is not None)
         finally:
             program.kill()
 
@@ -123,18 +127,24 @@ def test_a_forked_child_fits_after_its_parent_has(cli, variables):
 
 
 def test_an_interrupt_in_a_notebook_stops_the_work():
-    steps = []
+    steps, stop, ended = [], [], threading.Event()
 
     def step(number):
         steps.append(number)
         if number == 3:
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        time.sleep(0.05)
+        if number >= 3:
+            assert stop[0].wait(60)
+
+    def work():
+        try:
+            stop.append(workers.STOP.get())
+            list(workers.each(step, ((k,) for k in range(600)), holds_gil=False))
+        finally:
+            ended.set()
 
     async def job():
-        await asyncio.to_thread(
-            list, workers.each(step, ((k,) for k in range(600)), holds_gil=False)
-        )
+        await asyncio.to_thread(work)
 
     async def cell():
         with pytest.raises(KeyboardInterrupt):
@@ -144,10 +154,7 @@ def test_an_interrupt_in_a_notebook_stops_the_work():
     with contextlib.closing(asyncio.new_event_loop()) as loop:  # As a kernel runs its cells.
         loop.run_until_complete(cell())
     signal.signal(signal.SIGINT, handler)
-    time.sleep(1)
-    done = len(steps)
-    time.sleep(0.3)
-    assert len(steps) == done < 300
+    assert ended.wait(60) and len(steps) < 300
     assert VerticalRidge(scheme="insecure-plain").fit(*synthetic("ridge")).converged_
 
 
@@ -267,7 +274,7 @@ def test_a_full_disk_under_the_journal(cli, monkeypatch):
 
 def test_oversized_files_are_refused_before_a_row_is_read(cli, monkeypatch):
     monkeypatch.setattr(sheets, "MAX_ROWS", 99)
-    monkeypatch.setattr("secure_vfl.tables.parquet._read_block", None)
+    monkeypatch.setattr("secure_vfl.tables.formats.parquet._File.columns", None)
     duckdb.sql("SELECT range id FROM range(100)").write_parquet("t.parquet")
     assert "over 99 rows" in cli.error("inspect", "t.parquet") and cli.code == 1
     monkeypatch.setattr(sheets, "MAX_TEXT_BYTES", 1 << 16)
@@ -279,7 +286,7 @@ def test_oversized_files_are_refused_before_a_row_is_read(cli, monkeypatch):
 
 
 def test_very_many_levels_are_refused_before_they_are_compared(cli, monkeypatch):
-    monkeypatch.setattr("secure_vfl.tables.columns.level_key", None)
+    monkeypatch.setattr("secure_vfl.tables.columns.reader.level_key", None)
     pd.DataFrame({"id": range(20_000), "v": [f"x{k}" for k in range(20_000)]}).to_csv("t.csv")
     assert cli("inspect", "t.csv").code == 1 and "has 20,000 different texts" in cli.err
 
@@ -314,7 +321,7 @@ def test_a_party_that_missed_the_last_step_takes_it_before_it_scores(
     roles, promote = [*FILES] if options else ROLES, history.promote
     old = trained(roles)
     with monkeypatch.context() as cut_off:
-        cut_off.setattr(history, "promote", lambda x: x.name.startswith("shop") or promote(x))
+        cut_off.setattr(history, "promote", lambda x: x.name == "shop" or promote(x))
         new = trained(roles)
     assert history.run_of(Path("f/shop/shop.model.json")) == old != new
     pd.read_csv("telco.csv").assign(x4=1e4).to_csv("telco.csv", index=False)
@@ -343,9 +350,8 @@ def test_a_party_that_dies_after_its_draft_leaves_the_old_model_whole(
     def outlive_the_shop(folder):
         if folder.name == "bank":
             until(Path("f/shop/shop.model.json.new").exists)
-            time.sleep(0.2)
             programs.stop()
-            time.sleep(1)
+            until(running["server"].done)
         return keep(folder)
 
     monkeypatch.setattr(history, "keep_earlier", outlive_the_shop)
@@ -353,3 +359,52 @@ def test_a_party_that_dies_after_its_draft_leaves_the_old_model_whole(
         assert all("shop was lost" in str(own.exception()) for own in running.values())
     assert {history.run_of(path) for path in Path("f").glob("*/*.model.json")} == {old}
     assert {predicted(ROLES)[party]["model"] for party in FILES} == {old}
+
+
+@pytest.mark.parametrize("command", ["init", "run"])
+def test_an_address_with_an_empty_part_gets_one_line(cli, address, command):
+    cli.ok("init", "f", "--address", address, *JOB)
+    given = {"init": ["g", *JOB, "--address"], "run": ["f/server", "--listen"]}[command]
+    assert "an empty or overlong part" in cli.error(command, *given, "127.0.0..1:7450")
+    assert cli.code != 0
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        (b"HTTP/1.1 400 Bad Request\r\n\r\n", "but not in our TLS"),
+        (b"", "completes no TLS handshake"),
+    ],
+)
+def test_something_else_on_the_port_is_named(cli, address, answer, message):
+    class Other(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.recv(1 << 16)
+            self.request.sendall(answer)
+
+    cli.ok("init", "f", "--address", address, *JOB)
+    with socketserver.TCPServer(folders.parse_address(address), Other) as other:
+        threading.Thread(target=other.serve_forever, args=(0.01,)).start()
+        try:
+            line = cli.error("run", "f/shop", "--wait", 2)
+        finally:
+            other.shutdown()
+    assert message in line and "start it" not in line and cli.code == 1
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_dask_cluster_that_cannot_be_used_gets_one_line(cli, address, monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setenv(workers.DASK, "")
+    assert "Dask has no TLS settings" in cli.error("train", *JOB, "--dask", f"tls://{address}")
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
+    with distributed.LocalCluster(n_workers=1, processes=False, **options) as cluster:
+        monkeypatch.setattr(workers.cluster, "find_spec", lambda _: None)
+        line = cli.error("train", *JOB, "--dask", cluster.scheduler_address)
+    assert "a worker of the Dask cluster" in line and "cannot import secure_vfl" in line
+
+
+def test_too_many_cells_to_seal_are_refused_before_any_is_expanded(cli, address, monkeypatch):
+    monkeypatch.setattr("secure_vfl.protocols.sealed.ranges.MOST_CELLS", 99)
+    monkeypatch.setattr("secure_vfl.tables.features.encoding.Encoding.supported", None)
+    assert "over 99 cells to seal" in cli.error("train", *JOB, "--protocol", "sealed")

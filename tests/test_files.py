@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 from secure_vfl.tables import sheets
-from secure_vfl.tables.dates import USUAL_FIRST_YEAR, parse_dates
-from secure_vfl.tables.levels import level_key
-from secure_vfl.tables.numbers import readings_of
-from secure_vfl.tables.shapes import Shapes
+from secure_vfl.tables.spelling.dates import USUAL_FIRST_YEAR, parse_dates
+from secure_vfl.tables.spelling.levels import level_key
+from secure_vfl.tables.spelling.numbers import readings_of
+from secure_vfl.tables.spelling.shapes import Shapes
 
 ROWS = 60
 TRAIN = ["train", "--id", "id", "--label", "bad", "--model", "logistic", "--protocol", "gram"]

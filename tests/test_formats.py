@@ -18,9 +18,9 @@ from sheets import contents, days, table
 
 import secure_vfl
 from secure_vfl import DataError
-from secure_vfl.tables import long_text, text_files
+from secure_vfl.tables.formats import delimited
+from secure_vfl.tables.formats.readers import read_sheet
 from secure_vfl.tables.options import Reading
-from secure_vfl.tables.readers import read_sheet
 from secure_vfl.tables.remembered import Layout
 
 pytestmark = pytest.mark.usefixtures("cli")
@@ -230,10 +230,9 @@ def outcome(path, **options):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_long_file_is_read_as_a_short_one_is(seed, monkeypatch):
-    source, whole, taken = random.Random(seed), long_text.columns, []
-    monkeypatch.setattr(text_files, "SAMPLED_ROWS", 4)
-    monkeypatch.setattr(long_text, "columns", lambda *x: taken.append(whole(*x)) or taken[-1])
+def test_bare_numbers_are_converted_as_any_text_is(seed, monkeypatch):
+    source, bare_mark, marks = random.Random(seed), delimited._bare_mark, []
+    monkeypatch.setattr(delimited, "SAMPLED_CELLS", 4)
     for _ in range(40):
         rows = [[str(k), str(k * 37), f"{k / 7:.2f}", "ab"[k % 2], str(k % 5)] for k in range(12)]
         rows[source.randrange(12)][source.randrange(5)] = source.choice(CELLS)
@@ -252,11 +251,11 @@ def test_a_long_file_is_read_as_a_short_one_is(seed, monkeypatch):
             source.choice([{}, {}, {"categorical": ("n",)}, {"strict": True, "decimal_mark": "."}]),
             [],
         )
-        for long_bytes in (1 << 20, 0):
-            monkeypatch.setattr(text_files, "LONG_BYTES", long_bytes)
+        for way in (lambda _: None, lambda x: marks.append(bare_mark(x)) or marks[-1]):
+            monkeypatch.setattr(delimited, "_bare_mark", way)
             found.append(outcome(path, **options))
         assert found[0] == found[1], text
-    assert sum(map(bool, taken)) > 10
+    assert sum(map(bool, marks)) > 10
 
 
 @pytest.mark.parametrize("save", [xlsx, xls, lambda: parquet(TYPED)])

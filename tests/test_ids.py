@@ -10,8 +10,8 @@ from sklearn.linear_model import Ridge
 
 import secure_vfl
 from secure_vfl.tables.cells import TEXT
-from secure_vfl.tables.ids import ranks
 from secure_vfl.tables.matching import join
+from secure_vfl.tables.spelling.ids import ranks
 
 UUID = "6f9619ff-8b86-d011-b42d-00c04fc964ff"
 JOB = ["train", *flags(TWO_FILES), "--id", "id", "--label", "y", "--model", "ridge"]
@@ -37,6 +37,14 @@ JOB += ["--scheme", "insecure-plain", "--seed", 1]
             ["2024-01-31T00:00:00.000000", "2024-01-31T09:30:00"],
             2,
         ),
+        (["3e3", "12e3", "250"], ["3000", "12000", "250"], 3),
+        (["3e3", "3f3"], ["3000", "3f3"], 1),
+        (
+            ["2024-01-31 10:00:00+01", "2024-02-01 00:00:00+00", "2024-02-02 08:15:00.50 UTC"],
+            ["2024-01-31T09:00:00+00:00", "2024-01-31T19:00-0500", "2024-02-02T08:15:00.500000Z"],
+            3,
+        ),
+        (["2024-01-31 10:00:00+01", "x"], ["2024-01-31 10:00:00+02", "x"], 1),
         (["1-23", "x"], ["12-3", "x"], 1),
         (["01\x1fA", "1\x1f12"], ["1\x1fa", "11\x1f2"], 1),
     ],
@@ -72,7 +80,7 @@ def save(rng, ours, theirs):
         (lambda k: f"c{k}", "dashes, spaces or other punctuation"),
         (lambda k: f"c-{k:05}", "zeros that pad"),
         (lambda k: f"{k}", "a prefix or a suffix"),
-        (lambda k: f"1.{k}1E+15", "a spreadsheet has rounded"),
+        (lambda k: f"1.{k}1e+15", "a spreadsheet has rounded"),
         (lambda k: f"other{k + 500}", "about the same people"),
     ],
 )
@@ -156,3 +164,16 @@ def test_nor_do_they_hide_a_rare_flag_or_a_rare_class(cli, rng):
     )
     assert len(gone := {*result["left_out"]["a"]}) == 2 and "island" in gone < {*regions}
     assert any("only 1 of the" in warning for warning in result["warnings"])
+
+
+def test_intervals_count_a_person_once(cli, rng):
+    a, _ = save(rng, [*range(200)], [*range(200)])
+
+    def width():
+        job = [*JOB, "--repeated-ids", "--test-fraction", 0.5, "--protocol", "gram"]
+        interval = cli.json(*job)["difference"]["rmse"]
+        return interval["high"] - interval["low"]
+
+    once = width()
+    pd.concat([a] * 25).to_csv("a.csv", index=False)
+    assert 0.5 < width() / once < 2  # As independent rows, they would give a fifth.

@@ -1,5 +1,6 @@
 """Small files that were once misread or refused. Right values are scikit-learn's on the truth."""
 
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -34,7 +35,7 @@ def command(folder, *options):
         ("row-weights", "", ["--weight", "w"], "v", -0.994817),
         ("dot-thousands", "--decimal-mark ,", ["--decimal-mark", ","], "v", 0.000991719),
         ("two-digit-birth-year", "--first-year 1930", ["--first-year", 1930], "v", -0.00027141),
-        ("windows-encoding", "--encoding cp1252", ["--encoding", "cp1252"], "v", CLEAN),
+        ("windows-encoding", "--encoding cp1252", ["--encoding", "b=cp1252"], "v", CLEAN),
         ("id-names-differ", "--id PARTY=COLUMN", ["--id", "b=customer"], "v", CLEAN),
         ("two-column-key", "repeat --id", ["--id", "site"], "v", CLEAN),
         ("many-rows-per-id", "--repeated-ids", ["--repeated-ids"], "v", -0.239259),
@@ -68,6 +69,61 @@ def test_the_right_score(cli, folder, new, options, scores):
     assert pd.read_csv("new").prediction.tolist() == pytest.approx(scores, abs=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("folder", "refusal", "options", "rows", "value"),
+    [
+        ("special-codes", "", [], 200, 0.0939),
+        ("date-9999", "", [], 200, 0.00996),
+        ("year-first", "may begin with its year", ["--date-order", "year-first"], 120, 0.00992),
+        ("sas-datetime", "", [], 200, 0.00999),
+        ("zone-name", "", [], 200, 0.00999),
+        ("sas-special-missing", "", [], 200, 0.0939),
+        ("dashes-under-header", "", [], 200, 0.0943),
+        ("survey-header-rows", "", [], 200, 0.0943),
+        (
+            "below-limit",
+            "a sign such as <.* --missing 'v=TEXT'$",
+            ["--missing", "v=<35"],
+            200,
+            None,
+        ),
+        ("carriage-returns", "", [], 400, 1.99),
+        ("id-3e3", "", [], 120, None),
+    ],
+)
+def test_an_export_gives_the_right_coefficient(cli, folder, refusal, options, rows, value):
+    if refusal:
+        assert re.search(refusal, cli.error(*command(folder))) and cli.code == 1
+    result = cli.json(*(job := command(folder, *options)))
+    found = result["coefficients"]["b"]["v"]
+    assert result["rows"] == rows and found == pytest.approx(value or found, 0.01)
+    if Path("b-clean.csv").exists():
+        assert any("for empty cells" in note and "9999" in note for note in result["notes"])
+        Path("b-clean.csv").replace("b.csv")
+        assert cli.json(*job)["coefficients"] == result["coefficients"]
+
+
+def test_answers_that_list_several_options_are_levels(cli):
+    levels = {*cli.json(*command("multi-select"))["coefficients"]["b"]} - {"v"}
+    assert levels == {"q=1", "q=2", "q=3", "q=1,2", "q=1,3", "q=2,3"}
+
+
+@pytest.mark.parametrize("alignment", ["local", "private"])
+def test_phone_numbers_with_and_without_their_country_get_a_warning(cli, alignment):
+    (warning,) = cli.json(*command("phone-mixed", "--align", alignment))["warnings"][-1:]
+    assert "in a prefix" in warning
+
+
+def test_an_encoding_for_all_parties_must_not_garble_one_of_them(cli):
+    assert "a.csv: it is UTF-8" in cli.error(*command("windows-encoding", "--encoding", "cp1252"))
+    cli.ok(*command("windows-encoding", "--encoding", "b=cp1252", "--out", "m"))
+    scoring = ["predict", "m", "--party", "a=a.csv", "--party", "b=b.csv", "--out", "scores.csv"]
+    assert cli.json(*scoring)["rows"] == 120
+    Path("b.csv").write_text(Path("b.csv").read_text("cp1252"), "utf-8")
+    assert "--encoding PARTY=utf-8" in cli.error(*scoring)
+    assert cli.json(*scoring, "--encoding", "b=utf-8")["rows"] == 120
+
+
 def test_a_saved_index_predicts_nothing(cli):
     result = cli.json(
         *command("parquet-index", "--model", "logistic", "--test-fraction", 0.5, "--seed", 1)
@@ -92,6 +148,8 @@ def test_one_class_against_the_rest(cli):
     ("folder", "message"),
     [
         ("uncached-formulas", "row 2, column 'v': the formulas have no saved values"),
+        ("float32-ids", "row 1, column 'id': this code is stored as a floating-point number"),
+        ("separator-changes", "line 122 looks like a row"),
         ("xlsx-stray-cell", "a stray cell at CL1048576"),
     ],
 )

@@ -80,7 +80,7 @@ def test_the_interval_covers_the_true_difference_95_times_in_100(rng):
         ]
 
     first, second = measured(400_000)(slice(None))
-    found = [comparison.differences(300, measured(300)) for _ in range(100)]
+    found = [comparison.differences(np.arange(300), measured(300)) for _ in range(100)]
     for name in ("auc", "log_loss", "brier"):
         truth = first[name] - second[name]
         assert 88 <= sum(own[name]["low"] < truth < own[name]["high"] for own in found) < 100

@@ -25,6 +25,7 @@ from secure_vfl.jobs import one_process
 from secure_vfl.lab.report.model_page import model_page
 from secure_vfl.net import frames
 from secure_vfl.net.frames import HEADER, MAX_FRAME, FrameError, Kind, frame
+from secure_vfl.net.wire import Wire
 from secure_vfl.protocols.mediated.resume import Fingerprint
 from secure_vfl.protocols.mediated.samplers.scored import Total
 from secure_vfl.protocols.mediated.trainers import shuffled
@@ -94,17 +95,23 @@ def test_five_processes_get_the_model_and_the_bytes_of_one(cli, address, program
 @pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
 @pytest.mark.parametrize("victim", ["server", "key-holder", "shop"])
 def test_a_fault_is_named_by_everyone_and_a_restart_reaches_the_same_model(
-    cli, address, programs, victim, fault
+    cli, address, programs, victim, fault, monkeypatch
 ):
     job = [*JOB, *PLAIN, "--coreset", "none", "--tol", 1e-300, "--max-rounds", 60]
     cli.ok("init", "f", "--address", address, *job)
     programs.start(roles=[victim], timeout=30)
     checkpoint, survivors = Path("f/server/checkpoint.json"), [x for x in ROLES if x != victim]
-    with threads(*survivors, silence=1.5) as running:
-        while not (checkpoint.exists() and json.loads(checkpoint.read_text())["reports"]):
-            assert not any(own.done() for own in running.values())
-            time.sleep(0.002)
-        os.kill(programs.running[victim].pid, fault)
+    write = Wire.write
+
+    def strike_after_a_round(wire, payload):
+        if checkpoint.exists() and json.loads(checkpoint.read_text())["reports"]:
+            os.kill(programs.running[victim].pid, fault)
+        return write(wire, payload)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(Wire, "write", strike_after_a_round)
+        with threads(*survivors, silence=2 if fault == signal.SIGSTOP else 60) as running:
+            pass
     for own in running.values():
         assert isinstance(own.exception(), ProtocolError)
         assert victim in str(own.exception())

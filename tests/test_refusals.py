@@ -15,8 +15,8 @@ import secure_vfl
 from secure_vfl import DataError, SettingsError, workers
 from secure_vfl.errors import WorkerError
 from secure_vfl.lab.bench import runner
-from secure_vfl.tables import text_files
-from secure_vfl.tables.stamps import Stamped
+from secure_vfl.tables.formats import text_files
+from secure_vfl.tables.formats.stamps import Stamped
 
 JOB = ["--id", "id", "--label", "y", *PLAIN]
 TRAIN = ["train", *flags(TWO_FILES), *JOB, "--model", "ridge"]
@@ -36,7 +36,8 @@ def two_files(cli, rng):
         ("\n \n", {}, "it is empty"),
         ("id,v\n1," + "x" * 99, {}, "a line has over 50 characters"),
         ("id,v\n,1\n,2\n", {}, "the ID column 'id' is empty"),
-        ("id,v\n1.2E+15,1\n1.2E+15,2\n", {}, "a spreadsheet has rounded the IDs"),
+        ("id,v\n1.2E+15,1\n1.2E+15,2\n", {}, "a spreadsheet has rounded this ID"),
+        ("id,v\n" + "4000000000000000,1\n" * 2, {}, "a spreadsheet has rounded the IDs"),
         ("id,y\n1,\n2,NA\n", {"label": "y"}, "the label 'y' is empty"),
         ("id,y,w\n1,1,0\n2,2,0\n", {"label": "y", "weight": "w"}, "every weight in 'w' is zero"),
         ("id,v\n1,2\n", {"id": "@3"}, r"it has 2 column\(s\), so none is @3"),

@@ -10,9 +10,9 @@ import pytest
 from federations import PAPERS_FLAGS, flags, synthetic
 
 from secure_vfl import DataError, workers
-from secure_vfl.tables import parquet
 from secure_vfl.tables.features.local_data import LocalData
-from secure_vfl.tables.stamps import Stamped
+from secure_vfl.tables.formats import parquet
+from secure_vfl.tables.formats.stamps import Stamped
 
 FILES = {"a": "a.parquet", "b": "b.parquet"}
 TRAIN = ["train", *flags(FILES), "--id", "id", "--label", "y", "--model", "logistic", "--seed", 1]
@@ -34,12 +34,13 @@ def save(frame):
         zip(FILES.values(), ["x0 x1 y", "x2 x3 kind x4 x5"], strict=True)
     ):
         own = frame[["id", *hand.split()]].sample(frac=0.98, random_state=k)
-        duckdb.from_df(own.astype({"kind": object} if k else {})).write_parquet(file)
+        own.to_parquet(file, index=False, row_group_size=200)
 
 
 def stay_on_disk(monkeypatch):
     monkeypatch.setattr(parquet, "MEMORY_CELLS", 0)
-    monkeypatch.setattr(parquet, "PARQUET_ROWS", 250)
+    monkeypatch.setattr(parquet, "BATCH_ROWS", 250)
+    monkeypatch.setattr(parquet, "BUNCH_CELLS", 1200)
     monkeypatch.setattr("secure_vfl.tables.features.local_data.BLOCK_CELLS", 1000)
 
 
@@ -51,18 +52,18 @@ def flat(result):
 def test_training_from_disk_gives_the_same_model(cli, table, monkeypatch, sampler):
     in_memory, spans = cli.json(*PLAIN, "--sampler", sampler), []
 
-    read = parquet.ParquetFiles.read
+    batches = parquet.ParquetFiles.batches
 
-    def spy(path, index, rows, numeric):
-        spans.append(rows.stop - rows.start)
-        return read(path, index, rows, numeric)
+    def spy(files, indices, rows, size):
+        spans.append(size)
+        return batches(files, indices, rows, size)
 
     stay_on_disk(monkeypatch)
-    monkeypatch.setattr(parquet.ParquetFiles, "read", spy)
+    monkeypatch.setattr(parquet.ParquetFiles, "batches", spy)
     from_disk = cli.json(*PLAIN, "--sampler", sampler)
     assert flat(from_disk) == pytest.approx(flat(in_memory), rel=1e-4)
     assert from_disk["notes"] == in_memory["notes"]
-    assert sum(length < 300 for length in spans) > 20
+    assert len(spans) > 10 and max(spans) < 300
 
 
 def test_an_infinity_on_disk_is_named(cli, table, monkeypatch):

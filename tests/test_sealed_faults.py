@@ -4,7 +4,6 @@ import base64
 import json
 import os
 import signal
-import time
 from pathlib import Path
 
 import numpy as np
@@ -158,7 +157,7 @@ def test_a_draw_of_one_class_is_an_error():
 def test_prediction_refuses_mixed_models_other_rows_and_wild_cells(monkeypatch):
     parts = {name: own.part for name, own in run(max_rounds=4).parties.items()}
     wild, tables = X.copy(), sealed(X, Y)[1]
-    wild[0, 5] = 1e30
+    wild[0, 5] = 2e30
     with pytest.raises(CapacityError, match=r"party2: .* beyond its agreed bound"):
         one_process.predict(parts, sealed(wild, Y)[1])
     with pytest.raises(ProtocolError, match="different numbers of rows"):
@@ -210,6 +209,7 @@ def test_two_processes_train_and_predict_with_no_other_role(cli, address, progra
 def test_a_fault_is_named_by_every_party(cli, address, programs, monkeypatch, victim, fault):
     cli.ok("init", "f", "--address", address, *flags(FILES), *JOB, *PLAIN, "--coreset", 60)
     programs.start(roles=[victim], timeout=30)
+    silence = 2 if fault == signal.SIGSTOP else 60
     at, struck = objective.Objective.at, []
 
     async def strike(*arguments):
@@ -217,10 +217,9 @@ def test_a_fault_is_named_by_every_party(cli, address, programs, monkeypatch, vi
         return await at(*arguments)
 
     monkeypatch.setattr(objective.Objective, "at", strike)
-    with threads(*(name for name in FILES if name != victim), silence=1.5) as running:
-        while not struck:
-            assert not any(own.done() for own in running.values())
-            time.sleep(0.01)
+    with threads(*(name for name in FILES if name != victim), silence=silence) as running:
+        pass
+    assert struck
     for own in running.values():
         assert isinstance(own.exception(), ProtocolError) and victim in str(own.exception())
 

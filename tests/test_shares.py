@@ -21,6 +21,7 @@ from secure_vfl.protocols.sealed.ranges import (
     WEIGHT,
     Bound,
     Ranges,
+    check_cells,
 )
 from secure_vfl.protocols.sizes import MAX_FEATURES, Sizes
 
@@ -194,7 +195,7 @@ def test_every_job_that_is_accepted_fits_its_rings(linked, parties, width):
 )
 def test_a_job_past_a_limit_is_refused(sizes, complaint):
     with pytest.raises(CapacityError, match=complaint):
-        Ranges(sizes, True).check_cells()
+        check_cells(Ranges(sizes, True).sizes.sampled, sizes.columns)
 
 
 def test_too_few_bits_for_a_residual_are_refused(monkeypatch):

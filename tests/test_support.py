@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from federations import synthetic, train
 
-from secure_vfl.tables.columns import Column
+from secure_vfl.tables.columns.column import Column
 from secure_vfl.tables.features.encoders import Category
 from secure_vfl.tables.features.flags import to_leave_out
 

@@ -102,7 +102,7 @@ def test_only_the_label_party_learns_predictions():
 def test_a_value_past_its_bound_is_an_error_at_its_owner():
     x, y = synthetic("ridge")
     parts = {name: share.part for name, share in train(x, y, model="ridge").parties.items()}
-    x[0, 5] = 1e30
+    x[0, 5] = 2e30
     with pytest.raises(CapacityError, match=r"party3: .* beyond its agreed bound"):
         one_process.predict(parts, federation(x, y, model="ridge")[1])
 

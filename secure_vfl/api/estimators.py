@@ -23,7 +23,7 @@ from secure_vfl.migrations import Data
 from secure_vfl.models.families.logistic import LOGISTIC, sigmoid
 from secure_vfl.tables.features.drift import check_levels
 from secure_vfl.tables.features.encoding import Encoding
-from secure_vfl.tables.frames import is_frame
+from secure_vfl.tables.formats.frames import collected, is_frame
 from secure_vfl.tables.options import COLUMNS, CONVENTIONS, WRITING, Reading
 
 
@@ -74,6 +74,7 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         exposure: ArrayLike | None = None,
     ) -> tuple[Floats, Floats, NDArray[Any]]:
         """The coefficients and the intercept have a row for each fit."""
+        X = collected(X)
         options = self.get_params(deep=False) | {"model": self._model, "test_fraction": 0}
         with prepared(X, y, options, self, weights, exposure) as own:
             validate_data(self, X, y, skip_check_array=True)
@@ -108,6 +109,7 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, X: Any, exposure: ArrayLike | None = None) -> Floats:
         check_is_fitted(self, "coef_")
+        X = collected(X)
         needs = {x: how for own in self._parts.values() for x, how in own.needs().items()}
         codes, groups = [x for x, (kind, _) in needs.items() if kind == "category"], self._groups
         if is_frame(X) and len(X) and not self._parts[groups.label_party].layout.ticks:
@@ -123,7 +125,9 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
             check_levels(part.widest, tables[party])
         run = one_process.predict(self._parts, tables)
         warn_of({"warnings": [x for own in run.parties.values() for x in own.concerns]}, depth=4)
-        return one_process.scores(run)
+        scores = one_process.scores(run)
+        self._parts[name].check_scores(scores, holder)
+        return scores
 
 
 class VerticalLogisticRegression(ClassifierMixin, _Vertical):  # type: ignore[misc]

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from numbers import Integral
 from typing import Any, TypeAlias
 
+import narwhals as nw
 import numpy as np
 from msgspec import structs
 from numpy.typing import NDArray
@@ -16,10 +17,11 @@ from secure_vfl.errors import DataError, require
 from secure_vfl.models.families import Family
 from secure_vfl.names import fold
 from secure_vfl.tables.cells import EXACT_WHOLE, TEXT, Cells
-from secure_vfl.tables.columns import MAX_LEVELS, Column, ColumnReader, Kind
+from secure_vfl.tables.columns.column import MAX_LEVELS, Column, Kind
+from secure_vfl.tables.columns.labels import Labels
+from secure_vfl.tables.columns.reader import ColumnReader
 from secure_vfl.tables.features import schema
-from secure_vfl.tables.frames import column_at, is_frame, sheet_of
-from secure_vfl.tables.label_columns import Labels
+from secure_vfl.tables.formats.frames import is_frame, series_of, sheet_of
 from secure_vfl.tables.options import Reading
 from secure_vfl.tables.partition import even_split, party_name
 from secure_vfl.tables.remembered import Style
@@ -109,17 +111,19 @@ class Groups:
         for party, own in self.columns.items():
             names = [self.names[k] for k in own]
             wanted = [name for name in names if needs is None or name in needs]
-            columns = _read(
-                x, [name for name in wanted if name not in reading.drop], reading, needs
-            )
-            tables[party] = Table(party, ids, columns)
+            wanted = [name for name in wanted if name not in reading.drop]
+            columns, notes = _read(x, wanted, reading, needs)
+            tables[party] = Table(party, ids, columns, warnings=(*notes,))
         return tables
 
 
 def _read(
     sheet: Sheet, names: list[str], reading: Reading, needs: Needs | None
-) -> dict[str, Column]:
-    """Only these columns have a say in how their numbers and dates are written."""
+) -> tuple[dict[str, Column], list[str]]:
+    """Only these columns have a say in how their numbers and dates are written.
+
+    With notes on codes that nobody named, since an estimator has no summary to show them in.
+    """
     places = {name: sheet.names.index(name) for name in names}
     codes = {
         *reading.categorical,
@@ -128,10 +132,11 @@ def _read(
     skipped = frozenset(k for k, x in enumerate(sheet.names) if x in codes or x not in places)
     reader = ColumnReader(sheet, reading, skipped)
     if needs:
-        return {name: reader.read(k, *needs[name]) for name, k in places.items()}
+        return {name: reader.read(k, *needs[name]) for name, k in places.items()}, []
     kinds: dict[str, Kind] = dict.fromkeys(reading.columns("date"), "date")
     kinds |= dict.fromkeys(codes, "category")
-    return {x: reader.read(k, kinds.get(x), most_levels=MAX_LEVELS) for x, k in places.items()}
+    columns = {x: reader.read(k, kinds.get(x), most_levels=MAX_LEVELS) for x, k in places.items()}
+    return columns, [] if reading.missing else reader.notes
 
 
 def column_names(names: Iterable[object] | None, count: int) -> list[str]:
@@ -158,12 +163,13 @@ def labels_of(y: NDArray[Any], family: Family, name: str = "y") -> tuple[Labels,
 
 def has_text(data: Any) -> bool:
     """Whether it is a frame with a column that scikit-learn would not take as plain numbers."""
-    return is_frame(data) and any(getattr(own, "kind", "O") not in "biufc" for own in data.dtypes)
+    kinds = (column.dtype for column in (series_of(data) if is_frame(data) else ()))
+    return not all(kind.is_integer() or kind.is_float() or kind == nw.Boolean for kind in kinds)
 
 
 def _has_long_codes(frame: Any) -> bool:
-    whole = (column_at(frame, k) for k, own in enumerate(frame.dtypes) if own.kind in "iu")
-    return any((np.abs(own.to_numpy(float, na_value=0)) >= EXACT_WHOLE).any() for own in whole)
+    whole = (column.drop_nulls() for column in series_of(frame) if column.dtype.is_integer())
+    return any(len(x) and max(int(x.max()), -int(x.min())) >= EXACT_WHOLE for x in whole)
 
 
 def cells_of(data: Any, names: list[str], codes: Collection[str]) -> Sheet | None:

@@ -12,7 +12,7 @@ from secure_vfl.api.groups import positions
 from secure_vfl.errors import require
 from secure_vfl.jobs.party_options import PartyData
 from secure_vfl.tables.cells import cell_text
-from secure_vfl.tables.frames import is_frame, sheet_of
+from secure_vfl.tables.formats.frames import collected, is_frame, series_of, sheet_of
 from secure_vfl.tables.options import COLUMNS, LISTS, WRITING, Reading
 
 Key: TypeAlias = str | Sequence[str] | Mapping[str, str | Sequence[str]]
@@ -38,7 +38,9 @@ def take_reading(options: dict[str, Any], names: Sequence[str] = (), **named: An
     own |= {key: listed(own[key]) for key in LISTS if own[key] is not None}
     if own.get("positive") is not None:
         own["positive"] = cell_text(np.asarray(own["positive"]).item())
-    return Reading.parse(own)
+    reading = Reading.parse(own)
+    positions(reading.columns("missing") if names else (), [*names])
+    return reading
 
 
 def named_parties(parties: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -56,8 +58,9 @@ def party_data(
         if isinstance(own, str | os.PathLike):
             found[name] = Path(own).expanduser()
             continue
+        own = collected(own)
         require(is_frame(own), f"the data of {name} is no path and no data frame", "give one")
-        found[name] = sheet = sheet_of(own, name, [*map(str, own.columns)])
+        found[name] = sheet = sheet_of(own, name, [str(x.name) for x in series_of(own)])
         for column in (x for x in keys(name) if x and not sheet.has(x)):
             raise sheet.error(f"it has no column {column!r}", "check ⟨id⟩, or reset the index")
     return found

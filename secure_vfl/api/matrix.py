@@ -21,7 +21,7 @@ from secure_vfl.errors import DataError, require
 from secure_vfl.jobs.catalogue import job_for
 from secure_vfl.jobs.party_files import as_labelled
 from secure_vfl.models.families import FAMILIES
-from secure_vfl.tables.frames import is_frame
+from secure_vfl.tables.formats.frames import collected, is_frame, series_of
 from secure_vfl.tables.options import Reading, check_threshold
 from secure_vfl.tables.table import Table
 
@@ -80,7 +80,8 @@ def prepared(
     """The job can run while this is open. scikit-learn's errors name the `owner`."""
     options, family = {**arguments}, FAMILIES[arguments["model"]]
     label = name if isinstance(name := getattr(y, "name", None), str) else "y"
-    names = column_names(X.columns, len(X.columns)) if is_frame(X) else []
+    given_names = [column.name for column in series_of(X)] if is_frame(X := collected(X)) else []
+    names = column_names(given_names, len(given_names))
     x, y = check_X_y(
         np.zeros((len(X), 1)) if has_text(X) else X,  # Text is checked as it is read.
         y,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from secure_vfl.api import pickles
-from secure_vfl.api.inputs import Folder, Key, party_data, path_of, take_reading
+from secure_vfl.api.inputs import Folder, Key, named_parties, party_data, path_of, take_reading
 from secure_vfl.api.options import settings_of
 from secure_vfl.api.records import Records, warn_of
 from secure_vfl.errors import require_choice
@@ -17,10 +17,10 @@ from secure_vfl.lab.report.model_page import model_page
 from secure_vfl.migrations import Data
 from secure_vfl.stores.parts import ModelPart, in_own_units, load_parts
 from secure_vfl.stores.record import Summary
-from secure_vfl.tables.frames import column_at
-from secure_vfl.tables.ids import columns_of, key_of
+from secure_vfl.tables.formats.frames import collected, series_of
 from secure_vfl.tables.options import FILE, WRITING, Reading
 from secure_vfl.tables.sheets import Sheet
+from secure_vfl.tables.spelling.ids import columns_of, key_of
 
 
 def _typed(classes: tuple[str, ...]) -> dict[str, Any]:
@@ -91,13 +91,14 @@ class Model(Records):
             return own.key if (own := reading.of(name)).id else self._parts[name].key
 
         parts = {name: own.with_threshold(threshold) for name, own in self._parts.items()}
+        parties = {name: collected(data) for name, data in named_parties(parties).items()}
         files, how = party_data(parties, key), (repeated_ids, score_unmatched)
         result, scored, *_ = trial.predict(parts, files, reading, score_step, None, *how)
         warn_of(result)
         part, ids = scored.part, [own.tolist() for own in columns_of(scored.ids)]
         if isinstance(cells := files[part.party], Sheet):  # A frame gets its own values back.
             for k, place in enumerate(cells.find(name) or 0 for name in key(part.party)):
-                values = column_at(parties[part.party], place).to_list()
+                values = series_of(parties[part.party])[place].to_list()
                 known = dict(zip(key_of([cells.texts(place)]).tolist(), values, strict=True))
                 ids[k] = [known[text] for text in ids[k]]
         columns = dict(zip(part.key, ids, strict=True))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_origin
 
 import click
 
@@ -146,7 +146,7 @@ def take(values: dict[str, Any], record: type[Options]) -> dict[str, Any]:
 
 def _for_one_party(declared: Declared, texts: list[str]) -> object:
     """The last counts, unless the option lists columns."""
-    if tuple[str, ...] in declared.types:
+    if any(get_origin(kind) is tuple for kind in declared.types):
         return [*dict.fromkeys(texts)]
     try:
         return _type_of(declared).convert(texts[-1], None, None)

@@ -15,9 +15,9 @@ from secure_vfl.horizontal.settings import Dealing, HorizontalSettings
 from secure_vfl.lab.report.quality import figure
 from secure_vfl.runtime.context import Observers
 from secure_vfl.stores.record import Summary
+from secure_vfl.tables.formats.readers import read_sheet
 from secure_vfl.tables.options import COLUMNS, FILE, WRITING, Reading
 from secure_vfl.tables.partition import numbered
-from secure_vfl.tables.readers import read_sheet
 
 
 def _show(result: Summary) -> None:

@@ -18,7 +18,7 @@ from secure_vfl.lab.report.model_page import model_page
 from secure_vfl.runtime.networked import Timeouts
 from secure_vfl.stores.names import check_output_file
 from secure_vfl.stores.predictions import superseding
-from secure_vfl.tables.options import CONVENTIONS, FILE, OPENING, WRITING, Reading
+from secure_vfl.tables.options import FILE, WRITING, Reading
 
 SILENCE, ARRIVAL = 60.0, 900.0
 SECONDS = click.FloatRange(1, 1e6)
@@ -95,7 +95,7 @@ def command(
         check_output_file(scores := out or path / PREDICTIONS, inputs=filter(None, [data]))
         with superseding(scores):
             raise
-    conventions = {x: own for x in (*CONVENTIONS, *OPENING) if (own := getattr(reading, x))}
+    conventions = {x: own for x in Reading.declared(WRITING, FILE) if (own := getattr(reading, x))}
     name, roster = folder.role.name, folder.federation.roster
     listens = f"only {roster.title(roster.listener)} listens"
     require(name == roster.listener or not listen, listens, "leave out --listen")

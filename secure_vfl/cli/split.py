@@ -12,10 +12,10 @@ from secure_vfl.errors import as_flag
 from secure_vfl.files import write_files
 from secure_vfl.stores.names import check_output_file
 from secure_vfl.stores.predictions import csv_bytes
-from secure_vfl.tables.numbers import is_number
+from secure_vfl.tables.formats.readers import read_sheet
 from secure_vfl.tables.options import FILE, WRITING, Reading
 from secure_vfl.tables.partition import conventions_of, deal, written_out
-from secure_vfl.tables.readers import read_sheet
+from secure_vfl.tables.spelling.numbers import is_number
 
 
 @click.command("split")

@@ -10,11 +10,11 @@ from msgspec import structs
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.errors import DataError
 from secure_vfl.names import fold
-from secure_vfl.tables.columns import Column
+from secure_vfl.tables.columns.column import Column
 from secure_vfl.tables.from_sheets import training_table
-from secure_vfl.tables.levels import level_key
 from secure_vfl.tables.options import Reading
 from secure_vfl.tables.sheets import MAX_CELLS, Sheet, suggestion
+from secure_vfl.tables.spelling.levels import level_key
 from secure_vfl.tables.table import Table
 from secure_vfl.tables.uses import own_names, without_empty_labels
 

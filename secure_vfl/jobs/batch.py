@@ -21,7 +21,7 @@ from secure_vfl.tables.cells import Text
 from secure_vfl.tables.features.drift import concerns
 from secure_vfl.tables.features.encoding import Encoding
 from secure_vfl.tables.features.target import Target
-from secure_vfl.tables.ids import no_common_ids, people_of
+from secure_vfl.tables.spelling.ids import no_common_ids, people_of
 from secure_vfl.tables.table import Table
 
 
@@ -97,4 +97,5 @@ class Batch:
             remedy = spell("⟨score_unmatched⟩ scores them by the label party's columns alone")
             result["warnings"].append(f"{lack}, and have no score; {remedy}")
         result |= {"rows": len(rows), "unmatched": len(unmatched), "flags": found.flags}
+        self.part.check_scores(scores, self.table.take(rows))
         return Scored(self.part, rows, self.table.ids[rows], self.part.predictions(scores) | marks)

@@ -8,10 +8,10 @@ from secure_vfl.agreed.settings import Settings
 from secure_vfl.errors import spell
 from secure_vfl.jobs.party_options import PartyData
 from secure_vfl.stores.record import Summary
-from secure_vfl.tables.headers import NoHeaderError
+from secure_vfl.tables.formats.headers import NoHeaderError
+from secure_vfl.tables.formats.readers import read_sheet
 from secure_vfl.tables.inspection import Inspection, likely_id
 from secure_vfl.tables.options import Reading
-from secure_vfl.tables.readers import read_sheet
 from secure_vfl.tables.sheets import Sheet
 
 VERSION = 1
@@ -37,6 +37,8 @@ def inspect(
     notes = []
     if not reading.id and (guess := likely_id(sheet, reading)):
         reading = structs.replace(reading, id=guess)
+        if isinstance(data, Path) and sheet.on_disk:  # The ID has to be in memory.
+            sheet = read_sheet(data, reading, lazily=True)
         notes.append(spell(f"took column {guess} for the ID; ⟨id⟩ names another"))
     found = Inspection(sheet, reading, least, repeated_ids)
     return {

@@ -38,8 +38,8 @@ from secure_vfl.stores.names import (
 from secure_vfl.stores.parts import ModelPart, load_part
 from secure_vfl.stores.predictions import superseding
 from secure_vfl.stores.record import Summary
-from secure_vfl.tables.ids import no_common_ids
 from secure_vfl.tables.options import CONVENTIONS, Reading
+from secure_vfl.tables.spelling.ids import no_common_ids
 from secure_vfl.tables.table import Table
 
 PREDICTIONS, _PARTS = "predictions.csv", "Each party keeps its own part of the model."
@@ -118,34 +118,19 @@ class Member:
     def _reported(self, known: Summary) -> Summary:
         return {"role": self.name, **known, "notes": ["Every role has finished."]}
 
-    def _keep(self, file: str, run: str, known: Summary, model: Mapping[str, bytes]) -> None:
-        stamped, path = record.stamp(self.job, self.folder.digest), self.folder.path
-        write_private(
-            record.record_file(path / file, stamped, run, {"role": self.name, **known}, model)
-        )
+    def _record(
+        self, file: str, run: str, known: Summary, model: Mapping[str, bytes]
+    ) -> dict[Path, bytes]:
+        stamped, path = record.stamp(self.job, self.folder.digest), self.folder.path / file
+        return record.record_file(path, stamped, run, {"role": self.name, **known}, model)
 
-    def train(self, page: outputs.ModelPage) -> Summary:
-        check_writable(self.folder.path)
-        job, workflow, inputs = self.job, workflow_for(self.job), {}
-        saved, model = self.folder.path / f"{self.name}{SUFFIX}", {}
-        draft, family, kept = Path(f"{saved}{DRAFT}"), job.settings.family, list[str]()
-        if self.name in job.roster.parties:
-            inputs[self.name] = PartyInput(self.own_table(), "", keeps_own_model=True)
-
-        async def role(context: Context) -> Result:
-            # The job ends only once every part is on disk, and no old part is replaced before.
-            ended: Result = await workflow.train(inputs)[self.name](context)
-            kept.extend(outputs.kept_note(await to_thread(history.keep_earlier, self.folder.path)))
-            write_private({draft: json_bytes(ended.party.part)} if ended.party else {})
-            return ended
-
-        (run, counts, trained, own, verdict), context = self._run(
-            "train",
-            workflow.training_view(job, True, True),
-            role,
-            commit=lambda: history.promote(draft) if inputs else None,
-        )
-        context.checkpoint.discard()
+    def _outcome(
+        self, ended: Result, context: Context, page: outputs.ModelPage, table: Table | None
+    ) -> tuple[Summary, dict[Path, bytes]]:
+        """What it reports of a training, and every file that it keeps."""
+        (run, counts, trained, own, verdict), job = ended, self.job
+        saved, family = self.folder.path / f"{self.name}{SUFFIX}", job.settings.family
+        files, model = {}, {}
         if trained:
             result = summary.of_trained(job, trained, context.meter)
             result["notes"] += filter(None, [context.checkpoint.note, _PARTS])
@@ -153,23 +138,42 @@ class Member:
             result = self._reported(summary.of_training(job, counts))
             result = summary.with_verdict(result, job.settings, verdict) if verdict else result
             result["notes"] += filter(None, [context.checkpoint.note])
-        if own:
+        if own and table:
             result = summary.with_parties(result, {self.name: own}, counts)
-            model = {saved.name: saved.read_bytes()}
+            files[saved] = model[saved.name] = json_bytes(own.part)
             result["notes"].append(f"This party's part is {saved}, beside {OF_TRAINING}.")
             result["notes"].append("The intercept is its share; the parties' shares add up.")
             if not (family.binary or family.counts or own.part.target):
                 result["notes"].append("Its figures are in standard deviations of the label.")
             shown = page(result | counts._asdict(), own.assessment)
-            result["notes"] += [outputs.note(own), *kept]
-            outputs.save(self.folder.path, {}, shown, own, inputs[self.name].table.ids)
+            result["notes"].append(outputs.note(own))
+            files |= outputs.files(self.folder.path, shown, own, table.ids)
         elif trained and not job.settings.classes:
             q, name = trained.fit.coefficients, "standardised_coefficients"
             places, model = enumerate(job.roster.order), {name: q.astype("<f8").tobytes()}
             result[name] = {party: q[trained.sizes.own(k)].tolist() for k, party in places}
         result["model"] = run
-        self._keep(OF_TRAINING, run, result | counts._asdict(), model)
-        return result
+        return result, files | self._record(OF_TRAINING, run, result | counts._asdict(), model)
+
+    def train(self, page: outputs.ModelPage) -> Summary:
+        check_writable(folder := self.folder.path)
+        table = self.own_table() if self.name in self.job.roster.parties else None
+        inputs = {self.name: PartyInput(table, "", keeps_own_model=True)} if table else {}
+        workflow = workflow_for(self.job)
+
+        async def role(context: Context) -> Summary:
+            # The job ends only once every role's files are on disk, and none is replaced before.
+            ended: Result = await workflow.train(inputs)[self.name](context)
+            result, files = await to_thread(self._outcome, ended, context, page, table)
+            earlier = await to_thread(history.keep_earlier, folder)
+            result["notes"] += outputs.kept_note(earlier) if table else []
+            await to_thread(history.write_drafts, folder, files)
+            return result
+
+        view = workflow.training_view(self.job, True, True)
+        result, context = self._run("train", view, role, commit=lambda: history.promote(folder))
+        context.checkpoint.discard()
+        return cast(Summary, result)
 
     def predict(
         self,
@@ -213,7 +217,7 @@ class Member:
 
         async def role(context: Context) -> Predictions:
             if (chosen := await settle(context, held)) and held and chosen != held.current:
-                history.promote(draft)
+                history.promote(folder)
             own = await to_thread(batch) if is_party else None
             inputs = {name: (own.part, own.distinct)} if own else {}
             return cast(Predictions, await workflow.predict(inputs)[name](context))
@@ -238,7 +242,7 @@ class Member:
         else:
             result["notes"].append(f"{own.scored:,} rows were scored.")
         try:
-            self._keep(OF_PREDICTION, own.run, result, model)
+            write_private(self._record(OF_PREDICTION, own.run, result, model))
         except DataError as error:  # Scoring needs no folder that it can write to.
             result["warnings"].append(f"no record of this run was kept: {error}")
         return result

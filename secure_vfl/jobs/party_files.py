@@ -22,13 +22,13 @@ from secure_vfl.jobs.party_options import (
 )
 from secure_vfl.names import fold
 from secure_vfl.stores.parts import ModelPart
+from secure_vfl.tables.columns.labels import Labels
 from secure_vfl.tables.features.drift import check_levels
 from secure_vfl.tables.from_sheets import as_in_training, prediction_table, training_table
-from secure_vfl.tables.ids import no_common_ids, people_of
-from secure_vfl.tables.label_columns import Labels
 from secure_vfl.tables.matching import Matched, join
 from secure_vfl.tables.options import Reading
-from secure_vfl.tables.sheets import Sheet
+from secure_vfl.tables.sheets import Sheet, name_key, position
+from secure_vfl.tables.spelling.ids import no_common_ids, people_of
 from secure_vfl.tables.table import Table
 
 
@@ -127,6 +127,8 @@ def read_for_scoring(
         categorical=codes,
         strict=False,
         encoding=reading.encoding or layout.encoding,
+        missing=(*layout.missing, *reading.missing),
+        shared=reading.shared if reading.encoding else (*reading.shared, "encoding"),
         no_header=bool(reading.no_header or layout.width),
     )
     check_keys({"training": part.key, part.party: reading.key})
@@ -145,6 +147,10 @@ def read_for_prediction(
     if missing := [name for name in parts if name not in files]:
         raise DataError(f"the model needs {missing[0]}", "add it with ⟨party⟩")
     readings = for_each(reading, files)
+    used = {name_key(column) for part in parts.values() for column in part.needs()}
+    for column in (x for its in readings.values() for x in its.columns("missing")):
+        known = name_key(column) in used or position(column) is not None
+        require(known, f"the model has no column {column!r}", "check ⟨missing⟩")
     return {x: read_for_scoring(files[x], own, parts[x], **how) for x, own in readings.items()}
 
 

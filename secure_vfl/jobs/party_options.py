@@ -12,8 +12,8 @@ from secure_vfl.agreed.settings import Settings
 from secure_vfl.errors import DataError, require, require_choice
 from secure_vfl.names import fold
 from secure_vfl.tables.features.schema import under_schema
+from secure_vfl.tables.formats.readers import read_sheet
 from secure_vfl.tables.options import LISTS, Reading
-from secure_vfl.tables.readers import read_sheet
 from secure_vfl.tables.sheets import Sheet, position, suggestion
 from secure_vfl.workers import side_by_side
 
@@ -48,7 +48,8 @@ def _holders(sheets: Mapping[str, Sheet], column: str, option: str) -> list[str]
 def for_each(reading: Reading, parties: Collection[str]) -> dict[str, Reading]:
     for name in reading.by_party:
         require_choice("party", name, parties)
-    return {name: reading.of(name) if len(parties) > 1 else reading for name in parties}
+    each = {name: reading.of(name) if len(parties) > 1 else reading for name in parties}
+    return {name: its.missing_at(name, parties) for name, its in each.items()}
 
 
 def check_keys(keys: Mapping[str, tuple[str, ...]]) -> None:
@@ -70,7 +71,7 @@ def readings_for(
         named = {x: sheets[x] for x, own in asked.items() if column in own.columns(option)}
         return _holders(named, column, option)
 
-    for option in LISTS:
+    for option in (*LISTS, "missing"):
         for column in dict.fromkeys(x for own in asked.values() for x in own.columns(option)):
             holders(option, column)
     labels = dict.fromkeys(own.label for own in asked.values() if own.label)

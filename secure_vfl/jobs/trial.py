@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from secure_vfl.agreed.job import Job
 from secure_vfl.agreed.settings import Settings
-from secure_vfl.files import check_writable
+from secure_vfl.files import check_writable, locked
 from secure_vfl.jobs import one_process, outputs, summary
 from secure_vfl.jobs.batch import Batch, Scored
 from secure_vfl.jobs.catalogue import workflow_for
@@ -14,7 +14,7 @@ from secure_vfl.jobs.party_files import read_for_prediction, read_for_training
 from secure_vfl.jobs.party_options import PartyData
 from secure_vfl.runtime.context import Observers
 from secure_vfl.stores import record
-from secure_vfl.stores.history import keep_earlier
+from secure_vfl.stores.history import keep_earlier, replace_model
 from secure_vfl.stores.names import OF_TRAINING
 from secure_vfl.stores.parts import ModelPart, part_files
 from secure_vfl.stores.record import Summary
@@ -42,7 +42,7 @@ def train(
     own = run.parties[label_party := job.roster.label_party]
     if out:
         saved = f"The model is in {out}, one part for each party, beside {OF_TRAINING}."
-        result["notes"] += [saved, outputs.note(own), *outputs.kept_note(keep_earlier(out))]
+        result["notes"] += [saved, outputs.note(own)]
     result = summary.with_parties(result, run.parties, run.result.counts)
     result["model"] = own.part.run
     parts = {name: party.part for name, party in run.parties.items()}
@@ -50,7 +50,10 @@ def train(
         saving, name = part_files(out, parts.values()), own.part.run
         model, path = {x.name: data for x, data in saving.items()}, out / OF_TRAINING
         saving |= record.record_file(path, record.stamp(job), name, result, model)
-        outputs.save(out, saving, page(result, own.assessment), own, tables[label_party].ids)
+        saving |= outputs.files(out, page(result, own.assessment), own, tables[label_party].ids)
+        with locked(out):
+            result["notes"] += outputs.kept_note(keep_earlier(out))
+            replace_model(out, saving)
     return result, parts
 
 

@@ -1,17 +1,15 @@
 """Public data sets that suites can name. docs/bench.md says where to download each."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import duckdb
-import numpy as np
-
 from secure_vfl.errors import DataError
-from secure_vfl.tables.cells import TEXT, Cells
+from secure_vfl.tables.cells import Cells
+from secure_vfl.tables.formats.readers import read_sheet
 from secure_vfl.tables.options import Reading
 from secure_vfl.tables.partition import numbered
-from secure_vfl.tables.readers import read_sheet
 from secure_vfl.tables.sheets import Sheet
 
 
@@ -73,18 +71,8 @@ def locate(name: str, folder: Path | None) -> Path:
 
 def _without_header(path: Path) -> Sheet:
     """Its columns are named by their places."""
-    try:
-        cells = duckdb.connect().read_csv(str(path), header=False, sample_size=-1).fetchnumpy()
-    except duckdb.Error:
-        raise DataError(f"{path}: it is not the expected CSV file", "download it again") from None
-    columns = [
-        Cells.of_text(own.astype(TEXT))
-        if own.dtype == object
-        else Cells.of_floats(np.asarray(own, float))
-        for own in cells.values()
-    ]
-    names = [str(place) for place in range(len(columns))]
-    return Sheet(str(path), names, columns, np.arange(len(next(iter(cells.values())))) + 1, "line")
+    sheet = read_sheet(path, Reading(no_header=True), "@1")
+    return replace(sheet, names=[*map(str, range(len(sheet.names)))], headed=True)
 
 
 def read_known(name: str, path: Path, id_column: str) -> Sheet:

@@ -10,7 +10,7 @@ from secure_vfl.models.metrics import Metrics, flagged
 from secure_vfl.workers import in_threads
 
 GROUPS, STUDENTS_T = 20, 2.093  # For 95%, at 19 degrees of freedom.
-MOST_RESAMPLED, DECILES, CURVE_STEP = 200_000, 10, 0.004
+MOST_RESAMPLED, DECILES, CURVE_STEP = 60_000, 10, 0.004
 
 
 class Difference(TypedDict):
@@ -26,12 +26,13 @@ class Decile(TypedDict):
 
 
 def differences(
-    rows: int, measure: Callable[[Rows], tuple[Metrics, Metrics]]
+    people: Rows, measure: Callable[[Rows], tuple[Metrics, Metrics]]
 ) -> dict[str, Difference]:
     """The first model's metrics less the second's, each with a 95% interval.
 
     It is the delete-a-group jackknife, which serves any metric. A metric that some group's absence
-    leaves undefined gets no interval, and none does on fewer rows than there are groups.
+    leaves undefined gets no interval, and none does on fewer people than there are groups. `people`
+    numbers each row's person, whose rows are not independent and so go together.
     """
 
     def on(some: Rows) -> dict[str, float]:
@@ -39,16 +40,16 @@ def differences(
         pairs = np.array([[first[name], second[name]] for name in first], float).reshape(-1, 2)
         return dict(zip(first, (pairs[:, 0] - pairs[:, 1]).tolist(), strict=True))
 
-    # The variance falls as 1/rows, so a part of a long table gives it well enough.
-    used = np.random.default_rng(0).permutation(rows)[:MOST_RESAMPLED]
-    groups = (
-        (np.sort(np.delete(used, np.s_[k::GROUPS])),) for k in range(GROUPS * (rows >= GROUPS))
-    )
-    without = [*in_threads(on, groups)]
+    distinct, person = np.unique(people, return_inverse=True)
+    turn = np.argsort(np.random.default_rng(0).permutation(count := len(distinct)))[person]
+    # The variance falls as 1/people, so a part of a long table gives it well enough.
+    used = min(count, MOST_RESAMPLED * count // len(people) or 1)
+    groups = ((np.flatnonzero((turn < used) & (turn % GROUPS != k)),) for k in range(GROUPS))
+    without = [*in_threads(on, groups)] if used >= GROUPS else []
     found = {}
-    for name, value in on(np.arange(rows)).items():
+    for name, value in on(np.arange(len(people))).items():
         variance = (GROUPS - 1) * np.var([own[name] for own in without] or [np.nan])
-        reach = STUDENTS_T * float(np.sqrt(variance * len(used) / rows))
+        reach = STUDENTS_T * float(np.sqrt(variance * used / count))
         middle, low, high = (
             None if np.isnan(x) else x for x in (value, value - reach, value + reach)
         )
@@ -73,7 +74,7 @@ def calibration(observed: Floats, predicted: Floats, weights: Floats | None) -> 
 
 def roc_curve(labels: Floats, scores: Floats, weights: Floats | None) -> Floats:
     """Enough of its points to draw it: the false and the true positive rate. None for one class."""
-    counted = np.column_stack(flagged(labels, scores, weights))
+    counted = np.column_stack(flagged(labels, scores, weights)[:2])
     if not counted[-1].all():
         return counted[:0]
     rates = counted / counted[-1]

@@ -1,14 +1,21 @@
 """Quality on held-out rows. A metric that the rows leave undefined is None."""
 
+import importlib
+from types import ModuleType
 from typing import TypeAlias
 
 import numpy as np
-import scipy  # It loads `special` on first use, which takes a fifth of a second.
 
 from secure_vfl.arrays import Floats
 
 Metrics: TypeAlias = dict[str, float | None]
 EVEN_ODDS = 0.5
+LARGEST_LOG = 300  # The square of such a count is still a float.
+
+
+def _library() -> ModuleType:
+    """It takes most of a second to load, which only a role with test rows need spend."""
+    return importlib.import_module("sklearn.metrics")
 
 
 def _ratio(top: float, bottom: float) -> float | None:
@@ -24,24 +31,31 @@ def softplus(z: Floats) -> Floats:
     return np.asarray(np.maximum(z, 0) + np.log1p(np.exp(-np.abs(z))))
 
 
-def flagged(labels: Floats, scores: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
-    """The negatives and the positives at or above each score, from none of them to all."""
-    places, each = np.unique(-scores, return_inverse=True)[1], 1 if weights is None else weights
-    negatives, positives = (np.bincount(places + 1, each * x) for x in (1 - labels, labels))
-    return negatives.cumsum(dtype=float), positives.cumsum(dtype=float)
+def flagged(
+    labels: Floats, scores: Floats, weights: Floats | None
+) -> tuple[Floats, Floats, Floats]:
+    """The negatives and the positives at or above each of some cuts, from none of them to all."""
+    _, false, _, true, cuts = _library().confusion_matrix_at_thresholds(
+        labels, scores, pos_label=1, sample_weight=weights
+    )
+    return np.append(0, false), np.append(0, true), np.append(np.inf, cuts)
 
 
 def classification(
     labels: Floats, margins: Floats, weights: Floats | None = None, threshold: float = EVEN_ODDS
 ) -> Metrics:
-    """Labels are 0 or 1. A row is predicted positive if its probability is over the threshold."""
-    false, true = flagged(labels, margins, weights)
+    """Labels are 0 or 1. A row is predicted positive if its probability is over the threshold.
+
+    An interval asks for these forty times, so one sorting of the rows serves them all. The losses
+    come from the margins, since a probability near 1 has lost its digits.
+    """
+    false, true, cuts = flagged(labels, margins, weights)
     negatives, positives, pairs = false[-1], true[-1], false[-1] * true[-1]
     losses = softplus(np.where(labels == 1, -margins, margins))
-    raised = (margins > np.log(threshold / (1 - threshold))) * (1 if weights is None else weights)
-    alarms, hits = np.sum(raised * (1 - labels)), np.sum(raised * labels)
+    last = np.count_nonzero(cuts > np.log(threshold / (1 - threshold))) - 1
+    alarms, hits = false[last], true[last]
     return {
-        "auc": _ratio(float(np.trapezoid(true, false)), pairs),
+        "auc": _ratio(_library().auc(false, true), pairs),
         "f1": _ratio(2 * hits, positives + hits + alarms),
         "balanced_accuracy": _ratio(hits * negatives + (negatives - alarms) * positives, 2 * pairs),
         "log_loss": _mean(losses, weights),
@@ -63,39 +77,38 @@ def macro_average(by_class: list[Metrics]) -> Metrics:
 
 def several_classes(labels: Floats, probabilities: Floats, weights: Floats | None) -> Metrics:
     """Labels number the columns. A row is predicted to be in its likeliest class."""
-    codes, count = labels.astype(np.int64), probabilities.shape[1]
-    table = np.bincount(codes * count + probabilities.argmax(axis=1), weights, count * count)
-    table, truth = table.reshape(count, count), codes[:, None] == np.arange(count)
-    by_class: list[Metrics] = [
-        {
-            "f1": _ratio(2 * hits, actual + predicted),
-            "balanced_accuracy": _ratio(hits, actual),
-            "precision": _ratio(hits, predicted),
-            "recall": _ratio(hits, actual),
-        }
-        for hits, actual, predicted in zip(
-            table.diagonal(), table.sum(1), table.sum(0), strict=True
-        )
-    ]
-    return macro_average(by_class) | {
-        "accuracy": _ratio(table.trace(), table.sum()),
+    codes, classes = labels.astype(np.int64), np.arange(probabilities.shape[1])
+    guesses, truth = probabilities.argmax(axis=1), codes[:, None] == classes
+    by_class = _library().precision_recall_fscore_support(
+        codes, guesses, labels=classes, sample_weight=weights, zero_division=np.nan
+    )
+    precision, recall, f1 = (float(np.nanmean(values)) for values in by_class[:3])
+    return {
+        "f1": f1,
+        "balanced_accuracy": recall,
+        "precision": precision,
+        "recall": recall,
+        "accuracy": _mean(1.0 * (codes == guesses), weights),
         "log_loss": _mean(-np.log(probabilities[truth]), weights),
         "brier": _mean(((probabilities - truth) ** 2).sum(axis=1), weights),
     }
 
 
 def regression(labels: Floats, predictions: Floats, weights: Floats | None = None) -> Metrics:
-    squared_error, variance = (
-        _mean((labels - guess) ** 2, weights) for guess in (predictions, _mean(labels, weights))
-    )
-    return {"rmse": float(np.sqrt(squared_error)), "r2": _ratio(variance - squared_error, variance)}
+    rmse = _library().root_mean_squared_error(labels, predictions, sample_weight=weights)
+    if not np.ptp(labels):
+        return {"rmse": rmse, "r2": None}
+    return {"rmse": rmse, "r2": _library().r2_score(labels, predictions, sample_weight=weights)}
 
 
 def counts(labels: Floats, logs: Floats, weights: Floats | None = None) -> Metrics:
     """The mean Poisson deviance, and `d2`, the share of a constant's deviance that is explained."""
-    deviance, constant = (
-        2 * _mean(scipy.special.kl_div(labels, means), weights)
-        for means in (np.exp(logs), _mean(labels, weights))
-    )
-    rmse = regression(labels, np.exp(logs), weights)["rmse"]
-    return {"deviance": deviance, "d2": _ratio(constant - deviance, constant), "rmse": rmse}
+    library, means = _library(), np.exp(logs.clip(-LARGEST_LOG, LARGEST_LOG))
+    found = {
+        "deviance": library.mean_poisson_deviance(labels, means, sample_weight=weights),
+        "d2": None,
+        "rmse": library.root_mean_squared_error(labels, means, sample_weight=weights),
+    }
+    if np.ptp(labels):
+        found["d2"] = library.d2_tweedie_score(labels, means, sample_weight=weights, power=1)
+    return found

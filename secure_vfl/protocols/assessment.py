@@ -12,9 +12,9 @@ from secure_vfl.models.metrics import Metrics
 from secure_vfl.models.newton import newton
 from secure_vfl.models.objective import Penalty
 from secure_vfl.stores.parts import Linear, margins_of
+from secure_vfl.tables.columns.labels import Labels
 from secure_vfl.tables.features.local_data import LocalData
 from secure_vfl.tables.features.target import Target
-from secure_vfl.tables.label_columns import Labels
 from secure_vfl.tables.table import Table
 
 TOLERANCE, KEPT_CELLS = 1e-8, 25_000_000
@@ -92,6 +92,8 @@ def assess(
         pairs = by_target(labels, np.nan_to_num(on_scale, posinf=1e300))
         return [comparison.calibration(*pair, labels.weights) for pair in pairs]
 
-    metrics, differences = measure(np.arange(len(test))), comparison.differences(len(test), measure)
+    every = np.arange(len(test))
+    metrics = measure(every)
+    differences = comparison.differences(every if test.people is None else test.people, measure)
     calibration = [*zip(*map(deciles, scores), strict=True)]
     return Assessment(rows, labels, scores, metrics, differences, calibration)

@@ -16,8 +16,8 @@ from secure_vfl.net.messages import Message
 from secure_vfl.protocols.sizes import RowCount
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
 from secure_vfl.tables.cells import TEXT, Flags, Text
-from secure_vfl.tables.ids import EXACT, LOOSE, loosest, ranks, spelled
-from secure_vfl.tables.matching import FEW, Matched, few_matched, own_cause
+from secure_vfl.tables.matching import FEW, Matched, few_matched, own_cause, prefix_warning
+from secure_vfl.tables.spelling.ids import EXACT, LOOSE, loosest, ranks, spelled
 
 BLOCK_IDS = 1 << 15
 
@@ -160,5 +160,6 @@ async def common_rows(
         return Matched(order)
     # 3. Intersect
     flags, fewest = await match(keys)
-    few = len(common := order[flags[order]]) < FEW * fewest
-    return Matched(common, few_matched(len(common), fewest, own_cause(keys, strictness)) * few)
+    if len(common := order[flags[order]]) < FEW * fewest:
+        return Matched(common, few_matched(len(common), fewest, own_cause(keys, strictness)))
+    return Matched(common, prefix_warning(keys, common))

@@ -11,9 +11,9 @@ from secure_vfl.net.messages import Message
 from secure_vfl.protocols.roles import BaseRole
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
 from secure_vfl.tables.cells import Text
-from secure_vfl.tables.ids import no_common_ids, people_of
 from secure_vfl.tables.matching import Matched
 from secure_vfl.tables.sheets import MAX_ROWS
+from secure_vfl.tables.spelling.ids import no_common_ids, people_of
 
 BLOCK_COUNTS = 1 << 22
 

@@ -16,9 +16,9 @@ from secure_vfl.protocols.assessment import mean_loss
 from secure_vfl.protocols.roles import BaseRole
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
 from secure_vfl.stores.parts import Linear, margins_of
+from secure_vfl.tables.columns.labels import Labels
 from secure_vfl.tables.features.local_data import LocalData
 from secure_vfl.tables.features.target import Target
-from secure_vfl.tables.label_columns import Labels
 from secure_vfl.tables.table import Table
 
 Scoring = Callable[[Floats], Awaitable[Floats | None]]

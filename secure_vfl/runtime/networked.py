@@ -82,17 +82,27 @@ async def _listening(
 async def _dial(folder: Folder, address: str, timeouts: Timeouts) -> Wire:
     roster = folder.federation.roster
     listener = roster.title(roster.listener)
+    stranger = f"check the address, and that nothing else has the port of {listener}"
+    answered = False  # A tunnel takes a connection, and drops it until the listener is there.
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(timeouts.arrival):
             while True:
                 try:
-                    streams = await asyncio.open_connection(*parse_address(address), ssl=folder.tls)
-                    return Wire(*streams, roster.listener, timeouts.silence)
+                    reader, writer = await asyncio.open_connection(*parse_address(address))
+                    answered = True
+                    await writer.start_tls(folder.tls, ssl_handshake_timeout=HANDSHAKE_SECONDS)
+                    return Wire(reader, writer, roster.listener, timeouts.silence)
                 except ssl.SSLCertVerificationError:
                     cause = f"{listener} at {address} has a certificate that is not listed"
                     raise ProtocolError(cause, "compare your federation files") from None
+                except ssl.SSLError:
+                    cause = f"something answers at {address}, but not in our TLS 1.3"
+                    raise ProtocolError(cause, stranger) from None
                 except OSError:
                     await asyncio.sleep(REDIAL_SECONDS)
+    if answered:
+        cause = f"something takes connections at {address}, but completes no TLS handshake"
+        raise ProtocolError(cause, stranger)
     raise ProtocolError(
         f"{listener} did not answer at {address} within {timeouts.arrival:g} s",
         "start it, or raise ⟨wait⟩",

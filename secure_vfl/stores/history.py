@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -38,12 +39,25 @@ def keep_earlier(folder: Path) -> Path | None:
     return folder / EARLIER / current if current else None
 
 
-def promote(draft: Path) -> None:
-    """What stood beside the earlier part would be taken for the new one's. It has been kept."""
-    draft.replace(draft.with_name(draft.name.removesuffix(DRAFT)))
-    for path in (draft.with_name(name) for name in BESIDE_A_MODEL):
-        if path.is_file():
-            path.unlink()
+def replace_model(folder: Path, files: Mapping[Path, bytes]) -> None:
+    """Whatever else belongs to a model there would be taken for this one's. It has been kept."""
+    others = [*folder.glob(f"*{SUFFIX}"), *(folder / name for name in BESIDE_A_MODEL)]
+    write_private(files, remove=[*others, *_drafts(folder)])
+
+
+def _drafts(folder: Path) -> list[Path]:
+    named = (folder / f"{name}{DRAFT}" for name in BESIDE_A_MODEL)
+    return [*folder.glob(f"*{SUFFIX}{DRAFT}"), *filter(Path.is_file, named)]
+
+
+def write_drafts(folder: Path, files: Mapping[Path, bytes]) -> None:
+    """A part with all that goes beside it, to be promoted once every party has come so far."""
+    drafts = {Path(f"{path}{DRAFT}"): data for path, data in files.items()}
+    write_private(drafts, remove=_drafts(folder))
+
+
+def promote(folder: Path) -> None:
+    replace_model(folder, {x.with_suffix(""): x.read_bytes() for x in _drafts(folder)})
 
 
 def earlier_model(folder: Path, run: str) -> Path:

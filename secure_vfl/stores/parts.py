@@ -15,13 +15,15 @@ from secure_vfl.files import json_bytes, read_record
 from secure_vfl.migrations import PART
 from secure_vfl.models.metrics import EVEN_ODDS
 from secure_vfl.stores.names import EARLIER, SUFFIX
-from secure_vfl.tables.columns import Kind
+from secure_vfl.tables.columns.column import Kind
 from secure_vfl.tables.features.encoding import Encoding
 from secure_vfl.tables.features.target import Target
 from secure_vfl.tables.options import check_threshold
 from secure_vfl.tables.remembered import Layout, Style
 from secure_vfl.tables.table import Table
 from secure_vfl.typed import Record
+
+LARGEST_COUNT = 2.0**53
 
 
 class Linear(Record, frozen=True, kw_only=True):
@@ -139,6 +141,18 @@ class ModelPart(Record, frozen=True, kw_only=True):
         family = self.job.settings.family
         over = scores > 0 if threshold == EVEN_ODDS else family.predict(scores) > threshold
         return over.astype(np.int64)
+
+    def check_scores(self, scores: Floats, table: Table) -> None:
+        """A margin is linear in each cell, so one wild cell makes a count overflow."""
+        family = self.job.settings.family
+        with np.errstate(over="ignore"):
+            predicted = family.predictions(scores).reshape(len(table), -1).max(axis=1, initial=0)
+        if (wild := ~(predicted < (LARGEST_COUNT if family.counts else np.inf))).any():
+            raise DataError(
+                f"{table.source}: {table.place(int(wild.argmax()))}: its prediction is absurdly "
+                f"large, as are those of {wild.sum() - 1:,} other row(s)",
+                "look for a cell far outside its range in training, in this row or a partner's",
+            )
 
     def predictions(self, scores: Floats) -> dict[str, NDArray[Any]]:
         """At the label party, the columns that it reports."""

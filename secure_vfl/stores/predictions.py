@@ -1,11 +1,12 @@
 """Files for a spreadsheet, such as the label party's predictions."""
 
 import csv
-import io
+import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,12 @@ from secure_vfl.errors import SecureVflError, spell
 from secure_vfl.stores.names import OF_SCORES
 from secure_vfl.stores.parts import ModelPart
 from secure_vfl.tables.cells import Text
-from secure_vfl.tables.ids import columns_of
-from secure_vfl.tables.label_columns import Labels
-from secure_vfl.tables.numbers import is_number
+from secure_vfl.tables.columns.labels import Labels
+from secure_vfl.tables.spelling.ids import columns_of
+from secure_vfl.tables.spelling.numbers import is_number
 
 SCORED_BY, JOINT, OWN, STALE = "scored_by", "joint", "own", ".stale"
+_BREAKS = "\r\n;\t"
 _HEADER = re.compile(rf"[^\n]+,prediction(,{SCORED_BY})?\n".encode())
 
 
@@ -31,11 +33,13 @@ def _inert(cell: object) -> object:
 
 
 def csv_bytes(header: Sequence[str], rows: Iterable[Iterable[object]]) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
+    lines: list[str] = []
+    # The writer quotes a cell that holds any character of its line ending. Each of these starts a
+    # new row or cell in some spreadsheet.
+    writer = csv.writer(SimpleNamespace(write=lines.append), lineterminator=_BREAKS)
     writer.writerow(map(_inert, header))
     writer.writerows(map(_inert, row) for row in rows)
-    return text.getvalue().encode()
+    return "".join(f"{line.removesuffix(_BREAKS)}\n" for line in lines).encode()
 
 
 def by_id(part: ModelPart, ids: Text, columns: Mapping[str, NDArray[Any]]) -> bytes:
@@ -53,7 +57,9 @@ def _holds_predictions(path: Path) -> bool:
 @contextmanager
 def superseding(path: Path) -> Iterator[None]:
     """Earlier predictions step aside at once, so that no failure leaves them looking new."""
-    moves = {Path(f"{path}{end}"): Path(f"{path}{STALE}{end}") for end in ("", OF_SCORES)}
+    records = {Path(f"{path}{OF_SCORES}"): Path(f"{path}{STALE}{OF_SCORES}")}
+    path = Path(os.path.realpath(path)) if path.is_symlink() else path
+    moves = {path: Path(f"{path}{STALE}")} | records
     if moved := _holds_predictions(path):
         for old in filter(Path.exists, moves):
             old.replace(moves[old])

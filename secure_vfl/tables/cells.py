@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import cache, cached_property
 from numbers import Real
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ Text: TypeAlias = NDArray[Any]
 Flags: TypeAlias = NDArray[np.bool_]
 Stored: TypeAlias = Literal["number", "date", "flag"]
 
-EXACT_WHOLE = 2.0**53  # From here on, neighbouring whole numbers are one float.
+EXACT_WHOLE = 2.0**53  # From here on, neighbouring whole numbers are one float of 64 bits.
 DAY, EPOCH = timedelta(days=1), datetime(1970, 1, 1, tzinfo=UTC)
 # A workbook's reader puts these in the place of a cell that has no value.
 ERROR, UNSAVED = "#ERROR!", "#UNSAVED!"
@@ -39,8 +39,14 @@ def cell_text(value: object) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value).strip()
 
 
-def as_text(values: Floats) -> Text:
+def _exact_below(kind: Any) -> float:
+    return float(2.0 ** (np.finfo(kind).nmant + 1))
+
+
+def as_text(values: NDArray[np.floating]) -> Text:
     distinct, codes = np.unique(values, return_inverse=True)
+    if distinct.dtype != float:  # Simply widened, 0.1 would gain digits.
+        distinct = np.where(distinct % 1, distinct.astype(str).astype(float), distinct)
     return np.array(["" if np.isnan(x) else cell_text(x) for x in distinct.tolist()], TEXT)[codes]
 
 
@@ -77,8 +83,8 @@ class Cells:
     stored: Stored = "number"
     others: Text | None = None
     """The text among those, with "" in their places."""
-    floats: bool = False
-    """Whether whole numbers were stored as floats, and so may have been rounded."""
+    exact_below: float | None = None
+    """If they were stored as floats, the size from which whole numbers may have been rounded."""
     mark: str | None = field(default=None, kw_only=True)
     """If the values were text, the decimal mark that they showed. It is "" for whole numbers."""
 
@@ -87,8 +93,9 @@ class Cells:
         return cls(lambda: texts)
 
     @classmethod
-    def of_floats(cls, values: Floats) -> "Cells":
-        return cls(lambda: as_text(values), values, floats=True)
+    def of_floats(cls, values: NDArray[np.floating]) -> "Cells":
+        wide = np.asarray(values, float)
+        return cls(lambda: as_text(values), wide, exact_below=_exact_below(values.dtype))
 
     @classmethod
     def of_objects(cls, cells: Sequence[Any]) -> "Cells":
@@ -105,7 +112,9 @@ class Cells:
             values,
             stored,
             others if (others != "").any() else None,
-            any(issubclass(kind, float | np.floating) for kind in kept),
+            min(
+                (_exact_below(x) for x in kept if issubclass(x, float | np.floating)), default=None
+            ),
         )
 
     @cached_property
@@ -129,6 +138,13 @@ class Cells:
     def empty(self) -> Flags:
         blank = True if self.untyped is None else self.untyped == ""
         return np.asarray(blank if self.values is None else blank & np.isnan(self.values))
+
+    def blanked(self, texts: Flags) -> "Cells":
+        """With these of its untyped cells empty."""
+        if self.values is None:
+            return Cells.of_text(np.where(texts, "", self.texts))
+        spell, others = self.spell, np.where(texts, "", cast(Text, self.others))
+        return replace(self, spell=lambda: np.where(texts, "", spell()), others=others)
 
     def take(self, rows: Rows | Flags) -> "Cells":
         if self.values is None:

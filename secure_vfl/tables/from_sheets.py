@@ -10,14 +10,15 @@ import numpy as np
 from secure_vfl.arrays import Floats
 from secure_vfl.errors import require, spell
 from secure_vfl.models.families import FAMILIES, Family
-from secure_vfl.tables.columns import MAX_LEVELS, Column, ColumnReader, Kind
-from secure_vfl.tables.dates import are_compact_dates
+from secure_vfl.tables.columns.column import MAX_LEVELS, Column, Kind
+from secure_vfl.tables.columns.labels import Labels, read_classes
+from secure_vfl.tables.columns.on_disk import DiskColumns
+from secure_vfl.tables.columns.reader import ColumnReader
 from secure_vfl.tables.features.target import Target
-from secure_vfl.tables.label_columns import Labels, read_classes
-from secure_vfl.tables.on_disk import DiskColumns
 from secure_vfl.tables.options import Reading, check_threshold
 from secure_vfl.tables.remembered import Layout, Style
 from secure_vfl.tables.sheets import Sheet, name_key, places_of, suggestion
+from secure_vfl.tables.spelling.dates import are_compact_dates
 from secure_vfl.tables.table import Table
 from secure_vfl.tables.uses import (
     check_unique,
@@ -29,11 +30,12 @@ from secure_vfl.tables.uses import (
     place_of,
     training_reader,
     without_empty_labels,
+    without_labels,
 )
 
 
-def read_label(reader: ColumnReader, index: int, family: Family) -> Labels:
-    sheet, column = reader.sheet, reader.read(index)
+def read_label(reader: ColumnReader, index: int, column: Column, family: Family) -> Labels:
+    sheet = reader.sheet
     name = own_names(sheet).get(index, f"column{index + 1}")
     if family.binary:
         return read_classes(sheet, name, column, reader.reading.positive)
@@ -49,7 +51,8 @@ def read_label(reader: ColumnReader, index: int, family: Family) -> Labels:
 
 def _factors(reader: ColumnReader, index: int, option: str, style: Style | None = None) -> Column:
     """A weight may be zero, which is as if the row were not there."""
-    sheet, column, weights = reader.sheet, reader.read(index, "number", style), option == "weight"
+    sheet, weights = reader.sheet, option == "weight"
+    column = reader.read(index, "number", style, by_rule=False)
     if (unfit := ~(column.values >= 0 if weights else column.values > 0)).any():
         cause = f"this {option} is empty or {'negative' if weights else 'not above 0'}"
         raise sheet.cell_error(index, unfit, cause, "correct it, or remove the row")
@@ -103,6 +106,9 @@ def _layout(sheet: Sheet, reading: Reading, label_index: int | None) -> Layout:
         sheet=sheet.title,
         sheet_named=bool(reading.sheet),
         repeated=tuple(name for name, count in counts.items() if count > 1),
+        missing=tuple(
+            f"{x}={code}" for x, code in reading.missing_by_column if not x or sheet.has(x)
+        ),
         encoding=reading.encoding or "",
         width=0 if sheet.headed else len(sheet.names),
         label=0 if sheet.headed or label_index is None else label_index + 1,
@@ -121,18 +127,33 @@ def training_table(sheet: Sheet, reading: Reading, model: str, repeated_ids: boo
     factors = {option: place_of(sheet, name, option) for option, name in reading.factors.items()}
     places, reasons = features_of(sheet, reading, {*key, label_index, *factors.values()})
     reader, kinds = training_reader(sheet, reading, {*key, *reasons})
-    held = {name: index for name, index in places.items() if index not in sheet.on_disk}
-    columns = {x: reader.read(k, kinds.get(k), most_levels=MAX_LEVELS) for x, k in held.items()}
+    labels = None
+    if label_index is not None:
+        if (coded := np.isnan((label := reader.read(label_index)).values)).any():
+            sheet = without_labels(sheet, label_index, coded, "whose label is a code for missing")
+            return training_table(sheet, reading, model, repeated_ids)
+        labels = read_label(reader, label_index, label, FAMILIES[model])
+    held, styles, warnings = {}, {}, []
+    for name, index in places.items():
+        column = reader.read(index, kinds.get(index), most_levels=MAX_LEVELS)
+        warnings += second_reading(sheet, index, name, column)
+        if index in sheet.on_disk:
+            styles[name] = column.style or Style()
+        else:
+            held[name] = column
+    columns: Mapping[str, Column] = held
+    if styles:
+        columns = DiskColumns(
+            sheet.on_disk[places[min(styles)]], places, sheet.lines - 1, held, styles
+        )
     notes = [f"left out column {k + 1}, {reason}" for k, reason in reasons.items() if reason]
     table = Table(
         sheet.source,
         ids_of(sheet, key),
-        columns if len(held) == len(places) else DiskColumns.of(sheet, places, columns),
-        None if label_index is None else read_label(reader, label_index, FAMILIES[model]),
-        (*sheet.notes, *notes),
-        warnings=tuple(
-            x for name, k in held.items() for x in second_reading(sheet, k, name, columns[name])
-        ),
+        columns,
+        labels,
+        (*sheet.notes, *notes, *reader.notes),
+        warnings=tuple(warnings),
         key=key_names(sheet, reading, key),
         layout=_layout(sheet, reading, label_index),
     )
@@ -192,4 +213,5 @@ def prediction_table(
         style = target.exposure_style
         offsets = np.log(_factors(reader, places[exposure], "exposure", style).values)
     names = key_names(sheet, reading, key)
-    return Table(sheet.source, ids_of(sheet, key), columns, None, sheet.notes, offsets, key=names)
+    ids, notes, lines = ids_of(sheet, key), (*sheet.notes, *reader.notes), (sheet.unit, sheet.lines)
+    return Table(sheet.source, ids, columns, None, notes, offsets, key=names, lines=lines)

@@ -8,14 +8,13 @@ import numpy as np
 from secure_vfl.errors import DataError, spell
 from secure_vfl.models.families import FAMILIES
 from secure_vfl.tables import from_sheets, uses
-from secure_vfl.tables.columns import MAX_LEVELS, Column
-from secure_vfl.tables.dates import year_of
+from secure_vfl.tables.columns.column import MAX_LEVELS, Column
 from secure_vfl.tables.features.encoders import Category
 from secure_vfl.tables.features.encoding import Encoding
-from secure_vfl.tables.ids import WHAT_COUNTS, first_repeat, loosest
-from secure_vfl.tables.on_disk import DiskColumns
 from secure_vfl.tables.options import Reading
 from secure_vfl.tables.sheets import Sheet, places_of
+from secure_vfl.tables.spelling.dates import year_of
+from secure_vfl.tables.spelling.ids import WHAT_COUNTS, first_repeat, loosest
 from secure_vfl.tables.table import Table
 
 
@@ -56,9 +55,7 @@ def likely_id(sheet: Sheet, reading: Reading) -> str:
     taken = uses.listed(sheet, [*reading.columns("label"), *reading.factors.values()])
     named = [k for k in range(len(sheet.names)) if sheet.names[k] and k not in taken]
     for index in [*places_of("id", sheet.names), *named][:1]:
-        if index in sheet.on_disk:
-            return f"@{index + 1}" * sheet.on_disk[index].holds_row_numbers(index)
-        texts = sheet.columns[index].texts
+        texts = sheet.loaded(index).texts
         fractions = any(re.fullmatch(r"-?[0-9]*[.,][0-9]+", x) for x in texts[:100].tolist())
         return f"@{index + 1}" * (not fractions and not first_repeat(texts))
     return ""
@@ -78,7 +75,7 @@ class Inspection:
         if label is not None:
             self.sheet = sheet = uses.without_empty_labels(sheet, label)
         factors = {uses.place_of(sheet, x, option): option for option, x in reading.factors.items()}
-        for option in ("categorical", "date", "drop"):
+        for option in ("categorical", "date", "drop", "missing"):
             for name in reading.columns(option):
                 uses.place_of(sheet, name, option)
         places, reasons = uses.features_of(sheet, reading, {*key, label, *factors})
@@ -134,18 +131,21 @@ class Inspection:
 
     def _read(self, index: int, name: str, use: str) -> None:
         sheet, reader = self.sheet, self._reader
-        if index in sheet.on_disk:
-            column = DiskColumns.of(sheet, {name: index}, {})[name]
-        else:
-            column = reader.read(index, self._kinds.get(index), most_levels=MAX_LEVELS)
-        detail = _how_written(sheet, index, column)
-        if use == "label" and (column.levels or len(np.unique(column.values)) <= 2):
+        by_rule = use in ("feature", "label")
+        column = reader.read(index, self._kinds.get(index), None, MAX_LEVELS, by_rule)
+        detail, known = (
+            _how_written(sheet, index, column),
+            column.take(np.flatnonzero(~np.isnan(column.values))),
+        )
+        if use == "label" and (column.levels or len(np.unique(known.values)) <= 2):
             binary = next(family for family in FAMILIES.own() if family.binary)
-            classes = from_sheets.read_label(reader, index, binary).classes
+            classes = from_sheets.read_label(reader, index, known, binary).classes
             detail = [
                 f"{len(classes)} classes",
                 *[f"{classes[1]!r} is positive"] * (len(classes) == 2),
             ]
+        if codes := reader.codes_in(index):
+            detail.append(f"codes for missing: {codes}")
         if use != "feature":
             self._add(index, use, column, detail=", ".join(detail))
             return

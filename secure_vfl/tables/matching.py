@@ -10,7 +10,7 @@ import numpy as np
 
 from secure_vfl.arrays import Rows
 from secure_vfl.tables.cells import Text
-from secure_vfl.tables.ids import LOOSE, ROUNDED, WHAT_COUNTS, loosest, ranks, spelled
+from secure_vfl.tables.spelling.ids import LOOSE, ROUNDED, WHAT_COUNTS, loosest, ranks, spelled
 from secure_vfl.tables.table import Table
 from secure_vfl.workers import in_threads
 
@@ -25,6 +25,10 @@ _CAUSES: list[tuple[Callable[[str], str], str]] = [
     (lambda x: re.sub(r"(?<![0-9])0+(?=[0-9])|[\W_]", "", x), "in the zeros that pad their digits"),
     (lambda x: re.sub("[^ -~]", "", x), "in accented letters, as when an encoding is wrong"),
     (lambda x: re.sub("[^0-9]", "", x).lstrip("0"), "in a prefix or a suffix beside their digits"),
+    (
+        lambda x: "".join(re.findall("[0-9]{8}$", re.sub("[^0-9]", "", x))),
+        "in a prefix, such as a country's code",
+    ),
 ]
 
 
@@ -69,6 +73,18 @@ def own_cause(keys: Text, strictness: int) -> str:
         return f"a prefix, punctuation or another ID column is the usual cause, so {_IN_GENERAL}"
     return (
         f"{WHAT_COUNTS[strictness]}, since some file has two IDs that differ only so; {_IN_GENERAL}"
+    )
+
+
+def prefix_warning(keys: Text, rows: Rows) -> str:
+    """At one party, if its IDs that begin with + all went unmatched, or all its others did."""
+    marked = np.strings.startswith(keys, "+")
+    lost = [kind.sum() for kind in (marked, ~marked) if len(rows) and not kind[rows].any()]
+    if sum(lost) < max(1, MISSED * len(keys)):
+        return ""
+    return (
+        f"none of {sum(lost):,} IDs matched, which differ from the rest in a prefix such as +44; "
+        "write them the same way"
     )
 
 

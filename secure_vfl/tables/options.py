@@ -1,7 +1,7 @@
 """The options that say how a party's file is read."""
 
 import codecs
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -10,11 +10,13 @@ from msgspec import field, structs, to_builtins
 from secure_vfl.errors import SettingsError, require, require_range
 from secure_vfl.names import fold
 from secure_vfl.options import Option, Options, Range
-from secure_vfl.tables.dates import ORDERS
-from secure_vfl.tables.numbers import MARKS
+from secure_vfl.tables.cells import cell_text
+from secure_vfl.tables.spelling.dates import ORDERS
+from secure_vfl.tables.spelling.numbers import MARKS
 
 # Topics.
 NAMING, LABEL, FIT, COLUMNS, WRITING, FILE = "naming", "label", "fit", "columns", "writing", "file"
+NO_RULE = "none"
 _PROBABILITIES = Range(0, 1, above=True, below=True)
 
 
@@ -27,6 +29,17 @@ def check_threshold(threshold: object, classes: int = 2) -> float | None:
     require_range("threshold", fitting, str(_PROBABILITIES))
     require(classes == 2, "⟨threshold⟩ is for a label of two classes", "leave it out")
     return float(value)
+
+
+def _entries(missing: Any) -> list[str]:
+    """From a code, a list of them, or a mapping of parties or columns to those."""
+    if isinstance(missing, Mapping):
+        pairs = ((name, entry) for name, given in missing.items() for entry in _entries(given))
+        return [f"{name}={entry}" if name else entry for name, entry in pairs]
+    listed = (
+        missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
+    )
+    return [cell_text(code) for code in listed if cell_text(code)]
 
 
 class Reading(Options, frozen=True, kw_only=True, omit_defaults=True):
@@ -87,6 +100,16 @@ class Reading(Options, frozen=True, kw_only=True, omit_defaults=True):
             topic=WRITING,
         ),
     ] = None
+    missing: Annotated[
+        tuple[str | float, ...],
+        Option(
+            f"A number or a text that stands for an empty cell. {NO_RULE} turns off the rule that "
+            "finds codes such as -9999.",
+            "[COLUMN=]CODE",
+            topic=WRITING,
+            page="#codes-for-missing",
+        ),
+    ] = ()
     sheet: Annotated[
         str | None,
         Option(
@@ -97,7 +120,13 @@ class Reading(Options, frozen=True, kw_only=True, omit_defaults=True):
         ),
     ] = None
     encoding: Annotated[
-        str | None, Option("Of text that is not valid UTF-8, such as cp1252.", "NAME", topic=FILE)
+        str | None,
+        Option(
+            "Of a text file, such as cp1252.",
+            "NAME",
+            follows="utf-8, or as in training",
+            topic=FILE,
+        ),
     ] = None
     no_header: Annotated[
         bool,
@@ -142,7 +171,8 @@ class Reading(Options, frozen=True, kw_only=True, omit_defaults=True):
             {**options},
             {x: {**y} for x, y in (options.get("by_party") or {}).items()},
         )
-        for name in (x for x in PER_PARTY if isinstance(options.get(x), Mapping)):
+        common["missing"] = _entries(options.get("missing"))
+        for name in (x for x in PER_PARTY if isinstance(common.get(x), Mapping)):
             common[name] = options[name].get("")
             for party, value in options[name].items():
                 by_party.setdefault(party, {})[name] = value
@@ -159,14 +189,32 @@ class Reading(Options, frozen=True, kw_only=True, omit_defaults=True):
             listed = [own[name]] if isinstance(own[name], str) else own[name]
             own[name] = [*self.columns(name), *listed]
         common = self if self.label or "label" in own else self.without_the_label()
-        shared = [x for x in CONVENTIONS if getattr(self, x) and x not in own]
+        shared = [x for x in (*CONVENTIONS, "encoding") if getattr(self, x) and x not in own]
         return Reading.parse(to_builtins(common) | own | {"by_party": None, "shared": shared})
+
+    def missing_at(self, party: str, parties: Collection[str]) -> "Reading":
+        """With the codes that are given for everyone, and those that begin with its own name."""
+        pairs = zip(_entries(self.missing), self.missing_by_column, strict=True)
+        kept = [
+            rest if name == party else entry
+            for entry, (name, rest) in pairs
+            if name == party or name not in parties
+        ]
+        return structs.replace(self, missing=tuple(kept))
+
+    @property
+    def missing_by_column(self) -> list[tuple[str, str]]:
+        """Each code, after its column or "". A code that holds = needs another = before it."""
+        parts = (entry.partition("=") for entry in _entries(self.missing))
+        return [(name, code) if equals else ("", name) for name, equals, code in parts]
 
     def without_the_label(self) -> "Reading":
         return structs.replace(self, label=None, **dict.fromkeys(self.declared(FIT)))
 
     def columns(self, option: str) -> tuple[str, ...]:
         """Those that the option names."""
+        if option == "missing":
+            return tuple(name for name, _ in self.missing_by_column if name)
         named = getattr(self, option) or ()
         return (named,) if isinstance(named, str) else named
 
@@ -182,7 +230,8 @@ class Reading(Options, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def in_memory(self) -> tuple[str, ...]:
-        return *self.columns("label"), *self.factors.values(), *self.categorical, *self.date
+        named = *self.key, *self.columns("label"), *self.factors.values()
+        return *named, *self.categorical, *self.date
 
     def __post_init__(self) -> None:
         if len(self.key) < 2:
@@ -206,5 +255,7 @@ class Reading(Options, frozen=True, kw_only=True, omit_defaults=True):
             raise SettingsError(cause, "give ⟨encoding⟩ a name such as cp1252 or utf-16") from None
 
 
-LISTS, CONVENTIONS, OPENING = (tuple(Reading.declared(x)) for x in (COLUMNS, WRITING, FILE))
+LISTS = tuple(Reading.declared(COLUMNS))
+CONVENTIONS = tuple(name for name in Reading.declared(WRITING) if name != "missing")
+"""Those that a column's `Style` remembers."""
 PER_PARTY = tuple(Reading.declared(NAMING, COLUMNS, WRITING, FILE))

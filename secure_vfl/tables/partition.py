@@ -9,7 +9,7 @@ from secure_vfl.arrays import Rows
 from secure_vfl.errors import DataError, require
 from secure_vfl.programs import MAX_PARTIES
 from secure_vfl.tables.cells import TEXT, Cells
-from secure_vfl.tables.columns import ColumnReader
+from secure_vfl.tables.columns.reader import ColumnReader
 from secure_vfl.tables.options import Reading
 from secure_vfl.tables.sheets import Sheet, places_of, position
 from secure_vfl.tables.uses import is_index, own_names, place_of, without_totals

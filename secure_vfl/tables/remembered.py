@@ -20,6 +20,10 @@ class Style(Record, frozen=True, kw_only=True, omit_defaults=True):
     date_order: str = ""
     first_year: int = 0
     """Two-digit years are in the hundred years from this one."""
+    codes: tuple[float, ...] = ()
+    """The values that stand for "missing"."""
+    fences: tuple[float, float] | None = None
+    """Beyond these, so does any value that looks like a code."""
 
 
 class Layout(Record, frozen=True, kw_only=True, omit_defaults=True):
@@ -32,6 +36,10 @@ class Layout(Record, frozen=True, kw_only=True, omit_defaults=True):
     """The names that several columns may have."""
     ticks: bool = False
     """Whether stored durations count the ticks of their own clock, and not days."""
+    arrow_ticks: bool = False
+    """The same, for Parquet files that pandas did not write."""
+    missing: tuple[str, ...] = ()
+    """As the option gave them."""
     encoding: str = ""
     width: int = 0
     label: int = 0

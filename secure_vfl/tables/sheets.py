@@ -2,20 +2,17 @@
 
 import difflib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
-from secure_vfl.arrays import Rows
+from secure_vfl.arrays import Floats, Rows
 from secure_vfl.errors import DataError
 from secure_vfl.names import fold, unguarded
-from secure_vfl.tables.cells import EXACT_WHOLE, FAULTS, Cells, Flags, Text
-
-if TYPE_CHECKING:
-    from secure_vfl.tables.parquet import ParquetFiles
+from secure_vfl.tables.cells import FAULTS, Cells, Flags, Text
 
 MAX_ROWS, MAX_COLUMNS, MAX_CELLS, MAX_TEXT_BYTES = 100_000_000, 2_000, 250_000_000, 1 << 30
 
@@ -48,6 +45,22 @@ def places_of(name: str, names: list[str]) -> list[int]:
     return found
 
 
+class OnDisk(Protocol):
+    """Numeric columns of a large table, which are read when they are needed."""
+
+    @property
+    def group_starts(self) -> Rows:
+        """The rows at which decoding can begin."""
+
+    def numbers(self, index: int) -> Floats:
+        """One whole column."""
+
+    def batches(
+        self, indices: Sequence[int], rows: range, size: int
+    ) -> Iterator[tuple[int, list[Floats]]]:
+        """Runs of up to `size` rows that cover these, each with the place of its first."""
+
+
 @dataclass(frozen=True)
 class Sheet:
     source: str
@@ -63,8 +76,13 @@ class Sheet:
     """Its name in a workbook."""
     row_labels: frozenset[int] = frozenset()
     """The columns that were a data frame's index."""
-    on_disk: Mapping[int, "ParquetFiles"] = field(default_factory=dict)
-    """Numeric columns of a large Parquet file, which were not read."""
+    on_disk: Mapping[int, OnDisk] = field(default_factory=dict)
+    """Their places in `columns` hold no cells."""
+
+    def loaded(self, index: int) -> Cells:
+        if files := self.on_disk.get(index):
+            return Cells.of_floats(files.numbers(index)[self.lines - 1])
+        return self.columns[index]
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.lines[row]}"
@@ -98,8 +116,8 @@ class Sheet:
         """A column of IDs or codes, in which every digit counts."""
         self.check_values(index)
         cells = self.columns[index]
-        if cells.floats and cells.values is not None:
-            rounded = np.isfinite(cells.values) & (np.abs(cells.values) >= EXACT_WHOLE)
+        if cells.exact_below and cells.values is not None:
+            rounded = np.isfinite(cells.values) & (np.abs(cells.values) >= cells.exact_below)
             if rounded.any():
                 cause = "this code is stored as a floating-point number, and lost its last digits"
                 raise self.cell_error(index, rounded, cause, "export the column again as text")

@@ -8,9 +8,9 @@ import numpy as np
 
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.tables.cells import Text
-from secure_vfl.tables.columns import Column
-from secure_vfl.tables.label_columns import Labels
-from secure_vfl.tables.on_disk import take
+from secure_vfl.tables.columns.column import Column
+from secure_vfl.tables.columns.labels import Labels
+from secure_vfl.tables.columns.on_disk import take
 from secure_vfl.tables.remembered import Layout
 
 
@@ -30,6 +30,8 @@ class Table:
     layout: Layout = field(default_factory=Layout)
     people: Rows | None = field(default=None, repr=False)
     """Where an ID may have several rows, a number for each row's. The parties have them alike."""
+    lines: tuple[str, Rows] | None = field(default=None, repr=False)
+    """Of rows to be scored, where each stands in its file: "line" or "row", and its number."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -41,9 +43,19 @@ class Table:
         offsets = None if self.offsets is None else self.offsets[rows]
         people = None if self.people is None else self.people[rows]
         columns, ids = take(self.columns, rows), self.ids[rows]
+        lines = self.lines and (self.lines[0], self.lines[1][rows])
         return replace(
-            self, ids=ids, columns=columns, labels=labels, offsets=offsets, people=people
+            self,
+            ids=ids,
+            columns=columns,
+            labels=labels,
+            offsets=offsets,
+            people=people,
+            lines=lines,
         )
+
+    def place(self, row: int) -> str:
+        return f"{self.lines[0]} {self.lines[1][row]}" if self.lines else f"position {row}"
 
     def anonymous(self) -> "Table":
         return replace(self, ids=np.empty(len(self), "V0"))

@@ -7,11 +7,12 @@ import numpy as np
 
 from secure_vfl.errors import require
 from secure_vfl.tables.cells import Flags, Text
-from secure_vfl.tables.columns import ColumnReader, Kind
-from secure_vfl.tables.ids import ROUNDED, first_repeat, key_of
-from secure_vfl.tables.numbers import NO_LABEL
+from secure_vfl.tables.columns.column import Kind
+from secure_vfl.tables.columns.reader import ColumnReader
 from secure_vfl.tables.options import Reading
 from secure_vfl.tables.sheets import Sheet, name_key, places_of, position, suggestion
+from secure_vfl.tables.spelling.ids import ROUNDED, cut_off, first_repeat, key_of
+from secure_vfl.tables.spelling.numbers import NO_LABEL
 
 _TOTALS = frozenset({"total", "totals", "total:", "grand total", "subtotal", "sum"})
 _LAST_TOTALS = frozenset(  # Elsewhere than in the last row, these may be someone's ID.
@@ -58,6 +59,12 @@ def identified(sheet: Sheet, key: Sequence[str]) -> tuple[Sheet, list[int]]:
     absent = np.all([_among(sheet.texts(index), _NO_ID) for index in places], axis=0)
     if not len((sheet := sheet.without(absent, "without an ID")).lines):
         raise sheet.error(f"the ID column {key[0]!r} is empty", "name another with ⟨id⟩")
+    for index in places:
+        if (cut := cut_off(sheet.texts(index))).any():
+            cause = "a spreadsheet has rounded this ID, and its last digits are lost"
+            raise sheet.cell_error(
+                index, cut, cause, "export the IDs again from their source, as text"
+            )
     return sheet, places
 
 
@@ -72,7 +79,9 @@ def check_unique(sheet: Sheet, places: list[int], labelled: bool) -> None:
     remedy = "keep one row for each ID, or repeat ⟨id⟩ for a key of several columns"
     remedy += ", or allow them with ⟨repeated_ids⟩" * labelled
     if ROUNDED.fullmatch(ids[repeat[0]]):
-        remedy = "a spreadsheet has rounded the IDs, so export them again as text"
+        remedy = (
+            "a spreadsheet has rounded the IDs, so export them again from their source, as text"
+        )
     where = f"{sheet.place(repeat[0])} and {sheet.place(repeat[1])}"
     raise sheet.error(f"duplicate ID in column {names}, at {where}", remedy)
 
@@ -103,11 +112,9 @@ def is_index(sheet: Sheet, index: int) -> bool:
         return True
     if not (index in sheet.row_labels or _ROW_NUMBERS.fullmatch(name)):
         return False
-    if index in sheet.on_disk:
-        return sheet.on_disk[index].holds_row_numbers(index)
-    texts = sheet.columns[index].texts
+    texts = (cells := sheet.loaded(index)).texts
     # A frame may also be indexed by a real feature, whose values repeat or are fractions.
-    labels = index in sheet.row_labels and not sheet.columns[index].floats
+    labels = index in sheet.row_labels and not cells.exact_below
     return (labels or bool(np.strings.isdecimal(texts).all())) and not first_repeat(texts)
 
 
@@ -140,9 +147,13 @@ def without_empty_labels(sheet: Sheet, index: int) -> Sheet:
     empty = cells.empty()
     if (texts := cells.untyped) is not None:
         empty |= (texts != "") & _among(texts, NO_LABEL)
+    return without_labels(sheet, index, empty, "without a label")
+
+
+def without_labels(sheet: Sheet, index: int, empty: Flags, why: str) -> Sheet:
     if empty.all():
         raise sheet.error(f"the label {sheet.names[index]!r} is empty", "name another with ⟨label⟩")
-    return sheet.without(empty, "without a label")
+    return sheet.without(empty, why)
 
 
 def training_reader(

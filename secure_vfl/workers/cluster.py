@@ -2,6 +2,7 @@
 
 from concurrent.futures import Executor
 from functools import cache
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 from secure_vfl.errors import SettingsError, WorkerError
@@ -29,6 +30,13 @@ class Cluster(NamedTuple):
         return WorkerError(cause, "start it again, or do without ⟨dask⟩")
 
 
+def _lacking(client: Any) -> str:
+    """Who cannot load our functions, if anyone. The scheduler unpacks every task too."""
+    if not all(client.run(find_spec, "secure_vfl").values()):
+        return "a worker"
+    return "" if client.run_on_scheduler(find_spec, "secure_vfl") else "the scheduler"
+
+
 @cache
 def connected(address: str, process: int) -> Cluster:
     """A forked child needs a connection of its own."""
@@ -39,10 +47,17 @@ def connected(address: str, process: int) -> Cluster:
         raise SettingsError("a Dask scheduler is named, but Dask is missing", remedy) from None
     try:
         client = Client(address, timeout=TIMEOUT, set_as_default=False)
+    except (TypeError, RuntimeError):  # As Dask reports an address of tls:// with no certificates.
+        remedy = "give the certificates under distributed.comm.tls in its configuration"
+        raise SettingsError(f"Dask has no TLS settings for {address}", remedy) from None
     except (OSError, ValueError):
         cause = f"no Dask scheduler answers at {address}"
         raise SettingsError(cause, "check that address") from None
     if not (threads := sum(client.nthreads().values())):
         client.close()
         raise SettingsError(f"the Dask cluster at {address} has no workers", "start some")
+    if lacking := _lacking(client):
+        client.close()
+        cause = f"{lacking} of the Dask cluster at {address} cannot import secure_vfl"
+        raise SettingsError(cause, "install this same release on its scheduler and every worker")
     return Cluster(address, client, client.get_executor(pure=False), threads)

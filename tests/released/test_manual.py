@@ -24,6 +24,7 @@ from secure_vfl.crypto.paillier import Paillier
 from secure_vfl.crypto.registry import SCHEMES
 from secure_vfl.lab import run_bench
 from secure_vfl.lab.bench.suite import read_suite
+from secure_vfl.lab.planning.unit_costs import timed_cipher
 from secure_vfl.models.families import FAMILIES
 from secure_vfl.protocols.methods import METHODS, SAMPLERS
 from secure_vfl.tables.features.schema import read_schema
@@ -68,6 +69,7 @@ def write_files():
 
 def forget_plug_ins():
     registry._in_use.clear()
+    timed_cipher.cache_clear()  # It may hold a short key under the name of a long one.
     for kind in (FAMILIES, SAMPLERS, METHODS, SCHEMES):
         for cached in ("plug_ins", "_entries"):
             vars(kind).pop(cached, None)

@@ -15,13 +15,13 @@ from secure_vfl.jobs.party_files import as_labelled, joined, read_for_training
 from secure_vfl.lab.datasets import CATALOGUE, locate, read_known
 from secure_vfl.names import fold
 from secure_vfl.tables.cells import TEXT, Text
-from secure_vfl.tables.columns import Column
+from secure_vfl.tables.columns.column import Column
+from secure_vfl.tables.columns.labels import Labels
 from secure_vfl.tables.features.schema import read_schema
+from secure_vfl.tables.formats.readers import read_sheet
 from secure_vfl.tables.from_sheets import training_table
-from secure_vfl.tables.label_columns import Labels
-from secure_vfl.tables.options import Reading
+from secure_vfl.tables.options import NO_RULE, Reading
 from secure_vfl.tables.partition import numbered
-from secure_vfl.tables.readers import read_sheet
 from secure_vfl.tables.sheets import Sheet
 from secure_vfl.tables.table import Table
 from secure_vfl.typed import Record
@@ -116,7 +116,10 @@ def load(source: Source) -> Loaded:
     listed = {(p, fold(name)): spec for p, own in schema.items() for name, spec in own.items()}
     settings = settings_from({"model": source.model, "align": "private"}, source.parties)
     if source.file:
-        table = training_table(source.sheet(), source.reading, source.model)
+        reading = source.reading
+        if source.known:  # They have no codes for "missing", and a pixel may well be 99.
+            reading = msgspec.structs.replace(reading, missing=(NO_RULE,))
+        table = training_table(source.sheet(), reading, source.model)
         require_a_pooled_twin(as_labelled(settings, cast(Labels, table.labels)), "a benchmark")
         table = _with_smote(table) if source.known and CATALOGUE[source.name].smote else table
         return Loaded(table, {}, {}, {name: spec for (_, name), spec in listed.items()})

@@ -33,8 +33,8 @@ from secure_vfl.runtime import cases
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
 from secure_vfl.tables.cells import Flags, Text
-from secure_vfl.tables.ids import no_common_ids
 from secure_vfl.tables.matching import Matched
+from secure_vfl.tables.spelling.ids import no_common_ids
 
 DECLARATION = Declaration(
     {Who.PARTY: (CommonIds,)},

@@ -28,7 +28,15 @@ from secure_vfl.protocols.sealed.products import (
     MaskedProduct,
     layout_for,
 )
-from secure_vfl.protocols.sealed.ranges import MARGIN, POINT, ROTATION, ROW, WEIGHT, Ranges
+from secure_vfl.protocols.sealed.ranges import (
+    MARGIN,
+    POINT,
+    ROTATION,
+    ROW,
+    WEIGHT,
+    Ranges,
+    check_cells,
+)
 from secure_vfl.protocols.sealed.roles import BLOCK_WORDS, Shares
 from secure_vfl.protocols.sealed.rounds import NextPass, NextRound
 from secure_vfl.protocols.sealed.shares import depth_for
@@ -299,7 +307,7 @@ def cost(costs: Costs, workload: Workload) -> None:
     sizes, partners, settings = workload.final.sizes, costs.parties - 1, costs.settings
     ranges = Ranges.of(sizes, settings.family)
     try:
-        ranges.check_cells()
+        check_cells(ranges.sizes.sampled, ranges.sizes.columns)
     except CapacityError as error:
         costs.refusal = str(error)
     _to_everyone(costs, Nonce(bytes(NONCE_BYTES)))

@@ -18,8 +18,8 @@ from secure_vfl.models.newton import Examples, newton, weighted_gram
 from secure_vfl.models.objective import Penalty
 from secure_vfl.protocols.methods import sampling_for
 from secure_vfl.protocols.sealed.ranges import FLOOR, Bound, Ranges
+from secure_vfl.tables.columns.labels import Labels
 from secure_vfl.tables.features.local_data import LocalData
-from secure_vfl.tables.label_columns import Labels
 
 PARTNER_CURVATURE = 0.02  # A partner does not know a classifier's mean curvature, and assumes this.
 LEAST_CURVATURE, LEAST_STRENGTH = 1e-6, 1e-3  # For classes that the label party separates alone.

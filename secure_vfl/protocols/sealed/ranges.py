@@ -56,6 +56,13 @@ def whole_bits(bound: float) -> int:
     return math.ceil(math.log2(SLACK * bound))
 
 
+def check_cells(rows: int, columns: int) -> None:
+    """A limit of memory, not of range: every cell is kept as three ciphertexts' slots."""
+    if (rows + columns) * columns > MOST_CELLS:
+        cause = f"{rows:,} rows of {columns:,} columns are over {MOST_CELLS:,} cells to seal"
+        raise CapacityError(cause, "use a smaller ⟨coreset⟩, or fewer columns")
+
+
 def partner_picks(size: int, partners: int) -> int:
     return max(1, round((1 - LABEL_SHARE) * size / partners))
 
@@ -92,13 +99,6 @@ class Ranges:
         if self.heaviest >= 2 ** (32 - WEIGHT):
             cause = f"one of {self.sizes.sampled:,} picks could weigh more than 32 bits hold"
             raise CapacityError(cause, "raise ⟨coreset⟩, or cap any weights")
-
-    def check_cells(self) -> None:
-        """A limit of memory, not of range: every cell is kept as three ciphertexts' slots."""
-        rows, columns = self.sizes.sampled, self.sizes.columns
-        if (rows + columns) * columns > MOST_CELLS:
-            cause = f"{rows:,} rows of {columns:,} columns are over {MOST_CELLS:,} cells to seal"
-            raise CapacityError(cause, "use a smaller ⟨coreset⟩, or fewer columns")
 
     @property
     def drawn(self) -> bool:

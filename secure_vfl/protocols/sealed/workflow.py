@@ -30,7 +30,7 @@ from secure_vfl.protocols.sealed import (
 )
 from secure_vfl.protocols.sealed.cost import cost
 from secure_vfl.protocols.sealed.fits import Fits
-from secure_vfl.protocols.sealed.ranges import WEIGHT, Ranges, size_for_partners
+from secure_vfl.protocols.sealed.ranges import WEIGHT, Ranges, check_cells, size_for_partners
 from secure_vfl.protocols.sealed.roles import Party, from_everyone
 from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
 from secure_vfl.protocols.split import OwnRows
@@ -117,14 +117,16 @@ async def party(me: Party, own: PartyInput) -> Result:
     )
     data = await to_thread(own.prepare, table.take(rows.partition.train), me.name, settings)
     # Finding the columns that have support is slow where there are far too many.
-    await agreement.widths_of_all(
+    widths = await agreement.widths_of_all(
         me, await to_thread(lambda: len(data.encoding.features)) + me.has_label
     )
+    count = len(data.table)
+    check_cells(settings.draws(count, sum(widths) - 1) or count, sum(widths))
     encoding = await to_thread(data.supported, settings.min_support)
     offered, scale = await agreement.sizes(me, data, len(encoding.features) + me.has_label)
     sizes = structs.replace(offered, sampled=draws(me.job, offered) or offered.rows)
     ranges = Ranges.of(sizes, settings.family)
-    ranges.check_cells()
+    check_cells(sizes.sampled, sizes.columns)
     objective.shapes_for(ranges, me.ciphers[0])  # It refuses a key that is too short.
     coefficients, fits = await Fits(me, ranges, scale, secrets).run(data)
     every, scoring = [Linear.of(encoding, q) for q in coefficients], partial(prediction.party, me)

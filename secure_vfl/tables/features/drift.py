@@ -7,10 +7,10 @@ import numpy as np
 
 from secure_vfl.arrays import Floats
 from secure_vfl.errors import DataError
-from secure_vfl.tables.columns import Column
+from secure_vfl.tables.columns.column import Column
 from secure_vfl.tables.features.encoders import Bins, Category, Quantity
 from secure_vfl.tables.features.encoding import Encoding
-from secure_vfl.tables.levels import EMPTY
+from secure_vfl.tables.spelling.levels import EMPTY
 from secure_vfl.tables.table import Table
 
 MOVED = 0.25  # The share of the rows that must have moved, beyond what chance explains.

@@ -10,10 +10,10 @@ from msgspec import Meta, structs
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.errors import DataError
 from secure_vfl.tables.cells import as_text
-from secure_vfl.tables.columns import Column, Kind
-from secure_vfl.tables.levels import EMPTY, matched
-from secure_vfl.tables.numbers import MISSING
+from secure_vfl.tables.columns.column import Column, Kind
 from secure_vfl.tables.remembered import Profile, Style
+from secure_vfl.tables.spelling.levels import EMPTY, matched
+from secure_vfl.tables.spelling.numbers import MISSING
 from secure_vfl.typed import Record
 
 Positive: TypeAlias = Annotated[float, Meta(gt=0)]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from secure_vfl.arrays import Floats
 from secure_vfl.errors import DataError, spell
-from secure_vfl.tables.columns import Column, Kind
+from secure_vfl.tables.columns.column import Column, Kind
 from secure_vfl.tables.features.encoders import Bins, Category, Feature, Quantity
 from secure_vfl.tables.features.flags import to_leave_out
 from secure_vfl.tables.sheets import MAX_CELLS

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator
 from copy import copy
 from dataclasses import replace
+from itertools import chain
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -13,12 +14,12 @@ from secure_vfl.coresets.scores import LARGEST_SCORE, OwnColumns, Score, score_r
 from secure_vfl.errors import DataError
 from secure_vfl.models.newton import Examples
 from secure_vfl.models.row_weights import balancing_factors
+from secure_vfl.tables.columns.labels import Labels
+from secure_vfl.tables.columns.on_disk import DiskColumns
 from secure_vfl.tables.features.encoders import people_with_each
 from secure_vfl.tables.features.encoding import Encoding
 from secure_vfl.tables.features.schema import public_encoding
 from secure_vfl.tables.features.target import Target
-from secure_vfl.tables.label_columns import Labels
-from secure_vfl.tables.on_disk import DiskColumns
 from secure_vfl.tables.table import Table
 from secure_vfl.workers import each
 
@@ -38,17 +39,24 @@ def _scored_block(encoding: Encoding, target: Target | None, table: Table) -> Fl
     return _block(encoding, target, table)[:, : -1 if target and target.classes else None]
 
 
-def _in_memory(table: Table) -> Table:
-    on_disk = table.columns
-    return (
-        replace(table, columns=on_disk.in_memory()) if isinstance(on_disk, DiskColumns) else table
-    )
+def _in_blocks(table: Table, size: int) -> Iterator[tuple[Rows, Table]]:
+    """Some of its rows at a time, in memory."""
+    if not isinstance(table.columns, DiskColumns):
+        yield from ((rows, table.take(rows)) for rows in views(np.arange(len(table)), size))
+        return
+    bare = replace(table, columns={})
+    for rows, columns in table.columns.blocks(size):
+        yield rows, replace(bare.take(rows), columns=columns)
 
 
 def _read_and_apply(
-    function: Callable[[Floats], Floats], encoding: Encoding, target: Target | None, table: Table
-) -> Floats:
-    return function(_scored_block(encoding, target, _in_memory(table)))
+    function: Callable[[Floats], Floats],
+    encoding: Encoding,
+    target: Target | None,
+    table: Table,
+    size: int,
+) -> list[Floats]:
+    return [function(_scored_block(encoding, target, x)) for _, x in _in_blocks(table, size)]
 
 
 class LocalData:
@@ -114,8 +122,7 @@ class LocalData:
     def examples(self) -> Iterator[Examples]:
         """The label party's own columns, a block of rows at a time."""
         weights, target = self.weights(), cast(Target, self.target)
-        for rows in self._blocks():
-            part = _in_memory(self.table.take(rows))
+        for rows, part in _in_blocks(self.table, self._block_rows):
             yield Examples(
                 _block(self.encoding, target, part)[:, :-1],
                 target.for_the_loss(cast(Labels, part.labels)),
@@ -123,12 +130,9 @@ class LocalData:
                 0.0 if part.offsets is None else part.offsets,
             )
 
-    def _blocks(self) -> list[Rows]:
-        """On disk, each is one stretch of the file."""
-        columns, order = self.table.columns, np.arange(len(self.table))
-        if isinstance(columns, DiskColumns):
-            order = np.argsort(columns.lines, kind="stable")
-        return views(order, BLOCK_CELLS // (len(self.encoding.features) + 3))
+    @property
+    def _block_rows(self) -> int:
+        return BLOCK_CELLS // (len(self.encoding.features) + 3)
 
     @property
     def strata(self) -> Floats | None:
@@ -182,12 +186,12 @@ class LocalData:
 
             return score_rows(score, OwnColumns(from_memory, strengths, self._classes))
 
-        stretches = self._blocks()
+        stretches = table.columns.stretches()
 
         def from_disk(function: Callable[[Floats], Floats]) -> Iterator[Floats]:
             parts = (table.take(rows) for rows in stretches)
-            tasks = ((function, encoding, target, part) for part in parts)
-            return each(_read_and_apply, tasks, holds_gil=False)
+            tasks = ((function, encoding, target, part, self._block_rows) for part in parts)
+            return chain.from_iterable(each(_read_and_apply, tasks, holds_gil=False))
 
         in_file_order = score_rows(score, OwnColumns(from_disk, strengths))
         scores = np.empty_like(in_file_order)

@@ -14,13 +14,13 @@ from secure_vfl.files import read_record
 from secure_vfl.migrations import UNCHANGED
 from secure_vfl.models.families import CLASS_TARGET
 from secure_vfl.names import fold
-from secure_vfl.tables.columns import LARGEST_NUMBER, MAX_LEVELS
+from secure_vfl.tables.columns.column import LARGEST_NUMBER, MAX_LEVELS
 from secure_vfl.tables.features.encoders import Category, Quantity
 from secure_vfl.tables.features.encoding import Encoding
 from secure_vfl.tables.features.target import Target
-from secure_vfl.tables.levels import level_key
 from secure_vfl.tables.options import Reading
 from secure_vfl.tables.remembered import Style
+from secure_vfl.tables.spelling.levels import level_key
 from secure_vfl.tables.table import Table
 from secure_vfl.typed import Record
 

@@ -5,7 +5,7 @@ import math
 from secure_vfl.arrays import Floats
 from secure_vfl.errors import DataError
 from secure_vfl.models.families import CLASS_TARGET
-from secure_vfl.tables.label_columns import Labels
+from secure_vfl.tables.columns.labels import Labels
 from secure_vfl.tables.options import check_threshold
 from secure_vfl.tables.remembered import Style
 from secure_vfl.typed import Record

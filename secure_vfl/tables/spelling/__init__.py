@@ -1,0 +1,1 @@
+"""How people write numbers, dates, levels and IDs."""
