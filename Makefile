@@ -40,7 +40,7 @@ lowest:
 # Rebuilds each kernel that runs here, and the IFMA stand-in, under ASan and UBSan. Needs GCC.
 sanitize: .venv/installed-dev
 	KERNEL_SANITIZERS="$(SANITIZERS)" PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
-	LD_PRELOAD="$$(cc -print-file-name=libasan.so)" $(BIN)/pytest --capture=sys tests/test_bigint.py
+	LD_PRELOAD="$$(cc -print-file-name=libasan.so)" $(BIN)/pytest --capture=sys tests/crypto/test_bigint.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

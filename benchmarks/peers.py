@@ -16,14 +16,16 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-from targets import ONE_CORE, ROUNDS_A_REFILL, in_a_process
+from targets import NO_KERNEL, ONE_CORE, ROUNDS_A_REFILL, in_a_process
 
 from secure_vfl.crypto.bigint.backend import KERNELS, load_kernel
 from secure_vfl.lab.bench.results import machine
 
+RELEASE = "5aafd98"  # The last whose sealed ran on Paillier and on curve arithmetic.
 PACKAGES = {  # They need different versions of numpy.
     "spu": ["spu==0.10.0.dev20251211"],
     "libraries": ["numpy<2", "gmpy2", "phe", "sf-heu", "fate_utils", "openmined.psi"],
+    RELEASE: [f"git+{Path(__file__).resolve().parent.parent.as_uri()}@{RELEASE}"],
 }
 OPERATIONS = {"encrypt_us": "encrypt µs", "decrypt_us": "decrypt µs", "product_ms": "product ms"}
 ROUND = {
@@ -91,11 +93,21 @@ def one_round(options):
         f"SPU, {name}": partial(spu, options.env, name.upper(), 2500, ROUNDS_A_REFILL, 1)
         for name in ("Cheetah", "ABY3")
     }
+    contestants["sealed"] = partial(
+        in_a_process,
+        "round_costs",
+        2500,
+        30,
+        2,
+        ROUNDS_A_REFILL,
+        {"protocol": "sealed"},
+        **ONE_CORE | NO_KERNEL,
+    )
     for kernel in kernels():
         for name, settings in [
             ("shuffled", {"sampler": "uniform"}),
             ("shuffled, encrypted form", {"sampler": "uniform", "round_form": "encrypted"}),
-            ("sealed", {"protocol": "sealed"}),
+            ("sealed, paillier", {"protocol": "sealed", "scheme": "paillier"}),
         ]:
             variables = ONE_CORE | {"SECURE_VFL_ARITHMETIC": kernel}
             contestants[f"{name}, {kernel}"] = partial(

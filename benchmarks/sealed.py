@@ -1,22 +1,26 @@
 """Sealed's exactness, speed and memory, beside SecretFlow SPU's Cheetah. All runs are encrypted.
 
-Usage: python benchmarks/sealed.py [exact] [fraud] [network] [growth] --data DIR [--env DIR]
+Usage: python benchmarks/sealed.py [PART ...] --data DIR [--env DIR] [--repeats N]
 
-SPU is installed into a scratch environment, and needs Python 3.11 or 3.12.
+SPU and an earlier release are installed into scratch environments. SPU needs Python 3.11 or 3.12.
 """
 
 import argparse
+import contextlib
 import json
+import os
 import tempfile
 import time
+from collections import Counter
 from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
-from peers import spu
+import pandas as pd
+from peers import RELEASE, environment, in_turns, show, spu
 from sklearn.linear_model import LogisticRegression, Ridge
-from targets import ONE_CORE, federation, in_a_process
+from targets import NO_KERNEL, ONE_CORE, ROUNDS_A_REFILL, federation, in_a_process, measured
 
 from secure_vfl.jobs import one_process
 from secure_vfl.jobs.catalogue import job_for
@@ -25,8 +29,9 @@ from secure_vfl.lab.bench.problem import Problem
 from secure_vfl.lab.bench.results import machine
 from secure_vfl.lab.bench.sources import Source
 from secure_vfl.lab.planning import forecast
+from secure_vfl.protocols.sealed.leaks import NextPass
+from secure_vfl.runtime.context import Observers
 
-TIMES = 3
 ours = partial(in_a_process, script=__file__)
 
 
@@ -73,8 +78,24 @@ def default_fit(data, name, seed):
     return costs_of(*job_on(problem, 2, seed=seed))
 
 
-def synthetic_fit(rows):
-    return costs_of(*federation(rows, 30, 2, protocol="sealed", max_rounds=5))
+def synthetic_fit(rows, columns):
+    return costs_of(
+        *federation(rows, columns, 2, protocol="sealed", coreset=2500, max_rounds=5, tol=1e-30)
+    )
+
+
+def pass_costs(rows, columns):
+    """The mean of three."""
+    marks, sent = [], Counter()
+
+    def count(delivery):
+        if isinstance(delivery.message, NextPass):
+            marks.append((time.process_time(), sent.total() / 1e6))
+        sent["all"] += delivery.size
+
+    job = federation(rows, columns, 2, protocol="sealed", coreset=300, refine=3)
+    one_process.train(*job, "", Observers(record=count))
+    return dict(zip(("cpu_seconds", "megabytes"), np.diff(marks, axis=0).mean(axis=0), strict=True))
 
 
 # The parts.
@@ -85,29 +106,132 @@ def exact(options):
         print(name, parties, ours("against_scikit_learn", options.data, name, parties), flush=True)
 
 
+def trained(files, *flags, **how):
+    """The whole command, from Python's start to the test figures."""
+    parties = [word for name, file in files.items() for word in ("--party", f"{name}={file}")]
+    job = "--id", "id", "--label", "y", "--model", "logistic", "--protocol", "sealed"
+    output, usage = measured(["-m", "secure_vfl", "train", *parties, *job, *flags, "--json"], **how)
+    result = json.loads(output)
+    return usage | {
+        "align_seconds": result["seconds"]["by_phase"].get("align", 0),
+        "align_megabytes": result["bytes"]["by_phase"].get("align", 0) / 1e6,
+        "megabytes": result["bytes"]["total"] / 1e6,
+        "rounds": result["rounds"],
+    }
+
+
+def written(options, tables):
+    files = {name: options.scratch / f"{name}.parquet" for name in tables}
+    for name, table in tables.items():
+        table.to_parquet(files[name], index=False)
+    return files
+
+
+@contextlib.contextmanager
+def on_cores(count):
+    """Processes that start within can use no more, so one core's wall time is CPU time."""
+    every = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(every)[:count])
+    yield
+    os.sched_setaffinity(0, every)
+
+
+def alignment(options):
+    rng, count = np.random.default_rng(0), 1_000_000
+    ids = [rng.permutation([f"c{k}" for k in range(at, at + count)]) for at in (0, count // 5)]
+    a, b = (pd.DataFrame({"id": x, "x": rng.normal(size=count)}) for x in ids)
+    files = written(options, {"a": a.assign(y=rng.integers(2, size=count)), "b": b})
+    # Alignment is the same under every scheme. The rest of the job is as small as can be.
+    flags = "--align=private", "--scheme=insecure-plain", "--coreset=100", "--max-rounds=1"
+    run, before = (
+        partial(trained, files, *flags, **ONE_CORE | NO_KERNEL),
+        environment(options.env, RELEASE),
+    )
+    with on_cores(1):
+        runs = in_turns({RELEASE: partial(run, python=before), "now": run}, options.repeats)
+    columns = {"align_seconds": "CPU s", "align_megabytes": "MB", "peak_mb": "the job's memory, MB"}
+    show("Aligning a million IDs a side, 80% in common", runs, columns, [RELEASE])
+
+
+def fraud_job(options):
+    """Each party lacks half a percent of the IDs. The label is beside the first half."""
+    table = pd.read_parquet(Path(options.data) / "credit_card_fraud.parquet")
+    table = table.rename(columns={"Class": "y"}).rename_axis("id").reset_index()
+    columns = [name for name in table if name not in ("id", "y")]
+    halves = ["y", *columns[: len(columns) // 2]], columns[len(columns) // 2 :]
+    parts = [table[["id", *x]].sample(frac=0.995, random_state=k) for k, x in enumerate(halves)]
+    files = written(options, dict(zip("ab", parts, strict=True)))
+    return partial(trained, files, "--coreset=2500", "--align=private", "--seed=0")
+
+
 def fraud(options):
-    runs = [ours("default_fit", options.data, "fraud", seed, **ONE_CORE) for seed in range(TIMES)]
-    theirs = spu(options.env, "CHEETAH", runs[0]["rows"], 1, TIMES)
-    print(*runs, f"Cheetah, a round on all rows: {theirs}", sep="\n")
-    units = "cpu_seconds", "megabytes"
-    savings = [{x: own["rounds"] * theirs[x] / own[x] for x in units} for own in runs]
-    print("Cheetah's same rounds over our whole fit:", medians(savings))
+    run, before = partial(fraud_job(options), **ONE_CORE), environment(options.env, RELEASE)
+    contestants = {
+        f"{RELEASE}, with its kernel": partial(run, python=before),
+        f"{RELEASE}, no kernel": partial(run, python=before, **NO_KERNEL),
+        "now, no kernel": partial(run, **NO_KERNEL),
+        "Cheetah": partial(spu, options.env, "CHEETAH", 2500, ROUNDS_A_REFILL, 1),
+    }
+    runs = in_turns(contestants, options.repeats)
+    for theirs, ours in zip(runs.pop("Cheetah"), [*runs["now, no kernel"]], strict=True):
+        totals = {x: ours["rounds"] * theirs[x] for x in ("cpu_seconds", "megabytes")}
+        runs.setdefault("Cheetah's rounds alone", []).append(ours | totals | {"peak_mb": 0})
+    columns = {
+        "cpu_seconds": "CPU s",
+        "megabytes": "MB",
+        "rounds": "rounds",
+        "peak_mb": "memory, MB",
+    }
+    show("Fraud, from the files to the test figures", runs, columns, [*runs][:1])
+
+
+def cores(options):
+    job = partial(fraud_job(options), **NO_KERNEL)
+
+    def on(count):
+        with on_cores(count):
+            return job()
+
+    runs = in_turns({"two cores": partial(on, 2), "one": partial(on, 1)}, 2 * options.repeats + 1)
+    show("The same job", runs, {"wall_seconds": "wall time, s", "rounds": "rounds"}, ["two cores"])
+
+
+def one_pass(options):
+    contestants = {
+        "Cheetah": partial(spu, options.env, "CHEETAH", 200_000, 1, 1),
+        "sealed": partial(ours, "pass_costs", 200_000, 30, **ONE_CORE | NO_KERNEL),
+    }
+    columns = {"cpu_seconds": "CPU s", "megabytes": "MB"}
+    show(
+        "The gradient on 200,000 × 30", in_turns(contestants, options.repeats), columns, ["Cheetah"]
+    )
 
 
 def network(options):
-    runs = [ours("default_fit", options.data, "credit-default", seed) for seed in range(TIMES)]
+    runs = [
+        ours("default_fit", options.data, "credit-default", seed) for seed in range(options.repeats)
+    ]
     print(medians([x | {"total": x["seconds"] + x["computed_network_seconds"]} for x in runs]))
 
 
-def growth(_):
-    for rows in (227_846, 2_278_460):
-        print(ours("synthetic_fit", rows), flush=True)
+def growth(options):
+    shapes = (200_000, 30), (2_000_000, 30), (200_000, 300)
+    contestants = {
+        f"{n:,} × {d}": partial(ours, "synthetic_fit", n, d, **ONE_CORE | NO_KERNEL)
+        for n, d in shapes
+    }
+    columns = {"cpu_seconds": "CPU s", "peak_mb": "memory, MB", "megabytes": "MB"}
+    title = "Five rounds on a coreset of 2,500"
+    show(title, in_turns(contestants, options.repeats), columns, [*contestants][:1])
 
 
 def main():
     parts = {
         "exact": exact,
+        "alignment": alignment,
         "fraud": fraud,
+        "cores": cores,
+        "pass": one_pass,
         "network": network,
         "growth": growth,
     }
@@ -115,15 +239,18 @@ def main():
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--data", default=".", help="holds the data sets of docs/bench.md")
     parser.add_argument("--env", type=Path, help="keep the scratch environment here")
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:
         print(json.dumps(globals()[options.child[0]](*json.loads(options.child[1]))))
         return
+    options.data = str(Path(options.data).resolve())
     chosen = [parts.get(x) or parser.error(f"no part {x}") for x in options.parts or parts]
     print(machine())
     with tempfile.TemporaryDirectory() as scratch:
-        options.env = options.env or Path(scratch)
+        options.scratch = Path(scratch)
+        options.env = options.env or options.scratch
         for part in chosen:
             print(f"\n{part.__name__}", flush=True)
             part(options)

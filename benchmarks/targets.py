@@ -38,7 +38,7 @@ from secure_vfl.protocols.mediated.secure_sum import SecureSum
 from secure_vfl.protocols.mediated.trainers.iteration import Round
 from secure_vfl.protocols.mediated.trainers.lean_round import MaskedColumns
 from secure_vfl.protocols.methods import SAMPLERS
-from secure_vfl.protocols.sealed.rounds import NextRound
+from secure_vfl.protocols.sealed.leaks import NextRound
 from secure_vfl.runtime.context import Observers
 from secure_vfl.runtime.one_process import run_roles
 from secure_vfl.tables.cells import TEXT
@@ -49,20 +49,25 @@ from secure_vfl.workers import alone
 
 PAPERS_JOB = {"protocol": "shuffled", "sampler": "paper", "score_step": 0, "margin_step": 0}
 ONE_CORE = {"SECURE_VFL_WORKERS": "1", "OPENBLAS_NUM_THREADS": "1"}
+NO_KERNEL = {"SECURE_VFL_ARITHMETIC": "gmpy2"}
 ROUNDS_A_REFILL = 22  # Of Cheetah's transfers, at 2,500 rows.
 
 
-def measured(command, **variables):
-    """A command's output, its wall time, and the peak memory of its largest process."""
+def measured(command, python=sys.executable, **variables):
+    """A command's output, its times, and the peak memory of its largest process."""
     start = time.perf_counter()
     with subprocess.Popen(
-        [sys.executable, *map(str, command)], env=os.environ | variables, stdout=subprocess.PIPE
+        [python, *map(str, command)],
+        env=os.environ | variables,
+        stdout=subprocess.PIPE,
+        cwd=tempfile.gettempdir(),
     ) as child:
         output = child.stdout.read()
         _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise SystemExit(f"{command} failed")
-    return output, {"wall_seconds": time.perf_counter() - start, "peak_mb": usage.ru_maxrss / 1e3}
+    times = {"wall_seconds": time.perf_counter() - start, "cpu_seconds": sum(usage[:2])}
+    return output, times | {"peak_mb": usage.ru_maxrss / 1e3}
 
 
 def in_a_process(name, *arguments, script=__file__, **variables):

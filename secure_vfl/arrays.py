@@ -1,6 +1,5 @@
 """Names for the array types that recur."""
 
-from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,6 +10,8 @@ Rows: TypeAlias = NDArray[np.int64]
 """Row numbers."""
 Words: TypeAlias = NDArray[np.uint64]
 """Integers modulo 2⁶⁴."""
+Planes: TypeAlias = NDArray[np.uint8]
+"""Bits, each in a byte. Those of one number lie along the first axis, the lowest first."""
 
 
 def blocks(length: int, most: int) -> list[slice]:
@@ -30,13 +31,15 @@ def span(block: slice) -> int:
     return int(block.stop - block.start)
 
 
-def bits_of(values: NDArray[Any], count: int) -> Words:
-    """The lowest bits of each value along a new last axis, the lowest first."""
-    return values.astype(np.uint64)[..., None] >> np.arange(count, dtype=np.uint64) & np.uint64(1)
+def planes_of(values: NDArray[Any], count: int) -> Planes:
+    """The lowest bits of each value."""
+    planes = np.empty((count, *values.shape), np.uint8)
+    for bit in range(count):
+        if bit % 8 == 0:
+            byte = (values >> bit).astype(np.uint8)
+        planes[bit] = byte >> bit % 8 & 1
+    return planes
 
 
-def take_rows(parts: Sequence[NDArray[Any]], rows: Rows) -> NDArray[Any]:
-    """`np.concatenate(parts)[rows]`, without the copy."""
-    starts = np.cumsum([0, *map(len, parts)])
-    places = np.searchsorted(starts, rows, side="right") - 1
-    return np.array([parts[k][row - starts[k]] for k, row in zip(places, rows, strict=True)])
+def signed(words: Words) -> Rows:
+    return words.view(np.int64)

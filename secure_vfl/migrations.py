@@ -53,6 +53,7 @@ def _keep_what_was_agreed(job: Data) -> None:
     for name in ("protocol", "sampler", "tol"):
         if not settings.get(name):
             settings.pop(name, None)
+    settings.setdefault("scheme", "paillier")
     if roster.get("program") == "sealed":
         settings.setdefault("protocol", "sealed")
         if len(roster["parties"]) > 2:
@@ -132,6 +133,7 @@ def _mark_the_sweeps(suite: Data) -> None:
 def _keep_the_runs_defaults(run: Data) -> None:
     if run.get("protocol") == "sealed":
         usual = "guided"
+        run.setdefault("scheme", "paillier")
     else:
         usual = "uniform" if run.get("epsilon") else "paper"
         run["protocol"] = run.get("protocol") or "mediated"
@@ -184,7 +186,9 @@ def earlier_spellings(cell: Data) -> Iterator[Data]:
     options, method = cell["options"], cell["method"]
     protocol, private = options["protocol"], options.get("epsilon")
     if protocol == "sealed":
-        implied, usual = [], "guided"
+        if "scheme" not in options:
+            return  # It is lattice, and the same words meant paillier.
+        implied, usual = ["scheme"] if options["scheme"] == "paillier" else [], "guided"
     else:
         steps = ["score_step", "margin_step"] if protocol == "shuffled" else ["score_step"]
         if any(step not in options for step in steps):

@@ -33,7 +33,8 @@ JOBS = [
     ("logistic", "gradient"),
     ("logistic", "shuffled"),
 ]
-EXAMPLE = Path(__file__).parent.parent / "parties"
+ROOT = Path(__file__).parent.parent
+EXAMPLE = ROOT / "parties"
 EXAMPLE_FILES = {name: EXAMPLE / name / "data.csv" for name in ("clinic", "insurer", "survey")}
 TWO_FILES = {"a": "a.csv", "b": "b.csv"}
 

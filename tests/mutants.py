@@ -32,6 +32,9 @@ GUARDED = (
     "net/*.py",
     "crypto/*.py",
     "crypto/transfer/*.py",
+    "crypto/lattice/*.py",
+    "crypto/products/*.py",
+    "mpc/*.py",
     "stores/folders.py",
     "stores/names.py",
     "jobs/compatibility.py",
@@ -42,66 +45,22 @@ GUARDED = (
     "coresets/outside.py",
     "models/families/__init__.py",
 )
-UNGUARDED = "conformance.py", "registry.py"  # They protect no data.
+UNGUARDED = (
+    "conformance.py",
+    "expectations.py",
+    "registry.py",
+    "command.py",
+)  # They protect no data.
 CHECKS = re.compile(
-    r"require|_agree|check_(range|capacity|columns|classes|cells|width|one_)|\.check$"
+    r"require|_agree|check_(range|capacity|columns|classes|cells|width|one_|room|length)|\.check$"
 )
-FIRST = {  # Only to save time: a survivor faces all the tests. The first folder that fits counts.
-    "protocols/sealed": ["sealed_hiding", "sealed_faults", "refining", "shares", "sealed", "fits"],
-    "crypto/transfer": ["transfer"],
-    "protocols/mediated/trainers/lean": ["lean"],
-    "protocols/mediated/seeds": ["lean"],
-    "protocols/mediated/trainers/shuffled": ["lean", "guards", "hiding", "steps"],
-    "protocols/mediated/secure_sum": ["views", "hiding", "privacy"],
-    "protocols": [
-        "guards",
-        "hiding",
-        "refining",
-        "judging",
-        "ids",
-        "views",
-        "alignment",
-        "support",
-        "steps",
-        "privacy",
-        "plugins",
-        "audit",
-        "training",
-    ],
-    "crypto": [
-        "malformed",
-        "hiding",
-        "packing",
-        "alignment",
-        "paillier",
-        "sealed_hiding",
-        "schemes",
-    ],
-    "net": ["folders", "views", "network"],
-    "runtime": ["folders", "guards", "programs", "plugins", "views", "network", "failures"],
-    "stores": ["scoring", "folders", "support", "disclosures"],
-    "horizontal": ["guards"],
-    "api": ["python", "plugins"],
-    "tables": ["tables/", "ids", "scale", "scoring", "support", "estimators", "privacy"],
-    "agreed": ["defaults", "programs", "folders", "privacy"],
-    "coresets": ["python"],
-    "models": ["refining", "judging", "fits", "plugins"],
-    "registry.py": ["plugins"],
-    "jobs": [
-        "stores/",
-        "defaults",
-        "lean",
-        "judging",
-        "fits",
-        "privacy",
-        "steps",
-        "estimators",
-        "programs",
-        "python",
-        "cli",
-        "sealed",
-    ],
-    "": ["support", "steps", "disclosures", "privacy", "python", "cli"],
+ALSO = {  # Only to save time: after its own folder's tests and these, a survivor faces them all.
+    "crypto": ["mpc", "protocols/mediated/test_hiding.py"],
+    "mpc": ["protocols/sealed/test_faults.py", "protocols/sealed/test_hiding.py"],
+    "net": ["stores/test_folders.py", "runtime/test_views.py", "protocols/mediated/test_guards.py"],
+    "runtime": ["stores/test_folders.py", "protocols/mediated/test_guards.py", "net"],
+    "horizontal": ["protocols/mediated/test_guards.py"],
+    "models": ["protocols/test_refining.py", "jobs"],
 }
 SLOW, SECONDS = "_processes or a_fault_is_named or real_key_sizes", 90
 
@@ -181,7 +140,7 @@ def _first_failure(copy, *arguments):
         output = log.read()
     if failed := re.search(r"^FAILED (.+?)( - .*)?$", output, re.MULTILINE):
         return failed[1]
-    hung = re.search(r'Timeout \(.*?(tests/\w+\.py)", line \d+ in (test_\w+)', output, re.DOTALL)
+    hung = re.search(r'Timeout \(.*?(tests/[\w/]+\.py)", line \d+ in (test_\w+)', output, re.DOTALL)
     return f"{hung[1]}::{hung[2]}" if hung else ""
 
 
@@ -192,13 +151,14 @@ def _copy():
         yield Path(shutil.copytree(ROOT, Path(folder) / "copy", ignore=skipped))
 
 
-def _tests_called(name):
-    return f"tests/{name}" if name.endswith("/") else f"tests/test_{name}.py"
+def _likely_tests(file):
+    """The nearest folder of tests that mirrors the file's, and those that test it from outside."""
+    mirror = next(x for x in Path("tests", file).parents if (ROOT / x).is_dir())
+    return [str(mirror), *(f"tests/{name}" for name in ALSO.get(file.split("/")[0], []))]
 
 
 def killer(mutant, last_time):
-    likely = next(tests for folder, tests in FIRST.items() if mutant.file.startswith(folder))
-    quick = ["-k", f"not ({SLOW})", *(_tests_called(name) for name in likely)]
+    quick = ["-k", f"not ({SLOW})", *_likely_tests(mutant.file)]
     attempts = [[last_time]] * bool(last_time) + [quick, []]
     with _copy() as copy:
         (copy / PACKAGE.name / mutant.file).write_text(mutant.source)

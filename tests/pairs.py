@@ -1,12 +1,11 @@
-"""Sealed jobs for the tests, and A and B alone with some shares."""
+"""Sealed jobs for the tests, and programs on given shares."""
 
 import numpy as np
-from federations import SHORT_KEY, federation, synthetic
+from federations import federation, synthetic
 
+from secure_vfl import mpc
 from secure_vfl.lab.audit.recording import record
-from secure_vfl.protocols.sealed import keys, workflow
-from secure_vfl.protocols.sealed.pair import Pair
-from secure_vfl.runtime.one_process import run_roles
+from secure_vfl.mpc import Bits, Shared
 
 A, B, C = "party1", "party2", "party3"
 
@@ -21,27 +20,44 @@ def recorded(*data, **options):
     return record(*sealed(*data, **options), readable=True)
 
 
-def shared(values, seed=0):
-    """A's share and B's."""
-    words = np.asarray(values, np.int64).view(np.uint64)
-    first = np.random.default_rng(seed).integers(2**64, size=words.shape, dtype=np.uint64)
-    return first, words - first
+def on_shares(program, *arrays, bits=0, bound=None, scheme="insecure-plain", parties="ab"):
+    """What "a" is shown of `program(session, *arrays)`, for arrays in uniform shares."""
+    rng = np.random.default_rng(0)
+    words = [np.rint(np.ldexp(x, bits)).astype(np.int64) if bits else np.asarray(x) for x in arrays]
+    masks = [rng.integers(2**64, size=x.shape, dtype=np.uint64) for x in words]
+    shares = {"a": masks, "b": [x.view(np.uint64) - y for x, y in zip(words, masks, strict=True)]}
+
+    async def play(session, mine):
+        mine = mine or [np.zeros_like(x) for x in masks]
+        bounds = [bound or np.abs(x).max(initial=0) / 2**bits for x in words]
+        given = (Shared(x, bits, most, session.pair) for x, most in zip(mine, bounds, strict=True))
+        return await program(session, *given)
+
+    outcome = mpc.run(play, {name: shares.get(name) for name in parties}, scheme, watched=True)
+    outcome.check_bounds()
+    assert outcome.bytes == mpc.count(play, parties, scheme).bytes
+    return whole(outcome.results["a"], outcome.results["b"])
 
 
-def between(step, shares, encrypted=True):
-    """What A and B each get from `step(pair, own)`."""
-
-    async def play(me, own):
-        await (pair := Pair(me)).connect()
-        found = await step(pair, own)
-        await pair.channel()
-        return found
-
-    job, _ = sealed(**SHORT_KEY if encrypted else {})
-    roles = keys.after_keys(play, True, dict(zip((A, B), shares, strict=True)))
-    found = run_roles(job, workflow.training_view(job), roles).parties
-    return found[A], found[B]
+def whole(first, second):
+    """The values behind two holders' results. Whole numbers stay exact."""
+    if isinstance(first, list):
+        return [*map(whole, first, second)]
+    if isinstance(first, Bits):
+        powers = 2.0 ** (np.arange(len(first.planes)) - first.bits)
+        return np.tensordot(powers, first.planes ^ second.planes, 1)
+    values = np.asarray(np.add(first.words, second.words)).view(np.int64)
+    found = np.ldexp(values, -first.bits) if first.bits else values
+    assert np.abs(found).max(initial=0) <= first.bound * (1 + 1e-12)
+    return found
 
 
-def opened(step, shares, encrypted=True):
-    return np.add(*between(step, shares, encrypted)).view(np.int64)
+def extremes(rng, bits, count=500):
+    top = (1 << bits) - 1
+    return np.array([top, -top, 0, 1, -1] * 20 + rng.integers(-top, top, count).tolist())
+
+
+def looks_random(data):
+    """Every byte value is about as common as the others."""
+    counts = np.bincount(np.frombuffer(data, np.uint8), minlength=256)
+    return len(data) >= 2048 and counts.var() < 1.6 * counts.mean()

@@ -34,10 +34,12 @@ PROTECTIONS = {
         ("signatures leave out the job", "[context.job, run, keys]", "[run, keys]"),
         ("signatures leave out the run", "[context.job, run, keys]", "[context.job, keys]"),
         ("signatures leave out the keys", "[context.job, run, keys]", "[context.job, run]"),
+    ],
+    "net/nonces.py": [
         ("a nonce may be short", "min_length=NONCE_BYTES, ", ""),
         ("a nonce may be long", ", max_length=NONCE_BYTES", ""),
     ],
-    "protocols/intersection.py": [
+    "protocols/mediated/blinded_lists.py": [
         (
             "IDs are not shuffled",
             "Stream(fresh_key()).permutation(len(ids))",
@@ -133,18 +135,105 @@ PROTECTIONS = {
         ("a thin class gets no warning", "drawn < settings.min_support", "False"),
         ("a rare class gets no warning", "whole < RARE * len(data.table)", "False"),
     ],
-    "protocols/sealed/keys.py": [
-        ("no signature is checked", "        context.credentials.verify(", "        ("),
+    "mpc/keys.py": [
+        ("no signature is checked", "        credentials.verify(", "        ("),
+        ("signatures leave out the job", "[agreed, run, point", "[run, point"),
+        ("signatures leave out the run", "[agreed, run, point", "[agreed, point"),
+        ("signatures leave out the point", "run, point, public]", "run, public]"),
+        ("signatures leave out the key", "run, point, public]", "run, point]"),
         ("a nonce is fixed", "Nonce(fresh_nonce())", "Nonce(bytes(16))"),
-        ("the partners' pads are fixed", "agreed_key(private, signed[name].point)", "bytes(32)"),
+        ("the partners' pads are fixed", "agreed_key(private, came[name].point)", "bytes(32)"),
     ],
-    "protocols/sealed/alignment.py": [
+    "mpc/pair.py": [
+        ("transfers have no pads", "if self.covered:", "if False:"),
+        ("a request for seeds is fixed", "ask(Stream(fresh_key()))", "ask(Stream(bytes(32)))"),
+        ("a reply is fixed", "asked, Stream(fresh_key())", "asked, Stream(bytes(32))"),
+        ("an entry is not shared", "return self._coins.words", "return 0 * self._coins.words"),
+        ("its shares are fixed", "count(), Stream(fresh_key())", "count(), Stream(bytes(32))"),
+        ("a use has the last one's pads", "next(self._uses)", "0"),
+    ],
+    "mpc/holders.py": [
+        ("shares move with no pad", ".words(words.size)", ".words(words.size) * np.uint64(0)"),
+    ],
+    "mpc/session.py": [
+        ("parts of a sum get no pads", "in self.keys.pads.items():", "in ():"),
+        ("an opening is not in the ledger", "self._disclose(to, leak)", "pass"),
+        ("a sum is not in the ledger", "self._disclose(self.hub, leak)", "pass"),
+    ],
+    "mpc/arithmetic.py": [
+        ("a truncation is biased", "lambda: share - one)", "lambda: share)"),
+        ("blurring is biased", "(words - one >> shift)", "(words >> shift)"),
+    ],
+    "mpc/gather.py": [
         (
-            "IDs go back in their order",
-            "shuffles.permutation(len(points))",
-            "np.arange(len(points))",
+            "an empty bin gives a real row",
+            "np.full(bins.total, bins.size - 1)",
+            "np.full(bins.total, 0)",
         ),
-        ("that order is fixed", "fresh_words(KEY_WORDS)", "0 * fresh_words(KEY_WORDS)"),
+        ("padding is a real row", "np.where(wanted[:, None] < 0, 0, x)", "x"),
+        ("small draws get no spare bins", "1.3, 45", "1.3, 0"),
+    ],
+    "mpc/intersection.py": [
+        ("tags go in the order of their bins", "tags[np.argsort(tags[:, 0])].T", "tags.T"),
+        ("tags are short", "FALSE_MATCH_BITS = 40", "FALSE_MATCH_BITS = 0"),
+        ("the hash functions are fixed", "seed = fresh_key()", "seed = bytes(32)"),
+        (
+            "the partner's secret is fixed",
+            "Stream(fresh_key()).words(CODE",
+            "Stream(bytes(32)).words(CODE",
+        ),
+        ("a code needs no secret", "codes & secret ^", "codes & 0 ^"),
+        ("codes have no cipher", ", covered=True", ""),
+        ("the hub matches without the others", "joined ^= values", "pass"),
+        (
+            "a store's free cells are fixed",
+            "values, Stream(fresh_key())",
+            "values, Stream(bytes(32))",
+        ),
+        ("all the hub's digests are told", "digests[flags]", "digests"),
+    ],
+    "crypto/key_value.py": [
+        ("free cells are zero", "coins.words(2 * cells)", "0 * coins.words(2 * cells)"),
+    ],
+    "crypto/lattice/scheme.py": [
+        ("ciphertexts have no noise", "b[0] += ring.noise", "b[0] += 0 * ring.noise"),
+        ("ciphertexts share their a", "Stream(seed, number)", "Stream(seed)"),
+        ("encryption is not fresh", "seed = fresh_key()", "seed = bytes(32)"),
+        (
+            "ciphertexts share their noise",
+            "cells[x], windows, fresh_key()",
+            "cells[x], windows, bytes(32)",
+        ),
+        ("the secret is fixed", "ternary(Stream(fresh_key())", "ternary(Stream(bytes(32))"),
+        ("a reply gets no fresh zero", "total = public *", "total = 0 * public *"),
+        ("its a gets no noise", "a[0] += ring.noise", "a[0] += 0 * ring.noise"),
+        ("it gets no flood", "+= _flood(", "+= 0 * _flood("),
+        ("the flood is short", "FLOOD_BITS = 141", "FLOOD_BITS = 139"),
+        ("its values get no masks", "masks := coins.words", "masks := 0 * coins.words"),
+        (
+            "replies are not fresh",
+            "self._zero, windows, fresh_key()",
+            "self._zero, windows, bytes(32)",
+        ),
+        ("a key forgets its noise", "self._noise += windows", "self._noise = windows"),
+    ],
+    "crypto/lattice/windows.py": [
+        ("loud multipliers go whole", "whole.noise > LOUDEST_REPLY and", "False and"),
+        ("only one coefficient's noise counts", "return entries * ", "return "),
+    ],
+    "crypto/products/adapter.py": [
+        ("masks have 64 bits", "fresh_integers(bits - 2,", "fresh_integers(64,"),
+        ("masks have no slack", "STATISTICAL_BITS + 3", "3"),
+        ("spare slots get no mask", " + -self.shape.rows % self.slots", ""),
+    ],
+    "crypto/transfer/lookups.py": [
+        ("pieces share their tweaks", "first, depth = rows.start * len(keys)", "first, depth = 0"),
+        (
+            "entries share their tweaks",
+            "keys.of_entries(sums[: self.size], places,",
+            "keys.of_entries(sums[: self.size], 0 * places,",
+        ),
+        ("a flag is not shared", "& np.uint64(1)", "& np.uint64(0)"),
     ],
     "protocols/sealed/agreement.py": [
         ("R is fixed", "fresh_key() if", "bytes(32) if"),
@@ -152,7 +241,7 @@ PROTECTIONS = {
         ("parties draw alike", 'f"draw/{me.name}"', '"draw"'),
         ("a checkpoint outlives the data", "[me.job, await to_thread(table.digest)]", "[me.job]"),
         ("a checkpoint outlives the settings", "[me.job, await", "[await"),
-        ("a party resumes alone", "if len({own.name", "if False and len({own.name"),
+        ("a party resumes alone", "if len({fit.name", "if False and len({fit.name"),
     ],
     "protocols/sealed/prepare.py": [
         ("--min-support is ignored", "data.supported(least)", "data.encoding"),
@@ -167,42 +256,12 @@ PROTECTIONS = {
     "protocols/sealed/ranges.py": [
         ("a long row has the common floor", "np.maximum(*squares) / SPREAD", "0 * lengths")
     ],
-    "protocols/sealed/pair.py": [
-        ("transfers have no pads", "if not self.me.context.schemes[-1].assumption:", "if True:"),
-        (
-            "a request for seeds is fixed",
-            "base.ask, Stream(fresh_key())",
-            "base.ask, Stream(bytes(32))",
-        ),
-        ("a reply is fixed", "asked, Stream(fresh_key())", "asked, Stream(bytes(32))"),
-        (
-            "an entry is not shared",
-            "fresh_words(rows, 1, count)",
-            "0 * fresh_words(rows, 1, count)",
-        ),
-        ("a flag is not shared", "& np.uint64(1)", "& np.uint64(0)"),
-        ("a request may be short", "min_length=base.REQUEST_BYTES, ", ""),
-        ("a request may be long", ", max_length=base.REQUEST_BYTES", ""),
-        ("a reply may be short", "min_length=POINT_BYTES, ", ""),
-        ("a reply may be long", ", max_length=POINT_BYTES", ""),
-        ("a flight may be empty", "min_length=1", "min_length=0"),
-    ],
-    "protocols/sealed/products.py": [
-        ("masks have 64 bits", "fresh_integers, bits - 2,", "fresh_integers, 64,"),
-        ("masks have no slack", "STATISTICAL_BITS + 3", "3"),
-        ("spare slots get no mask", " + -columns % cipher.slots(bits)", ""),
-    ],
-    "protocols/sealed/gather.py": [
-        ("picks have short masks", "packing.room + STATISTICAL_BITS", "64"),
-        ("their masks have no slack", " + STATISTICAL_BITS, ", ", "),
-    ],
     "protocols/sealed/objective.py": [
         ("nothing is rotated", "q * np.sign(r.diagonal())", "np.eye(size)"),
         ("the rotation is not uniform", " * np.sign(r.diagonal())", ""),
     ],
     "protocols/sealed/rounds.py": [
-        ("the release is exact", "ROTATION + 4", "0"),
-        ("R outlives the release", "me.context.checkpoint.discard()", "pass"),
+        ("the release is exact", "POINT - 4", "POINT + 20"),
     ],
     "protocols/sealed/descent.py": [
         ("any point is tried", "point / max(1,", "point / min(1, 1 +"),
@@ -214,14 +273,16 @@ PROTECTIONS = {
             "optimiser.converged",
         ),
         ("passes trust extreme values", "optimiser.converged &= probing", "probing"),
-        ("extreme values are trusted", "settings.tol, own.flattest)", "settings.tol, math.inf)"),
+        (
+            "extreme values are trusted",
+            "settings.tol, prepared.flattest)",
+            "settings.tol, math.inf)",
+        ),
     ],
     "protocols/sealed/prediction.py": [
         ("scores are not rounded", "settings.score_step or ", ""),
-        ("parts get no pads", "in me.pads.items():", "in ():"),
     ],
     "protocols/sealed/passes.py": [
-        ("a further partner's shares get no pads", ".words(count)", ".words(count) * np.uint64(0)"),
         ("a pass's gradient is exact", "BLURRED_BITS = 4", "BLURRED_BITS = 0"),
     ],
     "protocols/sealed/weights.py": [
@@ -248,28 +309,37 @@ PROTECTIONS = {
     "protocols/sealed/fits.py": [
         (
             "bounds are not checked",
-            "await to_thread(prepare.check_bounds, own, ranges, me.place)",
+            "await to_thread(prepare.check_bounds, prepared, ranges, me.place)",
             "pass",
         ),
-        ("fits share a rotation", "secrets.rotation_key and fresh_key()", "secrets.rotation_key"),
+        ("fits share a rotation", "secrets.rotation_key = fresh_key()", "pass"),
+        ("R outlives the release", "me.context.checkpoint.discard()", "pass"),
     ],
     "protocols/sealed/workflow.py": [
         ("a thin draw gets no warning", "leaks.thin_draws(me.job, ranges)", "[]"),
-        ("a short key is found late", "objective.shapes_for(ranges, me.ciphers[0])", "pass"),
-        ("any rows are scored together", "await agreement.count_rows(me, len(", "(me, len("),
+        ("a short key is found late", "key.traffic(Shape(", "(Shape("),
+    ],
+    "protocols/skeleton.py": [
+        ("any rows are scored together", "await count_rows(me, len(", "(me, len("),
     ],
     "crypto/transfer/base.py": [
-        ("the asker gets every seed", "stranger if place == own else ", ""),
+        ("the asker gets every seed", "stranger if place == missing else ", ""),
+        ("the hub may stand between two partners", " + shared + binding", " + shared"),
         ("it forgoes the first", "coins.words(GROUPS) % GROUP_SIZE", "0 * coins.words(GROUPS)"),
     ],
     "crypto/transfer/extension.py": [
-        ("choices go uncovered", "stream.update_into(zeros, room", "(stream, zeros, room")
+        ("choices go uncovered", "cipher.update_into(zeros, room", "(cipher, zeros, room")
     ],
     "crypto/transfer/pads.py": [
-        ("tweaks repeat", "self._used, self._used + int(", "0, int("),
-        ("a pad can be inverted", "hashed ^= inner", "pass"),
-        ("a pad's blocks repeat", "^ np.arange(blocks,", "^ 0 * np.arange(blocks,"),
-        ("directions share a permutation", " + session", ""),
+        ("uses share their tweaks", " + np.uint64(use << _COUNTER_BITS)", ""),
+        ("places share their tweaks", " ^ places.ravel()", ""),
+        ("a pad can be inverted", "outer[..., 0], inner[:, 0]", "outer[..., 0], 0 * inner[:, 0]"),
+        (
+            "a pad's blocks repeat",
+            "counters = np.arange(blocks,",
+            "counters = 0 * np.arange(blocks,",
+        ),
+        ("directions share a permutation", " + transcript", ""),
     ],
     "runtime/ledger.py": [("the ledger hides a missing cipher", "not all(protected)", "False")],
     "crypto/residues.py": [
@@ -390,16 +460,20 @@ PROTECTIONS = {
         ),
         ("a certificate can vouch for others", "ca=False", "ca=True"),
     ],
-    "runtime/handshake.py": [
+    "runtime/networked.py": [
         ("certificates are not compared", "= federation.certified", "= None"),
         ("tasks are not compared", '--predict)"] = task', '--predict)"] = None'),
         ("rosters are not compared", " | msgspec.to_builtins(federation.roster)", ""),
     ],
-    "runtime/networked.py": [
+    "net/links.py": [
+        ("any number of messages may wait", "len(self) < MOST_AHEAD and ", ""),
+        ("any size of messages may wait", " and sum(self._sizes) + size <= BYTES_AHEAD", ""),
+    ],
+    "net/connecting.py": [
         ("a role may connect twice", "if door.stopped or role not in connected_roles:", "if True:"),
         ("a role that is done may die unseen", "until_done=not serving", "until_done=True"),
         ("a party's error is passed on", "serving and isinstance(failure, harmless)", "True"),
-        ("a listening party's error is passed on", "if me in roster.parties", "if False"),
+        ("a listening party's error is passed on", "if site.has_data", "if False"),
     ],
     "stores/folders.py": [
         ("private keys are readable", "if path.name == KEY]", "if False]"),

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from secure_vfl.jobs.member import Member
 from secure_vfl.lab.report.model_page import model_page
-from secure_vfl.runtime.networked import Timeouts
+from secure_vfl.net.connecting import Timeouts
 from secure_vfl.stores import folders
 
 FILES = {name: f"{name}.csv" for name in ("bank", "shop", "telco")}

@@ -19,6 +19,7 @@ import pytest
 from federations import (
     EXACT,
     PLAIN,
+    ROOT,
     SHORT_KEY,
     federation,
     standardised,
@@ -42,7 +43,7 @@ from secure_vfl.protocols.methods import METHODS, SAMPLERS
 from secure_vfl.runtime.views import Declaration, Who
 from secure_vfl.tables.features.local_data import LocalData
 
-EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*/"))
+EXAMPLES = sorted(path.parent for path in ROOT.glob("examples/*/pyproject.toml"))
 KEY = ["--key-bits", 512, "--insecure-short-key"]
 FILES = ["--party", "a=a.csv", "--party", "b=b.csv"]
 TABLE = [*FILES, "--id", "id", "--label", "y"]
@@ -287,7 +288,7 @@ def test_they_run_between_programs_and_their_model_outlives_them(installed, cli)
     ],
 )
 def test_a_broken_one_gets_one_line(installed, cli, monkeypatch, setting, name, complaint):
-    monkeypatch.setattr("secure_vfl.runtime.one_process.LOOK_EVERY", 0.05)
+    monkeypatch.setattr("secure_vfl.net.in_process.LOOK_EVERY", 0.05)
     job = ["train", *TABLE, "--model", "ridge", "--coreset", 60, "--scheme", "insecure-plain"]
     job += ["--sampler", "paper"]
     line = cli.error(*job, f"--{setting}", name)
@@ -296,7 +297,7 @@ def test_a_broken_one_gets_one_line(installed, cli, monkeypatch, setting, name, 
 
 
 def test_a_role_that_computes_for_long_is_not_taken_for_stuck(monkeypatch):
-    monkeypatch.setattr("secure_vfl.runtime.one_process.LOOK_EVERY", 0.01)
+    monkeypatch.setattr("secure_vfl.net.in_process.LOOK_EVERY", 0.01)
     job, tables = federation(*synthetic("ridge"), model="ridge")
 
     def slowly(*own):

@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 from msgspec.structs import force_setattr
 
-from secure_vfl.crypto.registry import SCHEMES
-from secure_vfl.crypto.scheme import Scheme
+from secure_vfl.crypto.registry import PAILLIER, SCHEMES
+from secure_vfl.crypto.scheme import SECURITY, BaseScheme
 from secure_vfl.errors import require, spell
 from secure_vfl.models.families import FAMILIES, Family
 from secure_vfl.options import Option, Options, Range
@@ -31,7 +31,7 @@ class CommonSettings(Options, frozen=True, kw_only=True):
 
     scheme: Annotated[
         str, Option("The cipher. `secure-vfl schemes` lists them.", "NAME", page="schemes.md")
-    ] = "paillier"
+    ] = PAILLIER
     key_bits: Annotated[int, Option("The key's length: 2048, 3072 or 4096.", "N")] = 2048
     insecure_short_key: Annotated[bool, Option("Allow a key that can be broken.")] = False
     test_fraction: Annotated[
@@ -61,7 +61,14 @@ class CommonSettings(Options, frozen=True, kw_only=True):
             f"use 2048, 3072 or 4096, or ⟨insecure_short_key⟩ with a multiple of 64 "
             f"from {SHORTEST_KEY}",
         )
-        self.schemes(linear=True)
+        self._check_schemes()
+
+    def _check_schemes(self) -> None:
+        require(
+            SCHEMES[self.scheme].tier != "products",
+            f"the scheme {self.scheme} only multiplies shares, and makes no sums",
+            f"use ⟨scheme={PAILLIER}⟩",
+        )
 
     @property
     def warnings(self) -> list[str]:
@@ -71,7 +78,7 @@ class CommonSettings(Options, frozen=True, kw_only=True):
     def _scheme_names(self) -> list[str]:
         return [self.scheme]
 
-    def schemes(self, linear: bool) -> dict[str, Scheme]:
+    def schemes(self, linear: bool) -> dict[str, BaseScheme]:
         """The first serves the secure sums and, if there is training, the last serves that."""
         names = self._scheme_names()[: 1 + linear]
         return {name: SCHEMES[name](self.key_bits) for name in names}
@@ -80,6 +87,15 @@ class CommonSettings(Options, frozen=True, kw_only=True):
 class Settings(CommonSettings, frozen=True, kw_only=True):
     """No sampler, trainer or family is looked up here, so a stored model outlives its plug-ins."""
 
+    scheme: Annotated[
+        str,
+        Option(
+            "The cipher. `secure-vfl schemes` lists them.",
+            "NAME",
+            follows="lattice under sealed with a key of 2048 or 3072 bits; otherwise paillier",
+            page="schemes.md",
+        ),
+    ]
     model: Annotated[
         str,
         Option(
@@ -339,13 +355,22 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
     def _scheme_names(self) -> list[str]:
         return [self.sum_scheme, self.scheme]
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check_schemes(self) -> None:
+        for name, scheme in self.schemes(linear=True).items():
+            require(
+                scheme.tier != "products"
+                or not 0 < scheme.security_bits < SECURITY.get(self.key_bits, 0),
+                f"{name} gives {scheme.security_bits} bits of security, less than ⟨key_bits⟩ asks",
+                f"leave it out, or use ⟨scheme={PAILLIER}⟩",
+            )
         require(
-            SCHEMES[self.scheme].tier == "linear",
+            SCHEMES[self.scheme].tier != "sums",
             f"the scheme {self.scheme} only makes sums, and training needs the linear tier",
             f"use ⟨sum_scheme={self.scheme}⟩, beside a linear ⟨scheme⟩ such as paillier",
         )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         if self.lambdas is not None:
             self._check_strengths()
         if self.private or self.delta is not None or self.schema is not None:

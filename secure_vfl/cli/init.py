@@ -11,6 +11,7 @@ from secure_vfl.cli.terminal import say
 from secure_vfl.files import check_writable
 from secure_vfl.jobs.party_files import read_for_training
 from secure_vfl.jobs.party_options import readings_for
+from secure_vfl.net.addresses import parse_address
 from secure_vfl.stores import folders
 from secure_vfl.stores.folders import Federation, RoleFile
 from secure_vfl.stores.names import FEDERATION
@@ -32,7 +33,7 @@ def command(
     All the private keys are made here. For real use, see `identity` and `federate`.
     """
     reading, settings = options.reading_and_settings(rest | {"align": "private"}, files, operators)
-    folders.parse_address(address)
+    parse_address(address)
     check_writable(folder)
     job, _ = read_for_training(files, reading, settings, operators)
     settings, roster = job.settings, job.roster

@@ -12,7 +12,7 @@ from secure_vfl.agreed.settings import OF_THE_LABEL, Settings
 from secure_vfl.cli.flags import REQUIRED, F, Rare, flag, flags, take, take_reading
 from secure_vfl.errors import require
 from secure_vfl.jobs.defaults import settings_from
-from secure_vfl.stores.folders import DEFAULT_ADDRESS
+from secure_vfl.net.addresses import DEFAULT_ADDRESS
 from secure_vfl.tables.options import Reading
 
 

@@ -15,7 +15,7 @@ from secure_vfl.jobs import preview
 from secure_vfl.jobs.member import PREDICTIONS, Member, open_role
 from secure_vfl.lab.report import statement
 from secure_vfl.lab.report.model_page import model_page
-from secure_vfl.runtime.networked import Timeouts
+from secure_vfl.net.connecting import Timeouts
 from secure_vfl.stores.names import check_output_file
 from secure_vfl.stores.predictions import superseding
 from secure_vfl.tables.options import FILE, WRITING, Reading

@@ -8,8 +8,9 @@ from secure_vfl.agreed.settings import CommonSettings, Settings
 from secure_vfl.cli import options
 from secure_vfl.cli.terminal import complain, say, show_json, show_table
 from secure_vfl.crypto import conformance
+from secure_vfl.crypto.products.contract import ProductKey, Shape
 from secure_vfl.crypto.registry import SCHEMES
-from secure_vfl.crypto.scheme import Layout, Scheme
+from secure_vfl.crypto.scheme import BaseScheme, Layout
 from secure_vfl.errors import SecureVflError
 from secure_vfl.units import in_bytes
 
@@ -17,20 +18,28 @@ BULK = Layout(1, 1 << 15, 32)
 key_bits = options.setting("key_bits", default=Settings.declared()["key_bits"].default)
 
 
-def _scheme(name: str, key_bits: int) -> Scheme:
-    return CommonSettings(scheme=name, key_bits=key_bits).schemes(linear=False)[name]
+def _scheme(name: str, key_bits: int) -> BaseScheme:
+    CommonSettings(key_bits=key_bits)
+    return SCHEMES[name](key_bits)
 
 
-def _describe(name: str, scheme: Scheme) -> dict[str, Any]:
-    key = scheme.generate().public
+def _sizes(key: Any) -> tuple[int, int, float]:
+    """Its capacity in bits, and the bytes of a ciphertext and of a value."""
+    if isinstance(key, ProductKey):
+        ciphertexts, length = key.traffic(Shape(1, BULK.columns, 1, BULK.bits))[0]
+        return 64, length // max(ciphertexts, 1), length / BULK.columns
+    one, bulk = (key.size(layout).exported_bytes for layout in (BULK._replace(columns=1), BULK))
+    return key.capacity_bits, one, bulk / BULK.columns
+
+
+def _describe(name: str, scheme: BaseScheme) -> dict[str, Any]:
+    sizes = "capacity_bits", "ciphertext_bytes", "bytes_per_value"
     return {
         "name": name,
         "tier": scheme.tier,
         "assumption": scheme.assumption,
         "security_bits": scheme.security_bits,
-        "capacity_bits": key.capacity_bits,
-        "ciphertext_bytes": key.size(BULK._replace(columns=1)).exported_bytes,
-        "bytes_per_value": key.size(BULK).exported_bytes / BULK.columns,
+        **dict(zip(sizes, _sizes(scheme.generate().public), strict=True)),
     }
 
 

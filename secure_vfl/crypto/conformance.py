@@ -2,40 +2,34 @@
 
 import bisect
 import contextlib
-import copy
-import pickle
 import random
-import re
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from secure_vfl.crypto import wide
+from secure_vfl.crypto.expectations import (
+    DRAWS,
+    NonconformanceError,
+    differ,
+    expect,
+    refusal,
+    stays_put,
+    tell_apart,
+)
 from secure_vfl.crypto.keyset import KeySet, layout_of
-from secure_vfl.crypto.scheme import REFUSALS, Integers, Layout, LinearKey, Scheme, SecretKey
+from secure_vfl.crypto.products import conformance as products
+from secure_vfl.crypto.products.contract import ProductSecret
+from secure_vfl.crypto.registry import products_of
+from secure_vfl.crypto.scheme import REFUSALS, BaseScheme, Integers, Layout, LinearKey, SecretKey
 from secure_vfl.errors import CapacityError, ProtocolError
 
 WIDTHS = 8, 40, 63, 64, 65, 83
-DRAWS = 24  # A hidden bit looks fixed in two sets of this many draws once in 2^47 times.
 MOST_SLOTS = 1 << 16
-
-
-class NonconformanceError(AssertionError):
-    """So that pytest shows it as a failed check."""
-
-
-def _expect(holds: object, otherwise: str) -> None:
-    if not holds:
-        raise NonconformanceError(otherwise)
-
-
-@contextlib.contextmanager
-def _refusal(error: type[Exception], what: str) -> Iterator[None]:
-    with contextlib.suppress(error):
-        yield
-        raise NonconformanceError(f"{what} did not raise {error.__name__}")
+PRODUCT_BITS = 176  # A linear key that holds fewer cannot serve sealed.
 
 
 def _narrowed(values: Integers, bits: int) -> Integers:
@@ -62,9 +56,9 @@ def sums_are_exact(trial: KeySet) -> None:
     for bits in _widths(trial):
         values, where = _edges(bits), f"at the edge of {bits} bits"
         layout, total = layout_of(values, bits), trial.total(_shares(values, bits), bits)
-        _expect(np.array_equal(trial.revealed(total, layout), values), f"a sum is wrong {where}")
+        expect(np.array_equal(trial.revealed(total, layout), values), f"a sum is wrong {where}")
         decrypted = trial.secret.decrypt(trial.delivered(total, layout))
-        _expect(np.array_equal(decrypted, values), f"`decrypt` is wrong {where}")
+        expect(np.array_equal(decrypted, values), f"`decrypt` is wrong {where}")
 
 
 def long_vectors_are_exact(trial: KeySet) -> None:
@@ -74,35 +68,29 @@ def long_vectors_are_exact(trial: KeySet) -> None:
         length = 2 * length + 1
     values = np.random.default_rng(0).integers(1 - 2**19, 2**19, (1, length))
     total = trial.total(_shares(values, 20), 20)
-    _expect(np.array_equal(trial.revealed(total, layout_of(values, 20)), values), "a sum is wrong")
+    expect(np.array_equal(trial.revealed(total, layout_of(values, 20)), values), "a sum is wrong")
 
 
 def a_partys_mask_survives_the_sum(trial: KeySet) -> None:
     values = _edges(40)
     total, unmask = trial.masked_by_a_party(_shares(values, 40), 40)
     opened = trial.secret.open(trial.delivered(total, layout_of(values, 40)))
-    _expect(np.array_equal(unmask(opened), values), "a sum with one masked part is wrong")
+    expect(np.array_equal(unmask(opened), values), "a sum with one masked part is wrong")
 
 
 def values_beyond_capacity_are_refused(trial: KeySet) -> None:
     key = trial.parties[0]
     for bits in _widths(trial):
         for value in (1 << bits - 1, -(1 << bits - 1) - 1, 1 << bits + 70):
-            with _refusal(CapacityError, f"encrypting a value beyond {bits} bits"):
+            with refusal(CapacityError, f"encrypting a value beyond {bits} bits"):
                 key.encrypt(np.array([[value]], object), bits)
-    with _refusal(CapacityError, "a layout wider than `capacity_bits`"):
+    with refusal(CapacityError, "a layout wider than `capacity_bits`"):
         key.encrypt(np.zeros((1, 1), np.int64), key.capacity_bits + 1)
-
-
-def _differ(first: bytes, second: bytes) -> bool:
-    """Nearly everywhere, so that a fresh header on the same body does not pass."""
-    a, b = (np.frombuffer(data, np.uint8) for data in (first, second))
-    return len(a) == len(b) and bool((a != b).mean() > 0.75)
 
 
 def encryption_is_fresh(trial: KeySet) -> None:
     shares = [np.full((3, 8), 7)] * 3
-    _expect(_differ(trial.sent(shares, 64)[0], trial.sent(shares, 64)[0]), "`encrypt` repeats")
+    expect(differ(trial.sent(shares, 64)[0], trial.sent(shares, 64)[0]), "`encrypt` repeats")
 
 
 def export_is_fresh(trial: KeySet) -> None:
@@ -112,13 +100,13 @@ def export_is_fresh(trial: KeySet) -> None:
         computed["`scale_rows`"] = key.scale_rows(np.full(3, 2), computed["a sum"])
         computed["`tdot`"] = key.tdot(np.ones((3, 1), np.int64), computed["a sum"])
     for what, encrypted in computed.items():
-        _expect(_differ(key.export(encrypted), key.export(encrypted)), f"`export` repeats {what}")
+        expect(differ(key.export(encrypted), key.export(encrypted)), f"`export` repeats {what}")
 
 
 def masks_are_fresh(trial: KeySet) -> None:
     total, layout = trial.total([np.full((3, 8), 7)] * 3, 64), Layout(3, 8, 64)
     opened = [trial.secret.open(trial.delivered(trial.server.mask(total)[0], layout)) for _ in "12"]
-    _expect(opened[0] != opened[1], "the key holder opens the same bytes twice")
+    expect(opened[0] != opened[1], "the key holder opens the same bytes twice")
 
 
 def _widest(trial: KeySet, layout: Layout) -> Layout:
@@ -150,12 +138,7 @@ def _told_apart(trial: KeySet, layout: Layout, make: Callable[[int], Any]) -> bo
         zip(*(_all_it_can_decrypt(trial, make(k), layout) for _ in range(DRAWS)), strict=True)
         for k in (0, 1)
     )
-    for a, b in zip(first, second, strict=True):
-        length = min(map(len, a + b))
-        alike = [own[:length] for own in a] + [~own[:length] for own in b]
-        if (np.bitwise_and.reduce(alike) | ~np.bitwise_or.reduce(alike)).any():
-            return True
-    return False
+    return any(map(tell_apart, first, second))
 
 
 def _opposites(bits: int) -> list[Integers]:
@@ -176,8 +159,8 @@ def masks_hide_every_slot(trial: KeySet) -> None:
         return trial.masked_by_a_party(shares, bits)[0]
 
     shown = "mask leaves bits of the values, or of copies in spare slots, for the key holder"
-    _expect(hides(trial.server.capacity_bits, by_the_server), f"the server's {shown}")
-    _expect(hides(min(40, trial.server.capacity_bits), by_a_party), f"a party's {shown}")
+    expect(hides(trial.server.capacity_bits, by_the_server), f"the server's {shown}")
+    expect(hides(min(40, trial.server.capacity_bits), by_a_party), f"a party's {shown}")
 
 
 def a_sum_shows_only_its_total(trial: KeySet) -> None:
@@ -185,7 +168,7 @@ def a_sum_shows_only_its_total(trial: KeySet) -> None:
     parts = [[0 * values, 0 * values, values], [values, ~values, values + 1]]
     shares = [[_narrowed(part, bits) for part in own] for own in parts]
     told = _told_apart(trial, Layout(1, 3, bits), lambda k: trial.total(shares[k], bits))
-    _expect(not told, "the key holder can tell two sums with one total apart")
+    expect(not told, "the key holder can tell two sums with one total apart")
 
 
 def sizes_are_as_stated(trial: KeySet) -> None:
@@ -197,36 +180,31 @@ def sizes_are_as_stated(trial: KeySet) -> None:
             trial.server.size(layout),
         )
         opened = trial.secret.open(trial.delivered(masked, layout))
-        _expect((len(messages[0]), len(opened)) == size[1:], "`size` misstates a length")
+        expect((len(messages[0]), len(opened)) == size[1:], "`size` misstates a length")
 
 
 def malformed_bytes_are_refused(trial: KeySet) -> None:
     key, layout = trial.server, Layout(2, 5, 40)
     messages = trial.sent(_shares(_edges(40), 40), 40)
     for bad in (b"", messages[0][:-1], messages[0] + b"\0", messages[0] * 2):
-        with _refusal(ProtocolError, "loading bytes of the wrong length"):
+        with refusal(ProtocolError, "loading bytes of the wrong length"):
             key.load(bad, layout)
     for byte in (b"\0", b"\xff"):  # In some schemes any bytes are a ciphertext.
         with contextlib.suppress(ProtocolError):
             key.load(byte * len(messages[0]), layout)
-    with _refusal(ProtocolError, "unmasking a short reply"):
+    with refusal(ProtocolError, "unmasking a short reply"):
         key.mask(trial.added(messages, layout))[1](b"\1")
     for bad in (b"\1", key.to_bytes() + b"\1"):
-        with _refusal(ProtocolError, "loading a malformed public key"):
+        with refusal(ProtocolError, "loading a malformed public key"):
             trial.scheme.load_public(bad)
 
 
 def the_secret_key_stays_put(trial: KeySet) -> None:
-    shown = f"{trial.secret!r} {trial.secret!s}"
-    _expect(not re.search(r"[0-9a-fA-F]{20}|\\x", shown), "the secret key prints its numbers")
-    _expect(not hasattr(trial.secret, "to_bytes"), "the secret key has a wire format")
-    for serialise in (pickle.dumps, copy.copy, copy.deepcopy):
-        with _refusal(TypeError, f"{serialise.__name__} of the secret key"):
-            serialise(trial.secret)
+    stays_put(trial.secret)
 
 
 def products_are_exact(trial: KeySet) -> None:
-    _expect(isinstance(trial.server, LinearKey), "the public key is no LinearKey")
+    expect(isinstance(trial.server, LinearKey), "the public key is no LinearKey")
     key, rng = trial.linear, np.random.default_rng(0)
     for bits in (100, key.capacity_bits):
         values = _edges(bits - 64).T
@@ -236,36 +214,36 @@ def products_are_exact(trial: KeySet) -> None:
         product = key.tdot(matrix, key.scale_rows(weights, key.load(data, layout_of(values, bits))))
         expected = matrix.T.astype(object) @ (weights[:, None] * values)
         opened = trial.revealed(product, layout_of(expected, bits))
-        _expect(np.array_equal(opened, expected), f"a product is wrong at {bits} bits")
+        expect(np.array_equal(opened, expected), f"a product is wrong at {bits} bits")
 
 
 def _concealed(trial: KeySet, product: Any, expected: Integers, bits: int) -> bytes:
     masks, layout = np.full(expected.shape, 1 << bits - 3, object), layout_of(expected, bits)
     data = trial.linear.conceal(product, masks, bits)
     found = trial.secret.decrypt(trial.secret.public.load(data, layout))
-    _expect(np.array_equal(found, expected + masks), "`conceal` gives a wrong sum")
+    expect(np.array_equal(found, expected + masks), "`conceal` gives a wrong sum")
     return data
 
 
-def what_sealed_needs_is_exact(trial: KeySet) -> None:
-    key, bits, rows = trial.linear, 140, np.array([6, 0, 6, 4])
+def wide_products_and_concealing_are_exact(trial: KeySet) -> None:
+    key, bits = trial.linear, 140
     if key.capacity_bits < bits:  # Sealed would refuse the key.
         return
     values, short = _edges(64).T, _edges(64).T >> 35
     data = trial.secret.public.export(trial.secret.encrypt(values, bits))
-    held = key.load(data, layout_of(values, bits))
-    for name, product, expected in [
-        ("wide_tdot", key.wide_tdot(short.astype(np.int64), held, 30), short.T @ values),
-        ("select", key.select([held, held], [5, 5], rows), values[rows % 5]),
-    ]:
-        opened = trial.revealed(product, layout_of(expected, bits))
-        _expect(np.array_equal(opened, expected), f"`{name}` is wrong")
-        first, second = (_concealed(trial, product, expected, bits) for _ in "12")
-        _expect(_differ(first, second) or not trial.scheme.assumption, "`conceal` repeats")
+    product = key.wide_tdot(short.astype(np.int64), key.load(data, layout_of(values, bits)), 30)
+    opened = trial.revealed(product, layout_of(expected := short.T @ values, bits))
+    expect(np.array_equal(opened, expected), "`wide_tdot` is wrong")
+    first, second = (_concealed(trial, product, expected, bits) for _ in "12")
+    expect(differ(first, second) or not trial.scheme.assumption, "`conceal` repeats")
 
 
-def blind_spot(scheme: Scheme) -> str:
+def blind_spot(scheme: BaseScheme) -> str:
     """What the kit cannot look at in this scheme, if anything."""
+    if scheme.tier == "products":
+        reads_more = type(scheme.generate()).readable is not ProductSecret.readable
+        why = "whatever a reply holds beside the share; define `readable` on the secret key"
+        return "" if reads_more or not scheme.assumption else why
     trial, layout = KeySet(scheme), Layout(1, 3, 40)
     if scheme.assumption and type(trial.secret).every_slot is SecretKey.every_slot:
         data = trial.server.export(trial.total(_shares(_opposites(40)[0], 40), 40))
@@ -279,14 +257,18 @@ def blind_spot(scheme: Scheme) -> str:
     return ""
 
 
-def checks_for(scheme: Scheme) -> list[Callable[[KeySet], None]]:
+def checks_for(scheme: BaseScheme) -> list[Callable[[KeySet], None]]:
     hiding = [encryption_is_fresh, export_is_fresh, masks_are_fresh]
     hiding += [masks_hide_every_slot, a_sum_shows_only_its_total]
     return [
         sums_are_exact,
         long_vectors_are_exact,
         a_partys_mask_survives_the_sum,
-        *([products_are_exact, what_sealed_needs_is_exact] if scheme.tier == "linear" else []),
+        *(
+            [products_are_exact, wide_products_and_concealing_are_exact]
+            if scheme.tier == "linear"
+            else []
+        ),
         values_beyond_capacity_are_refused,
         *(hiding if scheme.assumption else []),
         sizes_are_as_stated,
@@ -295,12 +277,26 @@ def checks_for(scheme: Scheme) -> list[Callable[[KeySet], None]]:
     ]
 
 
-def results(scheme: Scheme) -> Iterator[tuple[str, str]]:
+def _makes_products(scheme: BaseScheme) -> bool:
+    if scheme.tier != "linear":
+        return scheme.tier == "products"
+    with contextlib.suppress(Exception):  # Its own checks say what is wrong with it.
+        return bool(scheme.generate().public.capacity_bits >= PRODUCT_BITS)
+    return False
+
+
+def results(scheme: BaseScheme) -> Iterator[tuple[str, str]]:
     """Each check's name, and why it failed or an empty string. Each gets keys of its own."""
-    for check in checks_for(scheme):
+    checks: list[tuple[Any, Callable[[], object]]] = []
+    if scheme.tier != "products":
+        checks += [(check, partial(KeySet, scheme)) for check in checks_for(scheme)]
+    if _makes_products(scheme):
+        keys = partial(products.Trial, products_of(scheme))
+        checks += [(check, keys) for check in products.checks_for(bool(scheme.assumption))]
+    for check, trial in checks:
         name = check.__name__.replace("_", " ").replace("partys", "party's")
         try:
-            check(KeySet(scheme))
+            check(trial())
         except NonconformanceError as failure:
             yield name, str(failure)
         except Exception as error:
@@ -309,10 +305,10 @@ def results(scheme: Scheme) -> Iterator[tuple[str, str]]:
             yield name, ""
 
 
-def check_scheme(scheme: Scheme) -> None:
+def check_scheme(scheme: BaseScheme) -> None:
     """Raises an `AssertionError` that lists every check the scheme fails, and warns of any that
     cannot be made."""
     failures = [f"{name}: {why}" for name, why in results(scheme) if why]
-    _expect(not failures, "; ".join(failures))
+    expect(not failures, "; ".join(failures))
     if unchecked := blind_spot(scheme):
         warnings.warn(f"NOT CHECKED: {unchecked}", stacklevel=2)

@@ -4,14 +4,16 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any, cast
 
-from secure_vfl.crypto.scheme import Integers, Layout, LinearKey, Scheme
+from secure_vfl.crypto.scheme import BaseScheme, Integers, Layout, LinearKey, PublicKey, SecretKey
 
 
 class KeySet:
-    def __init__(self, scheme: Scheme, parties: int = 3) -> None:
-        self.scheme, self.secret = scheme, scheme.generate()
+    def __init__(self, scheme: BaseScheme, parties: int = 3) -> None:
+        self.scheme = scheme
+        self.secret: SecretKey[Any] = scheme.generate()
         published = self.secret.public.to_bytes()
-        self.server, *self.parties = (scheme.load_public(published) for _ in range(parties + 1))
+        keys: list[PublicKey[Any]] = [scheme.load_public(published) for _ in range(parties + 1)]
+        self.server, *self.parties = keys
         introductions = [key.introduce() for key in self.parties]
         for key in (self.secret.public, self.server, *self.parties):
             key.meet(introductions)

@@ -1,11 +1,10 @@
 """`insecure-plain`: the same integers with no cipher and no mask, for baselines and tests."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from secure_vfl.arrays import take_rows
 from secure_vfl.crypto import scheme, wide
 from secure_vfl.crypto.scheme import Integers, Layout, LinearKey, Scheme, SecretKey, Size
 from secure_vfl.errors import ProtocolError
@@ -45,9 +44,6 @@ class PlainKey(LinearKey[Clear]):
 
     def tdot(self, matrix: Integers, encrypted: Clear) -> Clear:
         return Clear(wide.tdot(matrix, encrypted.values), encrypted.bits)
-
-    def select(self, parts: Sequence[Clear], lengths: Sequence[int], rows: Integers) -> Clear:
-        return Clear(take_rows([part.values for part in parts], rows), parts[0].bits)
 
     def export(self, encrypted: Clear) -> bytes:
         # A cipher would wrap around here unseen, so this is where a wrong bound shows.

@@ -6,14 +6,13 @@ Adding plaintexts multiplies ciphertexts, and scaling a plaintext raises its cip
 import os
 import secrets
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 
 import gmpy2
 import numpy as np
 
-from secure_vfl.arrays import take_rows
 from secure_vfl.crypto.bigint import batch
 from secure_vfl.crypto.bigint.ring import Flat, Modulus, byte_length, flatten, unflatten
 from secure_vfl.crypto.packing import pack, plaintexts_per_row, split, unpack
@@ -149,11 +148,6 @@ class ResidueKey(LinearKey[Residues]):
         bases = encrypted.flat.reshape(len(matrix), per_row, -1)
         flat = batch.shared_powers(self.modulus, bases, matrix, bits)
         return Residues(flat, encrypted.layout._replace(rows=matrix.shape[1]), Trace.MULTIPLIERS)
-
-    def select(self, parts: Sequence[Residues], lengths: Sequence[int], rows: Integers) -> Residues:
-        by_row = [x.flat.reshape(length, -1) for x, length in zip(parts, lengths, strict=True)]
-        flat = take_rows(by_row, rows).reshape(-1, self.modulus.width)
-        return Residues(flat, parts[0].layout._replace(rows=len(rows)), Trace.MULTIPLIERS)
 
     def conceal(self, encrypted: Residues, masks: Integers, bits: int) -> bytes:
         cover = self.encrypt_with(self.flooding_noise, masks, bits)

@@ -6,8 +6,6 @@ is the scheme's own business.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import reduce
-from itertools import accumulate
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
@@ -25,6 +23,9 @@ STATISTICAL_BITS = 64
 """A random integer hides another if it is this much longer."""
 GROWTH_BITS = 96
 """In all that is given to `conceal`, a value's multipliers sum to less than 2 to this power."""
+
+SECURITY = {2048: 112, 3072: 128, 4096: 152}
+"""The bits of security of an RSA modulus, by its length, after NIST SP 800-56B."""
 
 C = TypeVar("C")
 """A scheme's own type for an encrypted matrix."""
@@ -128,28 +129,26 @@ class LinearKey(PublicKey[C]):
         """`tdot` for few rows and many columns, and multipliers of `bits` bits with their sign."""
         return self.tdot(matrix, encrypted)
 
-    def select(self, parts: Sequence[C], lengths: Sequence[int], rows: Integers) -> C:
-        """These rows of the matrix that the parts, of so many rows each, make up together."""
-        found = []
-        for part, length, end in zip(parts, lengths, accumulate(lengths), strict=True):
-            own = rows - (end - length)
-            if len(wanted := np.unique(own[(own >= 0) & (own < length)])):
-                picked = self.tdot(1 * (np.arange(length)[:, None] == wanted), part)
-                found.append(self.tdot(1 * (wanted[:, None] == own), picked))
-        return reduce(self.add, found)
-
     def conceal(self, encrypted: C, masks: Integers, bits: int) -> bytes:
         """Adds a mask to each value, and exports the sum to the key's owner.
 
-        The matrix was selected or multiplied from that owner's own fresh ciphertexts. Even with
+        The matrix was multiplied from that owner's own fresh ciphertexts. Even with
         the secret key and their randomness, it must learn the sum alone.
         """
         return self.export(self.add(encrypted, self.encrypt(masks, bits)))
 
 
-class SecretKey(ABC, Generic[C]):
+class Secret:
     """It has no wire format, prints nothing of itself, and cannot be pickled or copied."""
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: redacted>"
+
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
+        raise TypeError("a secret key cannot be pickled or copied")
+
+
+class SecretKey(Secret, ABC, Generic[C]):
     public: PublicKey[C]
 
     @abstractmethod
@@ -175,18 +174,12 @@ class SecretKey(ABC, Generic[C]):
         except REFUSALS:
             return np.empty(0, object)
 
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__}: redacted>"
 
-    def __reduce_ex__(self, protocol: object) -> NoReturn:
-        raise TypeError("a secret key cannot be pickled or copied")
-
-
-class Scheme(ABC):
+class BaseScheme(ABC):
     """Makes and reads keys of one size."""
 
-    tier: ClassVar[Literal["sums", "linear"]]
-    """`linear` if its public keys are `LinearKey`s."""
+    tier: ClassVar[Literal["sums", "linear", "products"]]
+    """Whether its public keys are `PublicKey`s, `LinearKey`s or `ProductKey`s."""
     assumption: ClassVar[str | None]
     """The problem that must be hard, or None if the scheme protects nothing."""
     caveat: ClassVar[str] = ""
@@ -198,12 +191,22 @@ class Scheme(ABC):
 
     @property
     def security_bits(self) -> int:
-        """By default that of such a modulus, after NIST SP 800-56B. Zero if it is breakable."""
-        return {2048: 112, 3072: 128, 4096: 152}.get(self.key_bits, 0) if self.assumption else 0
+        """By default that of such a modulus. Zero if it is breakable."""
+        return SECURITY.get(self.key_bits, 0) if self.assumption else 0
+
+    @abstractmethod
+    def generate(self) -> Any: ...
+
+    @abstractmethod
+    def load_public(self, data: bytes) -> Any:
+        """Raises `ProtocolError` unless the bytes are a public key of the agreed size."""
+
+
+class Scheme(BaseScheme):
+    """One of the `sums` or the `linear` tier."""
 
     @abstractmethod
     def generate(self) -> SecretKey[Any]: ...
 
     @abstractmethod
-    def load_public(self, data: bytes) -> PublicKey[Any]:
-        """Raises `ProtocolError` unless the bytes are a public key of the agreed size."""
+    def load_public(self, data: bytes) -> PublicKey[Any]: ...

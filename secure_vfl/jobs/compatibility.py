@@ -53,6 +53,14 @@ def needs(settings: Settings) -> Iterator[Need]:
         f"{name} makes no secure sums, so it has no use for a second scheme",
         "leave out ⟨sum_scheme⟩",
     )
+    on_shares = [
+        x for x, scheme in settings.schemes(linear=True).items() if scheme.tier == "products"
+    ]
+    yield Need(
+        PROGRAMS[method.program].paired or not on_shares,
+        f"the scheme {' '.join(on_shares)} only multiplies shares, and {name} has none",
+        "use ⟨protocol=sealed⟩, or ⟨scheme=paillier⟩",
+    )
     sampler = SAMPLERS[settings.sampler] if settings.sampler else None
     yield Need(
         not sampler or method.draws_by(sampler),

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from secure_vfl.agreed.settings import COARSE_STEP, Settings
+from secure_vfl.crypto.registry import LATTICE, PAILLIER
 from secure_vfl.errors import require
 from secure_vfl.jobs.compatibility import check, needs, require_noise
 from secure_vfl.models.families import FAMILIES, Family
@@ -11,6 +12,7 @@ from secure_vfl.programs import HELPERS, MEDIATED, PROGRAMS, SEALED
 from secure_vfl.protocols.methods import METHODS, PAPERS, Method
 
 _MEDIATED_PROTOCOLS = "shuffled", "gram"
+_LATTICE_KEYS = 2048, 3072  # The lengths whose security it has.
 
 
 def _candidates(given: Mapping[str, Any], family: Family) -> list[Method]:
@@ -24,10 +26,13 @@ def _candidates(given: Mapping[str, Any], family: Family) -> list[Method]:
 def _under(method: Method, given: Mapping[str, Any], family: Family) -> Settings:
     squared = not (family.binary or family.counts)
     penalties = [name for name in family.penalties if name in method.penalties]
+    key_bits = given.get("key_bits", Settings.declared()["key_bits"].default)
+    scheme = LATTICE if PROGRAMS[method.program].paired and key_bits in _LATTICE_KEYS else PAILLIER
     usual: dict[str, Any] = {
+        "scheme": scheme,
         "penalty": (penalties or family.penalties)[0],
         "sampler": "uniform" if "epsilon" in given else method.sampler,
-        "sum_scheme": given.get("scheme", Settings.declared()["scheme"].default),
+        "sum_scheme": given.get("scheme", scheme),
         "tol": (squared and method.tolerance_for_squares) or method.tolerance,
         "margin_step": COARSE_STEP if "margin_step" in method.options else None,
     }
@@ -60,7 +65,7 @@ def completed(options: Mapping[str, Any], roles: Collection[str] = ()) -> Settin
     """With no protocol named, it takes the most private one that serves these options and roles."""
     given = Settings.given(options)
     require("model" in given, "no model is named", "name one with ⟨model⟩")
-    whole = {"protocol", "penalty", "sum_scheme", "tol"} <= given.keys()
+    whole = {"protocol", "penalty", "scheme", "sum_scheme", "tol"} <= given.keys()
     if whole and given["protocol"] not in (*METHODS, MEDIATED):
         return Settings.parse(given)  # As a stored job's, whose plug-in is gone.
     if "epsilon" in given and given.get("protocol", MEDIATED) != MEDIATED:

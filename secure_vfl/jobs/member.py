@@ -18,12 +18,13 @@ from secure_vfl.jobs.catalogue import workflow_for
 from secure_vfl.jobs.compatibility import check
 from secure_vfl.jobs.defaults import completed
 from secure_vfl.jobs.party_files import read_for_scoring, read_own
+from secure_vfl.net.connecting import Timeouts
 from secure_vfl.programs import PROGRAMS
 from secure_vfl.protocols.methods import method_for
 from secure_vfl.protocols.settling import HeldModels, settle
 from secure_vfl.protocols.workflow import PartyInput, Predictions, Result
 from secure_vfl.runtime.context import Context, RoleFunction
-from secure_vfl.runtime.networked import Timeouts, run_role
+from secure_vfl.runtime.networked import run_role
 from secure_vfl.runtime.views import Declaration
 from secure_vfl.stores import history, record
 from secure_vfl.stores.folders import Folder, open_folder

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.x509.oid import NameOID
 
-LIFETIME = timedelta(days=3650)
+LIFETIME, KEY_FILE = timedelta(days=3650), "private.key"
 _PEM = serialization.Encoding.PEM
 
 

@@ -19,3 +19,9 @@ class Padded(Message, frozen=True):
     """A piece of an array under a one-time pad. Its shape follows from public numbers too."""
 
     data: bytes
+
+
+def wire_bytes(message: Message, payload: int = 0) -> int:
+    """`payload` is the length of a field of bytes that the message leaves empty."""
+    header = 0 if payload < 1 << 8 else 1 if payload < 1 << 16 else 3  # It grows with the field.
+    return len(msgspec.msgpack.encode(message)) + header + payload

@@ -27,22 +27,22 @@ class Meter:
 
     def __init__(self, progress: Callable[[str], None] | None = None) -> None:
         self._progress = progress
-        self._phase, self._clock = "setup", time.perf_counter()
+        self.phase, self._clock = "setup", time.perf_counter()
         self._tallies: defaultdict[Route, Tally] = defaultdict(Tally)
 
     def enter(self, phase: str, doing: str) -> None:
-        self._phase = phase
+        self.phase = phase
         self.report(doing)
 
     def report(self, doing: str) -> None:
-        self.note(f"{self._phase}: {doing}")
+        self.note(f"{self.phase}: {doing}")
 
     def note(self, text: str) -> None:
         if self._progress:
             self._progress(text)
 
     def count(self, delivery: Delivery) -> None:
-        tally = self._tallies[Route(self._phase, f"{delivery.sender} -> {delivery.receiver}")]
+        tally = self._tallies[Route(self.phase, f"{delivery.sender} -> {delivery.receiver}")]
         before, self._clock = self._clock, time.perf_counter()
         tally.seconds += self._clock - before
         tally.bytes += delivery.size

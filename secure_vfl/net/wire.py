@@ -1,6 +1,6 @@
 """A link over a connection, with heartbeats.
 
-A sender may be `BACKLOG` messages ahead and no more. So the receiver never stops reading, and
+A sender may be ahead by its `Backlog` and no more. So the receiver never stops reading, and
 hears of a failure however busy its role is.
 """
 
@@ -19,7 +19,7 @@ from secure_vfl.net.frames import (
     frames_of,
     read_frame,
 )
-from secure_vfl.net.links import BACKLOG
+from secure_vfl.net.links import Backlog
 
 PULSE, LINGER = 0.2, 0.5  # seconds
 RESTART = "start every role again to resume"
@@ -31,7 +31,7 @@ class Wire:
     ) -> None:
         self.peer, self._reader, self._writer, self._timeout = peer, reader, writer, timeout
         self._inbox: asyncio.Queue[bytes | None] = asyncio.Queue()
-        self._room, self._unanswered = asyncio.Semaphore(BACKLOG), 0
+        self._sent, self._received = Backlog(), Backlog()
         self._silence, self._lost = 0.0, False
         self.done = asyncio.Event()
 
@@ -42,8 +42,7 @@ class Wire:
     async def write(self, payload: bytes) -> None:
         if len(payload) > MAX_MESSAGE:
             raise ProtocolError("a message is too large to send", "use a smaller ⟨coreset⟩")
-        await self._room.acquire()
-        self._unanswered += 1
+        await self._sent.add(len(payload))
         with contextlib.suppress(OSError):  # `watch` finds out why, and says so.
             for data in frames_of(payload):
                 self._put(data)
@@ -54,6 +53,7 @@ class Wire:
             raise ProtocolError(
                 f"{self.peer} finished too early", "check that it runs the same job"
             )
+        self._received.remove()
         self._put(frame(Kind.TAKEN))
         return payload
 
@@ -76,15 +76,15 @@ class Wire:
                 if (len(parts) - 1) * MAX_FRAME + len(body) > MAX_MESSAGE:
                     raise FrameError("an oversized message")
             if kind == Kind.LAST:
-                if self._inbox.qsize() >= BACKLOG:
+                if not self._received.has_room(len(message := b"".join(parts))):
                     raise FrameError("a message out of turn")
-                self._inbox.put_nowait(b"".join(parts))
+                await self._received.add(len(message))
+                self._inbox.put_nowait(message)
                 parts.clear()
             elif kind == Kind.TAKEN:
-                if not self._unanswered:
+                if not self._sent:
                     raise FrameError("a frame out of turn")
-                self._unanswered -= 1
-                self._room.release()
+                self._sent.remove()
             elif kind == Kind.ABORT:
                 raise ProtocolError(f"{self.peer} says: {body.decode(errors='replace')}")
             elif kind == Kind.DONE and not self.done.is_set():

@@ -63,11 +63,10 @@ async def aligned(
     me: BaseRole,
     ids: Text,
     align: Callable[[Text], Awaitable[Matched]],
-    channels: Sequence[Channel],
 ) -> Matched:
-    """Aligns for training. The `channels` lead to the partners, or from the label party."""
+    """Aligns for training."""
     repeated = me.settings.repeated_ids and me.settings.align == "private"
-    has_repeats = repeated and me.name == me.job.roster.label_party
+    has_repeats = repeated and me.has_label
     first, people = await to_thread(people_of, ids) if has_repeats else (slice(None), None)
     if not len((matched := await align(ids[first])).rows):
         raise no_common_ids(me.job.roster.parties)
@@ -75,9 +74,9 @@ async def aligned(
         return matched
     # 4. Repeat
     if people is not None:
-        await send(channels, np.asarray((matched := matched.every_row(people)).counts))
+        await send(me.onward, np.asarray((matched := matched.every_row(people)).counts))
         return matched
-    counts = await receive(channels[0])
+    counts = await receive(me.onward[0])
     if len(counts) != len(matched.rows):
-        raise channels[0].breach("counts of rows for the wrong number of IDs")
+        raise me.onward[0].breach("counts of rows for the wrong number of IDs")
     return matched.repeated(counts)

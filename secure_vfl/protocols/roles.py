@@ -1,9 +1,6 @@
 """What any role has in hand once there are keys, and the name that ties those to one run."""
 
-import hashlib
-import secrets
 from dataclasses import dataclass
-from typing import Annotated
 
 import msgspec
 
@@ -11,25 +8,10 @@ from secure_vfl.agreed.job import Job
 from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats
 from secure_vfl.crypto.randomness import Stream, key_from_seed
+from secure_vfl.net.channel import Channel
 from secure_vfl.net.messages import Message
-from secure_vfl.runtime.cipher import Cipher
 from secure_vfl.runtime.context import Context
 from secure_vfl.runtime.transcript import Decryption
-
-NONCE_BYTES, RUN_BYTES = 16, 16
-NonceBytes = Annotated[bytes, msgspec.Meta(min_length=NONCE_BYTES, max_length=NONCE_BYTES)]
-
-
-class Nonce(Message, frozen=True):
-    value: NonceBytes
-
-
-def fresh_nonce() -> bytes:
-    return secrets.token_bytes(NONCE_BYTES)
-
-
-def run_name(nonces: list[bytes]) -> str:
-    return hashlib.sha256(b"".join(nonces)).digest()[:RUN_BYTES].hex()
 
 
 def statement(context: Context, run: str, keys: list[bytes]) -> bytes:
@@ -39,7 +21,6 @@ def statement(context: Context, run: str, keys: list[bytes]) -> bytes:
 @dataclass(frozen=True)
 class BaseRole:
     context: Context
-    ciphers: list[Cipher]
     run: str
     """A name for this run, which marks its records and the parts of its model."""
 
@@ -54,6 +35,25 @@ class BaseRole:
     @property
     def settings(self) -> Settings:
         return self.job.settings
+
+    @property
+    def place(self) -> int:
+        """A party's, in the order of the columns."""
+        return self.job.roster.order.index(self.name)
+
+    @property
+    def has_label(self) -> bool:
+        return self.name == self.job.roster.label_party
+
+    @property
+    def listens(self) -> bool:
+        return self.name == self.job.roster.listener
+
+    @property
+    def onward(self) -> list[Channel]:
+        """The listener's channels to the other parties, in order. Other roles have one, to it."""
+        names = self.job.roster.order if self.listens else [self.job.roster.listener]
+        return [self.context.channels[name] for name in names if name != self.name]
 
     def stream(self, purpose: str) -> Stream:
         """For draws, which a seed may fix. Never for a key or a mask."""

@@ -10,6 +10,20 @@ from secure_vfl.tables.table import Table
 
 EXACT = When("--score-step below 0.0625", lambda job: job.settings.score_step < COARSE_STEP)
 STEP_REMEDY = "Use --score-step 0.0625, the default, which rounds each party's part of a score."
+SCORES = Leak(
+    "scores",
+    Who.LABEL_PARTY,
+    Stake.RECORDS,
+    "one score for each test row or predicted row and, by taking its own part away, the other "
+    "parties' summed part",
+    worst="That part mostly reflects their most influential columns. If many people have the "
+    "same values there, even a rounded score lets it guess many records, and the scores of "
+    "several models tell it more. If only one other party has columns in the model, the part "
+    "is that party's own.",
+    remedy="No option removes it, since the scores are the product. A larger --score-step "
+    "blurs them.",
+    metrics=("correlation", "records_guessed"),
+)
 DECLARATION = Declaration(
     {},
     Leak(
@@ -19,20 +33,7 @@ DECLARATION = Declaration(
         "how many rows are scored",
         worst="How much the model is used.",
     ),
-    Leak(
-        "scores",
-        Who.LABEL_PARTY,
-        Stake.RECORDS,
-        "one score for each test row or predicted row and, by taking its own part away, the other "
-        "parties' summed part",
-        worst="That part mostly reflects their most influential columns. If many people have the "
-        "same values there, even a rounded score lets it guess many records, and the scores of "
-        "several models tell it more. If only one other party has columns in the model, the part "
-        "is that party's own.",
-        remedy="No option removes it, since the scores are the product. A larger --score-step "
-        "blurs them.",
-        metrics=("correlation", "records_guessed"),
-    ),
+    SCORES,
     Leak(
         "partner-part",
         Who.LABEL_PARTY,

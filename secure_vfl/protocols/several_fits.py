@@ -95,7 +95,6 @@ async def receive_choice(channel: Channel, settings: Settings) -> Choice:
 async def choose(
     me: BaseRole,
     scoring: Scoring,
-    channels: Sequence[Channel],
     data: LocalData,
     fits: Sequence[Linear],
     table: Table,
@@ -108,10 +107,10 @@ async def choose(
         return 0, []
     margins = await scored(scoring, await to_thread(margins_of, fits, table))
     if margins is None:
-        return (await receive_choice(channels[0], settings)).place, []
+        return (await receive_choice(me.onward[0], settings)).place, []
     margins = margins.reshape(len(table), settings.targets, -1)
     compared = await to_thread(_compared, data, settings, table, margins)
     losses = np.nan_to_num(np.array([own["loss"] for own in compared], float), nan=np.inf)
-    for channel in channels:
+    for channel in me.onward:
         await channel.send(Choice(int(losses.argmin())))
     return int(losses.argmin()), compared

@@ -7,10 +7,13 @@ from msgspec import Meta
 
 from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Rows
-from secure_vfl.crypto.randomness import KEY_BYTES, Stream
+from secure_vfl.crypto.randomness import KEY_BYTES, Stream, key_from_seed
 from secure_vfl.errors import DataError, ProtocolError
 from secure_vfl.net.messages import Message
+from secure_vfl.protocols.listener import announced, collected
+from secure_vfl.protocols.roles import BaseRole
 from secure_vfl.protocols.sizes import MAX_FEATURES, RowCount, Width
+from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Leak, Stake, Who
 
 VALIDATION_FRACTION = 0.2  # Of the rows that are no test rows.
@@ -36,12 +39,6 @@ SIZES = Leak(
     "the number of rows, of each party's columns, and of rounds",
     worst="How many of each party's columns and levels are too rare to be used.",
 )
-
-
-def agreed_rows(counts: list[int]) -> int:
-    if len(set(counts)) > 1:
-        raise ProtocolError("the parties hold different numbers of rows", "align their IDs first")
-    return counts[0]
 
 
 def check_width(columns: int) -> None:
@@ -102,3 +99,30 @@ class Partition(NamedTuple):
             return cls(train, train[:0], test)
         chosen = Stream(key, nonce=1).permutation(len(train))[:count]
         return cls(np.delete(train, chosen), np.sort(train[chosen]), test)
+
+
+async def count_rows(me: BaseRole, rows: int | None = None) -> int:
+    """The number of aligned rows. The listener goes on only if every party has as many."""
+    counts = await collected(me, OwnRows, None if rows is None else OwnRows(rows))
+    if len(set(counts)) > 1:
+        raise ProtocolError("the parties hold different numbers of rows", "align their IDs first")
+    return counts[0].count if counts else rows or 0
+
+
+async def split_key(me: BaseRole, rows: int | None = None) -> tuple[int, bytes]:
+    """The number of rows, and the key by which every party holds out the same."""
+    # 1. Count
+    rows, chosen = await count_rows(me, rows), None
+    # 2. Split
+    if me.listens:
+        apart(rows, me.settings)  # It refuses too few.
+        saved = me.context.checkpoint.state
+        saved.split_key = saved.split_key or key_from_seed(me.settings.seed, "split")
+        chosen = Split(saved.split_key)
+    return rows, (await announced(me, Split, chosen)).key
+
+
+def split_cost(costs: Costs, rows: int, senders: int) -> None:
+    costs.note(OwnRows(rows), senders)
+    costs.note(Split(bytes(KEY_BYTES)), senders)
+    costs.wait(2)

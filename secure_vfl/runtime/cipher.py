@@ -1,7 +1,7 @@
 """A key as roles use it: arithmetic off the event loop, ciphertexts in and out of messages."""
 
 from asyncio import to_thread
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar, cast
 
 from secure_vfl.crypto.scheme import Integers, Layout, LinearKey, PublicKey
@@ -50,26 +50,12 @@ class Cipher:
         value = await to_thread(self._linear.tdot, matrix, encrypted.value)
         return Ciphertexts(value, encrypted.layout._replace(rows=matrix.shape[1]))
 
-    async def wide_tdot(self, matrix: Integers, encrypted: Ciphertexts, bits: int) -> Ciphertexts:
-        value = await to_thread(self._linear.wide_tdot, matrix, encrypted.value, bits)
-        return Ciphertexts(value, encrypted.layout._replace(rows=matrix.shape[1]))
-
-    async def select(self, parts: Sequence[Ciphertexts], rows: Integers) -> Ciphertexts:
-        values, lengths = [part.value for part in parts], [part.layout.rows for part in parts]
-        value = await to_thread(self._linear.select, values, lengths, rows)
-        return Ciphertexts(value, parts[0].layout._replace(rows=len(rows)))
-
     async def mask(self, encrypted: Ciphertexts) -> tuple[Ciphertexts, Callable[[bytes], Integers]]:
         value, unmask = await to_thread(self.key.mask, encrypted.value)
         return Ciphertexts(value, encrypted.layout), unmask
 
     async def message(self, kind: type[E], encrypted: Ciphertexts) -> E:
         data = await to_thread(self.key.export, encrypted.value)
-        return kind(self.key.size(encrypted.layout).ciphertexts, data)
-
-    async def concealed(self, kind: type[E], encrypted: Ciphertexts, masks: Integers) -> E:
-        """For the key's owner, with a mask added to each value."""
-        data = await to_thread(self._linear.conceal, encrypted.value, masks, encrypted.layout.bits)
         return kind(self.key.size(encrypted.layout).ciphertexts, data)
 
     async def send(

@@ -1,15 +1,16 @@
 """A role's place in a job: its channels, whether they are queues or sockets, and its meter."""
 
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
 from secure_vfl.agreed.job import AnyJob
-from secure_vfl.crypto.scheme import Scheme
+from secure_vfl.crypto.scheme import BaseScheme
 from secure_vfl.crypto.signatures import Credentials
 from secure_vfl.net.channel import Channel, Delivery
 from secure_vfl.net.links import Link
 from secure_vfl.net.meter import Meter
+from secure_vfl.runtime.ledger import disclosures
 from secure_vfl.runtime.transcript import Transcript
 from secure_vfl.runtime.views import Declaration, Who, receivable, schemes_for
 from secure_vfl.stores.checkpoint import Checkpoint
@@ -22,9 +23,11 @@ class Context:
     job: AnyJob
     name: str
     channels: Mapping[str, Channel]
-    schemes: list[Scheme]
+    schemes: list[BaseScheme]
     credentials: Credentials
     meter: Meter
+    leaks: Collection[tuple[str, str]]
+    """What the ledger says that each role learns, by name."""
     transcript: Transcript | None = None
     checkpoint: Checkpoint = field(default_factory=Checkpoint)
 
@@ -49,8 +52,8 @@ def context_for(
     credentials: Credentials,
     observers: Observers,
 ) -> Context:
-    """Every message passes the listener, so only it meters them for the observers."""
-    progress, record, _ = observers if name == job.roster.listener else UNOBSERVED
+    """Every message passes the listener, so in one process only it tells the observers."""
+    progress, record, _ = observers if job.networked or name == job.roster.listener else UNOBSERVED
     meter, declared = Meter(progress), receivable(declarations, Who.of(name, job))
 
     def watch(delivery: Delivery) -> None:
@@ -60,4 +63,7 @@ def context_for(
 
     channels = {peer: Channel(link, name, peer, declared, watch) for peer, link in links.items()}
     schemes = [*schemes_for(job, declarations).values()]
-    return Context(job, name, channels, schemes, credentials, meter, observers.transcript)
+    leaks = {
+        (who, entry["name"]) for entry in disclosures(job, declarations) for who in entry["who"]
+    }
+    return Context(job, name, channels, schemes, credentials, meter, leaks, observers.transcript)

@@ -1,17 +1,16 @@
 """What a job will cost, worked out from public numbers. Each protocol's `cost` adds its lines."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias
-
-import msgspec
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from secure_vfl.agreed.job import AnyJob
 from secure_vfl.coresets.scores import Score
 from secure_vfl.crypto.scheme import Layout
-from secure_vfl.net.messages import Encrypted, Message
+from secure_vfl.mpc.post import Count
+from secure_vfl.net.messages import Encrypted, Message, wire_bytes
 from secure_vfl.runtime.cipher import Cipher
 
 Operation: TypeAlias = Literal[
@@ -22,12 +21,9 @@ Operation: TypeAlias = Literal[
     "add",
     "scale",
     "tdot",
-    "wide",
     "conceal",
-    "flood",
 ]
-"""`conceal` is the export of a product. Any other export costs an `encrypt`.
-`wide` is `wide_tdot`, and `flood` is the scheme's own `conceal`."""
+"""`conceal` is the export of a product. Any other export costs an `encrypt`."""
 
 
 class Work(NamedTuple):
@@ -47,18 +43,15 @@ class PhaseCosts:
     hops: int = 0
     """Messages that each wait for the one before."""
     work: Counter[Work] = field(default_factory=Counter)
-    in_the_clear: Counter[Score | str] = field(default_factory=Counter)
-    """IDs blinded, transfers, work on shares and, under each scoring function, cells scored."""
-
-
-def _beyond_empty(length: int) -> int:
-    return length + (length >= 1 << 8) + 2 * (length >= 1 << 16)  # Its header grows too.
+    other_work: Counter[Hashable] = field(default_factory=Counter)
+    """By name, IDs, transfers and work on shares. By scoring function, cells. And products."""
 
 
 class Costs:
-    def __init__(self, job: AnyJob, ciphers: list[Cipher]) -> None:
-        self.settings, self.parties, self.ciphers = job.settings, len(job.roster.parties), ciphers
-        self.sums, self.cipher = ciphers[0], ciphers[-1]
+    def __init__(self, job: AnyJob, ciphers: list[Cipher], product_key: Any = None) -> None:
+        """Parties that compute on shares have a `ProductKey` in place of the ciphers."""
+        self.job, self.settings, self.parties = job, job.settings, len(job.roster.parties)
+        self.ciphers, self.product_key = ciphers, product_key
         self.phases: defaultdict[str, PhaseCosts] = defaultdict(PhaseCosts)
         self.phase, self._times = "setup", 1
         self.kept_bytes = 0
@@ -69,6 +62,23 @@ class Costs:
         """Whether an earlier fit to the same rows has opened their Gram matrix."""
         self.refusal = ""
         """Why the job would not run, if it can be priced all the same."""
+
+    @property
+    def sums(self) -> Cipher:
+        return self.ciphers[0]
+
+    @property
+    def cipher(self) -> Cipher:
+        return self.ciphers[-1]
+
+    def add(self, counts: Mapping[str, Count]) -> None:
+        """What a session has counted, by phase."""
+        for phase, count in counts.items():
+            costs = self.phases[phase]
+            costs.bytes += count.bytes
+            costs.ciphertexts += count.ciphertexts
+            costs.hops += count.hops
+            costs.other_work += count.work
 
     @property
     def bytes(self) -> int:
@@ -82,12 +92,7 @@ class Costs:
 
     def note(self, message: Message, copies: int = 1, payload: int = 0) -> None:
         """`payload` is the length of a field of bytes that `message` leaves empty."""
-        size = len(msgspec.msgpack.encode(message)) + _beyond_empty(payload)
-        self.phases[self.phase].bytes += self._times * copies * size
-
-    def part(self, length: int) -> None:
-        """One more field of bytes in a message that is noted elsewhere."""
-        self.phases[self.phase].bytes += self._times * (2 + _beyond_empty(length))
+        self.phases[self.phase].bytes += self._times * copies * wire_bytes(message, payload)
 
     def send(self, cipher: Cipher, kind: type[Encrypted], layout: Layout, copies: int = 1) -> None:
         size = cipher.key.size(layout)
@@ -112,7 +117,7 @@ class Costs:
             self.phases[self.phase].work[work] += self._times * copies
 
     def compute(self, what: Score | str, amount: int) -> None:
-        self.phases[self.phase].in_the_clear[what] += self._times * amount
+        self.phases[self.phase].other_work[what] += self._times * amount
 
     def weigh(self, block: Layout, weight_bits: int, mean_weight: float) -> None:
         """The server's `scale_rows`, and its export."""

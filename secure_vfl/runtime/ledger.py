@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TypedDict
 
 from secure_vfl.agreed.job import AnyJob
-from secure_vfl.crypto.scheme import Scheme
+from secure_vfl.crypto.scheme import BaseScheme
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who, schemes_for
 
 
@@ -29,13 +29,13 @@ UNENCRYPTED = Leak(
     "all that is in the clear in the messages it received",
     worst="The role that listens reads the parties' columns and labels, and the others much of "
     "them.",
-    remedy="Use a cipher, such as the default --scheme paillier.",
+    remedy="Leave out --scheme. The default is a cipher.",
     when=When("a scheme that is no cipher"),
     metrics=("share_exact", "auc", "share_unmasked"),
 )
 
 
-def _schemes_used(job: AnyJob, declarations: Sequence[Declaration]) -> dict[str, Scheme]:
+def _schemes_used(job: AnyJob, declarations: Sequence[Declaration]) -> dict[str, BaseScheme]:
     """Parties that compute on shares make no secure sums, and so score rows with no scheme."""
     unused = job.roster.program.paired and not any(own.linear for own in declarations)
     return {} if unused else schemes_for(job, declarations)

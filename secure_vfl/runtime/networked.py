@@ -1,218 +1,32 @@
-"""Runs one role as a program, over TLS. A role is whoever holds the key of its certificate."""
+"""Runs one role of a federation as a program."""
 
-import asyncio
-import contextlib
-import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from secure_vfl.errors import (
-    ConnectionLostError,
-    MismatchError,
-    ProtocolError,
-    SecureVflError,
-    SettingsError,
-)
-from secure_vfl.net.wire import RESTART, Wire
+import msgspec
+
+from secure_vfl.net.connecting import Site, Timeouts, connected
+from secure_vfl.net.handshake import Hello, hello_of
+from secure_vfl.net.wire import Wire
 from secure_vfl.runtime.context import Context, Observers, RoleFunction, context_for
-from secure_vfl.runtime.handshake import greet, hello_for
-from secure_vfl.runtime.loops import run_blocking
 from secure_vfl.runtime.views import Declaration
-from secure_vfl.stores.folders import Folder, parse_address
+from secure_vfl.stores.folders import Federation, Folder
 from secure_vfl.stores.names import CHECKPOINT
-
-T = TypeVar("T")
-
-HANDSHAKE_SECONDS, REDIAL_SECONDS = 10.0, 0.2
+from secure_vfl.workers.loops import run_blocking
 
 
-class Timeouts(NamedTuple):
-    silence: float
-    arrival: float
-    """For the other roles to start."""
+def hello_for(federation: Federation, task: str) -> Hello:
+    agreed = msgspec.to_builtins(federation.settings) | msgspec.to_builtins(federation.roster)
+    agreed["certificates"] = federation.certified
+    agreed["the task (training, or --predict)"] = task
+    return hello_of(agreed)
 
 
-@dataclass
-class _Door:
-    missing: list[str]
-    deadline: float
-    arrivals: asyncio.Queue[Wire] = field(default_factory=asyncio.Queue)
-    stopped: bool = False
-    """Whether the job is off, so that whoever comes is only told why."""
-
-
-@contextlib.asynccontextmanager
-async def _listening(
-    folder: Folder, address: str, timeouts: Timeouts, report: Callable[[str], None]
-) -> AsyncIterator[_Door]:
-    """Lets in each role's first connection. TLS itself turns strangers away."""
-    roles = {own.der: role for role, own in folder.federation.members.items()}
-    connected_roles, now = {me := folder.role.name}, asyncio.get_running_loop().time()
-    door = _Door(folder.federation.roster.peers(me), now + timeouts.arrival)
-
-    async def admit(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        role = roles.get(writer.get_extra_info("ssl_object").getpeercert(binary_form=True), me)
-        wire = Wire(reader, writer, role, timeouts.silence)
-        if door.stopped or role not in connected_roles:
-            connected_roles.add(role)
-            door.arrivals.put_nowait(wire)
-            return
-        report(f"refused: a second connection for {role}")
-        wire.abort(f"{role} is connected already; stop one of the two")
-        with contextlib.suppress(asyncio.CancelledError):  # The job may end meanwhile.
-            await wire.close()
-
-    try:
-        seconds = min(HANDSHAKE_SECONDS, timeouts.silence)
-        listener = await asyncio.start_server(
-            admit, *parse_address(address), ssl=folder.tls, ssl_handshake_timeout=seconds
-        )
-    except OSError as error:
-        cause = (
-            f"{folder.federation.roster.title(me)} cannot listen on {address} ({error.strerror})"
-        )
-        raise SettingsError(cause, "free that port, or pass ⟨listen⟩") from None
-    try:
-        yield door
-    finally:
-        listener.close()
-
-
-async def _dial(folder: Folder, address: str, timeouts: Timeouts) -> Wire:
-    roster = folder.federation.roster
-    listener = roster.title(roster.listener)
-    stranger = f"check the address, and that nothing else has the port of {listener}"
-    answered = False  # A tunnel takes a connection, and drops it until the listener is there.
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(timeouts.arrival):
-            while True:
-                try:
-                    reader, writer = await asyncio.open_connection(*parse_address(address))
-                    answered = True
-                    await writer.start_tls(folder.tls, ssl_handshake_timeout=HANDSHAKE_SECONDS)
-                    return Wire(reader, writer, roster.listener, timeouts.silence)
-                except ssl.SSLCertVerificationError:
-                    cause = f"{listener} at {address} has a certificate that is not listed"
-                    raise ProtocolError(cause, "compare your federation files") from None
-                except ssl.SSLError:
-                    cause = f"something answers at {address}, but not in our TLS 1.3"
-                    raise ProtocolError(cause, stranger) from None
-                except OSError:
-                    await asyncio.sleep(REDIAL_SECONDS)
-    if answered:
-        cause = f"something takes connections at {address}, but completes no TLS handshake"
-        raise ProtocolError(cause, stranger)
-    raise ProtocolError(
-        f"{listener} did not answer at {address} within {timeouts.arrival:g} s",
-        "start it, or raise ⟨wait⟩",
-    )
-
-
-async def _introduced(wire: Wire, folder: Folder, task: str, timeouts: Timeouts) -> None:
-    try:
-        async with asyncio.timeout(timeouts.silence + 1):
-            await greet(wire, hello_for(folder.federation, task))
-    except TimeoutError:
-        raise ProtocolError(f"{wire.peer} stalled in the handshake", "start it again") from None
-
-
-async def _connected(
-    folder: Folder,
-    task: str,
-    play: Callable[[dict[str, Wire]], Awaitable[T]],
-    address: str,
-    timeouts: Timeouts,
-    report: Callable[[str], None],
-    commit: Callable[[], None],
-) -> T:
-    """Plays a role. It returns only once every role has finished, and fails if any does."""
-    wires: dict[str, Wire] = {}
-    roster, me, door = folder.federation.roster, folder.role.name, None
-    serving, greeted, listener = me == roster.listener, False, roster.title(roster.listener)
-    stack = contextlib.AsyncExitStack()
-    try:
-        async with asyncio.TaskGroup() as group:
-            background, greetings = [], []
-
-            def admit_peer(wire: Wire) -> None:
-                wires[wire.peer] = wire
-                background.append(group.create_task(wire.pulse()))
-                greetings.append(group.create_task(_introduced(wire, folder, task, timeouts)))
-                # The listener must notice a role that dies while it waits for the others.
-                background.append(group.create_task(wire.watch(until_done=not serving)))
-
-            if serving:
-                door = await stack.enter_async_context(
-                    _listening(folder, address, timeouts, report)
-                )
-                if not await _await_everyone(door, admit_peer, report, "connect: waiting for"):
-                    cause = (
-                        f"{', '.join(door.missing)} did not connect within {timeouts.arrival:g} s"
-                    )
-                    raise ProtocolError(cause, "start every role, or raise ⟨wait⟩")
-            else:
-                report(f"connect: dialling {listener} at {address}")
-                admit_peer(await _dial(folder, address, timeouts))
-            await asyncio.wait(greetings)
-            greeted = True
-            report("connected: the job is running" if serving else "connected: working")
-            result = await play(wires)
-            for wire in () if serving else wires.values():
-                wire.finish()
-            for wire in wires.values():
-                await wire.done.wait()
-            for running in background:
-                running.cancel()
-        commit()
-        for wire in wires.values() if serving else ():
-            wire.finish()
-        return result
-    except BaseException as error:
-        failure = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error
-        # A party's reasons may tell of its data, unless they are about a peer or a message.
-        harmless = ProtocolError if me in roster.parties else SecureVflError
-        told = serving and isinstance(failure, harmless)
-        for wire in wires.values():
-            wire.abort(
-                str(failure) if told else f"it had to stop, and its own log says why; {RESTART}"
-            )
-        if door and isinstance(failure, MismatchError):
-            await _tell_latecomers(door, str(failure), report)
-        if not (serving or greeted) and isinstance(failure, ConnectionLostError):
-            cause = f"{listener} hung up in the handshake, as it does on an unknown certificate"
-            raise ProtocolError(cause, "compare your federation files") from None
-        raise failure from None
-    finally:
-        await stack.aclose()
-        await asyncio.gather(*(wire.close() for wire in wires.values()))
-
-
-async def _await_everyone(
-    door: _Door, admit_peer: Callable[[Wire], None], report: Callable[[str], None], doing: str
-) -> bool:
-    """Whether they all came in time."""
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout_at(door.deadline):
-            while door.missing:
-                report(f"{doing} {', '.join(door.missing)}")
-                admit_peer(wire := await door.arrivals.get())
-                door.missing = [role for role in door.missing if role != wire.peer]
-    return not door.missing
-
-
-async def _tell_latecomers(door: _Door, reason: str, report: Callable[[str], None]) -> None:
-    """A role that found nobody listening would wait in vain, and never hear what differs."""
-    door.stopped, told = True, list[Wire]()
-
-    def tell(wire: Wire) -> None:
-        wire.abort(reason)
-        told.append(wire)
-
-    try:
-        await _await_everyone(door, tell, report, f"stopped: {reason}. Staying only to tell")
-    finally:
-        await asyncio.gather(*(wire.close() for wire in told))
+def _site(folder: Folder, task: str) -> Site:
+    federation, roster, name = folder.federation, folder.federation.roster, folder.role.name
+    peers = {federation.certified[peer]: peer for peer in roster.peers(name)}
+    hello, title = hello_for(federation, task), roster.title(roster.listener)
+    return Site(name, roster.listener, title, peers, folder.tls, hello, name in roster.parties)
 
 
 def run_role(
@@ -233,4 +47,4 @@ def run_role(
         context.checkpoint.path = folder.path / CHECKPOINT
         return await role(context), context
 
-    return run_blocking(_connected(folder, task, play, address, timeouts, report, commit))
+    return run_blocking(connected(_site(folder, task), play, address, timeouts, report, commit))

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from secure_vfl.agreed.job import AnyJob
 from secure_vfl.agreed.settings import CommonSettings
-from secure_vfl.crypto.scheme import Scheme
+from secure_vfl.crypto.scheme import BaseScheme
 from secure_vfl.errors import SettingsError, require
 from secure_vfl.net.messages import Message
 from secure_vfl.programs import KEY_HOLDER, SERVER
@@ -99,7 +99,7 @@ class Declaration:
         self.receives, self.leaks, self.when, self.linear = receives, leaks, when, linear
 
 
-def schemes_for(job: AnyJob, declarations: Iterable[Declaration]) -> dict[str, Scheme]:
+def schemes_for(job: AnyJob, declarations: Iterable[Declaration]) -> dict[str, BaseScheme]:
     settings: CommonSettings = job.settings
     return settings.schemes(linear=any(declared.linear for declared in declarations))
 

@@ -1,7 +1,6 @@
 """The shared federation file, and the folder from which one role runs."""
 
 import os
-import re
 import ssl
 from collections.abc import Callable, Mapping
 from copy import deepcopy
@@ -22,26 +21,14 @@ from secure_vfl.files import read_document, read_record, typed, upgraded, write_
 from secure_vfl.migrations import Data
 from secure_vfl.names import fold
 from secure_vfl.net import certificates
+from secure_vfl.net.addresses import DEFAULT_ADDRESS, parse_address
 from secure_vfl.net.certificates import Certificate
 from secure_vfl.stores.names import FEDERATION, KEY, ROLE
 from secure_vfl.stores.record import digest_of, job_digest
 from secure_vfl.tables.options import Reading
 from secure_vfl.typed import Record, stated
 
-DEFAULT_ADDRESS, _TIME = "127.0.0.1:7450", "%Y-%m-%d %H:%M UTC"
-
-
-def parse_address(address: str) -> tuple[str, int]:
-    parts = re.fullmatch(r"(?:\[([^\]]+)\]|([\w.-]*)):([0-9]{1,5})", address)
-    port = int(parts[3]) if parts else 0
-    require(0 < port < 1 << 16, f"{address!r} is not HOST:PORT", f"write it like {DEFAULT_ADDRESS}")
-    host = (parts and (parts[1] or parts[2])) or "127.0.0.1"
-    try:
-        host.encode("idna")  # As the socket library will.
-    except UnicodeError:
-        cause = f"{address!r} has an empty or overlong part in its host"
-        raise SettingsError(cause, f"write it like {DEFAULT_ADDRESS}") from None
-    return host, port
+_TIME = "%Y-%m-%d %H:%M UTC"
 
 
 def certificate_from(pem: str, source: object) -> Certificate:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from secure_vfl.errors import DataError
 from secure_vfl.files import check_writable
+from secure_vfl.net.certificates import KEY_FILE
 
-FEDERATION, ROLE, KEY, CHECKPOINT = "federation.toml", "role.toml", "private.key", "checkpoint.json"
+FEDERATION, ROLE, KEY, CHECKPOINT = "federation.toml", "role.toml", KEY_FILE, "checkpoint.json"
 SUFFIX, DRAFT, EARLIER = ".model.json", ".new", "earlier"
 OF_TRAINING, OF_PREDICTION, OF_SCORES = "record.json", "prediction-record.json", ".record.json"
 PAGE, TEST_SCORES = "model.html", "test-scores.csv"

@@ -10,7 +10,7 @@ import numpy as np
 
 from secure_vfl.arrays import Rows
 from secure_vfl.tables.cells import Text
-from secure_vfl.tables.spelling.ids import LOOSE, ROUNDED, WHAT_COUNTS, loosest, ranks, spelled
+from secure_vfl.tables.spelling.ids import LOOSE, ROUNDED, WHAT_COUNTS, loosest, ranks
 from secure_vfl.tables.table import Table
 from secure_vfl.workers import in_threads
 
@@ -109,12 +109,14 @@ class Joined(NamedTuple):
 
 def join(ids: Mapping[str, Text]) -> Joined:
     """For each party, its rows of the common IDs, in one order. This sees everyone's IDs."""
-    own = [*in_threads(loosest, zip(ids.values()))]
-    strictness = max(level for level, _ in own)
-    keys = [
-        x if level == strictness else spelled(y, strictness)
-        for (level, x), y in zip(own, ids.values(), strict=True)
-    ]
+    spellings = [*in_threads(loosest, zip(ids.values()))]
+    for _ in range(2):  # The first round may make a file ask for more.
+        strictness = max(level for level, _ in spellings)
+        spellings = [
+            spelling if spelling[0] == strictness else loosest(written, strictness)
+            for spelling, written in zip(spellings, ids.values(), strict=True)
+        ]
+    keys = [spelled_ids for _, spelled_ids in spellings]
     numbers = ranks(*keys)
     orders = [*in_threads(np.argsort, zip(numbers))]
     ordered = [x[order] for x, order in zip(numbers, orders, strict=True)]

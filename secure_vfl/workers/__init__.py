@@ -181,9 +181,13 @@ def each(
 
 def in_threads(function: Callable[..., T], tasks: Iterable[tuple[Any, ...]]) -> Iterator[T]:
     """As `each`, for work on data that must stay in this process."""
-    if (workers := min(worker_count(), _core_count())) == 1:
-        return starmap(function, tasks)
-    return _spread(function, iter(tasks), _local(workers, False, os.getpid()), None, workers + 1)
+    tasks = iter(tasks)
+    first = list(islice(tasks, 2))
+    if len(first) < 2 or (workers := min(worker_count(), _core_count())) == 1:
+        return starmap(function, chain(first, tasks))
+    return _spread(
+        function, chain(first, tasks), _local(workers, False, os.getpid()), None, workers + 1
+    )
 
 
 def side_by_side(*actions: Callable[[], T], always: bool = False) -> list[T]:

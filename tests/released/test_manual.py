@@ -36,6 +36,7 @@ UPGRADE_STEPS = {"fed/survey/survey.crt": "--first-partner insurer"}
 """What the changelog adds to a released command that has these words."""
 NOT_RUN = re.compile(r"^make |^pip install \"?\.|--data DIR|--dask |^TRAINER = |^Leak\(")
 """What needs the internet or a cluster, and two fragments of the examples."""
+RUN_ELSEWHERE = "histogram.py"  # By the tests of `mpc/`.
 ANY_JOB = "--party a=a.csv --party b=b.csv --id id --label y --model logistic"
 EXAMPLE_JOB = "--party clinic=parties/clinic/data.csv --party insurer=parties/insurer/data.csv"
 EXAMPLE_JOB += " --id person --label frequent"
@@ -164,12 +165,14 @@ def reader(cli, monkeypatch):
 def follow(reader, page, blocks):
     if page == "docs/scoring.md":
         reader.sh(f"secure-vfl train {EXAMPLE_JOB} --model logistic --out model")
-    if page == "docs/plug-in.md":
+    if page in ("docs/plug-in.md", "docs/products.md"):
         (_, project), (_, source), *blocks = blocks
         short = source.replace("self.key_bits", "512")
-        reader.install(tomllib.loads(project)["project"], {"tiny.py": short})
+        (module,) = (about := tomllib.loads(project))["tool"]["setuptools"]["py-modules"]
+        reader.install(about["project"], {f"{module}.py": short})
     for kind, text in blocks:
-        getattr(reader, kind)(text)
+        if RUN_ELSEWHERE not in text:
+            getattr(reader, kind)(text)
     assert reader.count or page in ("docs/paper.md", "docs/performance.md")
 
 

@@ -17,8 +17,9 @@ REQUEST_BYTES, SEED_BYTES = GROUPS * GROUP_SIZE * POINT_BYTES, 16
 _GENERATOR = (9).to_bytes(POINT_BYTES, "little")
 
 
-def _seed(place: int, point: bytes, reply: bytes, shared: bytes) -> bytes:
-    statement = b"secure-vfl/transfer/%d/" % place + point + reply + shared
+def _seed(place: int, point: bytes, reply: bytes, shared: bytes, binding: bytes) -> bytes:
+    """`binding` is a key that only the two have, if another party passes their points on."""
+    statement = b"secure-vfl/transfer/%d/" % place + point + reply + shared + binding
     return hashlib.sha256(statement).digest()[:SEED_BYTES]
 
 
@@ -28,10 +29,10 @@ class Request:
     forgone: Sequence[int] = field(repr=False)
     scalars: Sequence[bytes] = field(repr=False)
 
-    def seeds(self, reply: bytes) -> list[bytes]:
+    def seeds(self, reply: bytes, binding: bytes) -> list[bytes]:
         """Group by group. A forgone one is unrelated to the other side's."""
         pairs = enumerate(zip(points_of(self.points), self.scalars, strict=True))
-        return [_seed(k, point, reply, multiply(own, [reply])) for k, (point, own) in pairs]
+        return [_seed(k, point, reply, multiply(x, [reply]), binding) for k, (point, x) in pairs]
 
 
 def ask(coins: Stream) -> Request:
@@ -40,17 +41,17 @@ def ask(coins: Stream) -> Request:
     # Nobody knows a hashed point's logarithm. The scalar moves it into the generator's subgroup.
     strangers = [hash_to_curve(coins.key(POINT_BYTES).hex()) for _ in forgone]
     bases = [
-        stranger if place == own else _GENERATOR
-        for own, stranger in zip(forgone, strangers, strict=True)
+        stranger if place == missing else _GENERATOR
+        for missing, stranger in zip(forgone, strangers, strict=True)
         for place in range(GROUP_SIZE)
     ]
     points = [multiply(scalar, [base]) for scalar, base in zip(scalars, bases, strict=True)]
     return Request(b"".join(points), forgone, scalars)
 
 
-def answer(points: bytes, coins: Stream) -> tuple[bytes, list[bytes]]:
+def answer(points: bytes, coins: Stream, binding: bytes) -> tuple[bytes, list[bytes]]:
     """The reply, and all the seeds."""
     asked, scalar = points_of(points), coins.key(POINT_BYTES)
     reply, *shared = points_of(multiply(scalar, [_GENERATOR, *asked]))
     pairs = enumerate(zip(asked, shared, strict=True))
-    return reply, [_seed(k, point, reply, secret) for k, (point, secret) in pairs]
+    return reply, [_seed(k, point, reply, secret, binding) for k, (point, secret) in pairs]

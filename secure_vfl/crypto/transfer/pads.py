@@ -14,45 +14,45 @@ from numpy.typing import NDArray
 from secure_vfl.arrays import Words
 
 BLOCK_BYTES = 16
+_COUNTER_BITS = 20  # Of a tweak. They count the blocks of one pad.
 
 
 def raw(array: NDArray[Any]) -> memoryview:
     return array.reshape(-1).view(np.uint8).data
 
 
+def permuted(key: bytes, blocks: Words) -> Words:
+    """AES on each pair of words."""
+    out = np.empty(blocks.size + 2, np.uint64)  # The library wants a block to spare.
+    cipher = Cipher(algorithms.AES(key), modes.ECB()).encryptor()
+    cipher.update_into(raw(np.ascontiguousarray(blocks)), raw(out))
+    return out[:-2].reshape(blocks.shape)
+
+
 class Pads:
-    """Each direction has a π of its own, and both its ends count tweaks in step."""
+    """Each direction between two parties has a π of its own."""
 
-    def __init__(self, session: bytes) -> None:
-        key = hashlib.sha256(b"secure-vfl/pads/" + session).digest()[:BLOCK_BYTES]
-        self._cipher, self._used = Cipher(algorithms.AES(key), modes.ECB()).encryptor(), 0
+    def __init__(self, transcript: bytes) -> None:
+        self._key = hashlib.sha256(b"secure-vfl/pads/" + transcript).digest()[:BLOCK_BYTES]
 
-    def tweaks(self, *shape: int) -> Words:
-        """Never the same one twice."""
-        first, self._used = self._used, self._used + int(np.prod(shape))
-        return np.arange(first, self._used, dtype=np.uint64).reshape(shape)
+    def __call__(self, keys: Words, use: int, places: Words, count: int) -> Words:
+        """For each key, which is a pair of words, `count` words along a new first axis.
 
-    def _permute(self, blocks: Words) -> Words:
-        out = np.empty(blocks.size + 2, np.uint64)  # The library wants a block to spare.
-        self._cipher.update_into(raw(np.ascontiguousarray(blocks)), raw(out))
-        return out[:-2].reshape(blocks.shape)
-
-    def __call__(self, keys: Words, tweaks: Words, count: int, dtype: Any) -> NDArray[Any]:
-        """For each key, which is a pair of words, `count` values along a new last axis."""
-        blocks = -(-count * np.dtype(dtype).itemsize // BLOCK_BYTES)
-        inner = self._permute(keys.reshape(-1, 2))
-        tweaked = np.empty((blocks, *inner.shape), np.uint64)  # Long rows keep numpy quick.
-        tweaked[..., 0] = inner[:, 0] ^ np.arange(blocks, dtype=np.uint64)[:, None]
-        tweaked[..., 1] = inner[:, 1] ^ tweaks.ravel()
-        hashed = self._permute(tweaked)
-        hashed ^= inner
-        by_key = np.ascontiguousarray(hashed.view(f"V{BLOCK_BYTES}")[..., 0].T).reshape(-1)
-        length = blocks * BLOCK_BYTES // np.dtype(dtype).itemsize
-        return np.asarray(by_key.view(dtype).reshape(*tweaks.shape, length)[..., :count])
+        A tweak is the number of the `use` and the key's place in it, and must never recur.
+        """
+        inner, blocks = permuted(self._key, keys.reshape(-1, 2)), -(-count // 2)
+        counters = np.arange(blocks, dtype=np.uint64) + np.uint64(use << _COUNTER_BITS)
+        tweaked = np.empty((blocks, *inner.shape), np.uint64)
+        np.bitwise_xor(inner[:, 0], counters[:, None], out=tweaked[..., 0])
+        tweaked[..., 1] = inner[:, 1] ^ places.ravel()
+        outer, words = permuted(self._key, tweaked), np.empty((count, len(inner)), np.uint64)
+        np.bitwise_xor(outer[..., 0], inner[:, 0], out=words[0::2])
+        np.bitwise_xor(outer[: count // 2, :, 1], inner[:, 1], out=words[1::2])
+        return words.reshape(count, *keys.shape[:-1])
 
 
 class NoPads(Pads):
     """For `insecure-plain`: every message goes uncovered."""
 
-    def __call__(self, keys: Words, tweaks: Words, count: int, dtype: Any) -> NDArray[Any]:
-        return np.zeros((*tweaks.shape, count), dtype)
+    def __call__(self, keys: Words, use: int, places: Words, count: int) -> Words:
+        return np.zeros((count, *keys.shape[:-1]), np.uint64)

@@ -6,7 +6,7 @@ MEASURES = {
     "auc": "how well the labels are ranked, where 0.5 is chance. For ridge, the positive class is "
     "the top tenth of the labels",
     "precision": "the share of the named rows that are rightly named, as of the rare class or as "
-    "drawn. The baseline is 1 if every ciphertext holds a drawn row, as on a small table",
+    "drawn",
     "label_rank": "for ridge, the rank correlation between a guess and each label's distance from "
     "the mean",
     "labels_up_to_sign": "the share of the labels whose distance from the mean is read to within "

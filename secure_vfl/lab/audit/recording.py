@@ -22,8 +22,6 @@ from secure_vfl.protocols.mediated.trainers import Trainer, trainer_for
 from secure_vfl.protocols.mediated.trainers.gradient import ResidualParts
 from secure_vfl.protocols.mediated.trainers.lean_round import MaskedColumns
 from secure_vfl.protocols.mediated.trainers.margins import Shuffle, Shuffling
-from secure_vfl.protocols.sealed.gather import AllRows, MaskedPicks
-from secure_vfl.protocols.sealed.pair import Transfers
 from secure_vfl.protocols.split import Split, split_rows
 from secure_vfl.protocols.workflow import PartyResult, Prepare, Trained
 from secure_vfl.runtime import transcript
@@ -54,7 +52,6 @@ class View:
     unmasked: dict[bytes, Integers] = field(default_factory=dict)
     held: dict[str, list[Any]] = field(default_factory=dict)
     """Under sealed, the first few of each thing that it had."""
-    gathered: list[Receipt] = field(default_factory=list)
     columns: dict[str, list[MaskedColumns]] = field(default_factory=dict)
     """By sender, in pieces, for every fit in turn."""
 
@@ -67,10 +64,9 @@ class View:
             case Receipt():
                 self.first.setdefault((event.kind, event.sender), event)
                 self.last[event.kind, event.sender] = event
-                self.gathered += [event] * (event.kind in (AllRows, MaskedPicks))
             case transcript.Held():
-                kept = self.held.setdefault(event.what, [])
-                kept += [event.values] * (len(kept) < MOST_HELD)
+                if len(kept := self.held.setdefault(event.what, [])) < MOST_HELD:
+                    kept.append(event.values)
             case Opening():
                 self.openings.append(event)
             case transcript.Unmasking():
@@ -218,7 +214,7 @@ def record(
     views, local = {role: View() for role in job.roster.roles}, {}
 
     def deliver(delivery: Delivery) -> None:
-        if not isinstance(delivery.message, Encrypted | Transfers | Padded):
+        if not isinstance(delivery.message, Encrypted | Padded):
             views[delivery.receiver].deliveries.append(delivery)
         elif readable and isinstance(delivery.message, MaskedColumns):
             views[delivery.receiver].columns.setdefault(delivery.sender, []).append(

@@ -114,7 +114,7 @@ def _sealed(seen: Recording, progress: Progress) -> Iterator[Finding]:
     yield from _labelled(unrotated, "if the gradients were not rotated")
     with _optional:
         bare = record(seen.job.unencrypted(max_rounds=1), seen.tables, progress, readable=True)
-        for attack in (sealed_wire.streams_read, sealed_wire.transfers_read):
+        for attack in (sealed_wire.rows_drawn, sealed_wire.rows_read, sealed_wire.transfers_read):
             yield from _labelled(attack(bare), "if there were no cipher and no pads")
 
 

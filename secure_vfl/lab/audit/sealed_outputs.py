@@ -11,7 +11,6 @@ from secure_vfl.lab.audit.labels import unaided_auc
 from secure_vfl.lab.audit.recording import Recording
 from secure_vfl.models.newton import weighted_gram
 from secure_vfl.models.optimisers import Optimiser
-from secure_vfl.protocols.sealed.ranges import ROTATION
 
 SMALL_GROUP = 4
 
@@ -39,7 +38,7 @@ def from_gradients(seen: Recording, unrotated: bool = False) -> Iterator[Finding
     prepared = [seen.views[name].held["prepared"][0] for name in roster.order]
     guess = cast(Optimiser, seen.run.result.fit.optimiser).hessian
     if unrotated:
-        rotation = seen.views[seen.job.first_partner].held["rotation"][0] / 2**ROTATION
+        rotation = seen.views[seen.job.first_partner].held["rotation"][0]
         guess = rotation.T @ guess @ rotation
     x, own = np.hstack([x.x @ x.basis for x in prepared]), prepared[-1].x.shape[1]
     margins = np.sum([y.part.margins(seen.local[x].table) for x, y in seen.run.parties.items()], 0)

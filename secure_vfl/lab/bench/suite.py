@@ -29,7 +29,7 @@ from secure_vfl.lab.bench.training_cell import (
 from secure_vfl.lab.datasets import CATALOGUE
 from secure_vfl.migrations import RUN_OF_A_SWEEP, SUITE
 from secure_vfl.models.families import FAMILIES, Family
-from secure_vfl.programs import MAX_PARTIES, MEDIATED
+from secure_vfl.programs import MAX_PARTIES, MEDIATED, PROGRAMS
 from secure_vfl.protocols.methods import METHODS, SAMPLERS, method_for
 from secure_vfl.registry import Registry
 from secure_vfl.tables.options import Reading
@@ -185,18 +185,20 @@ def _horizontal_cells(sweep: dict[str, Any], source: Source, repeats: int) -> It
 
 def _available(sweep: dict[str, Any], notes: list[str]) -> None:
     """`all` stands for every one that is installed, and that a real job could use there."""
-    trains = "data" in sweep
+    tiers = ["linear"] if "data" in sweep else ["linear", "sums"]
+    if any(x.name == sweep.get("protocol") and PROGRAMS[x.program].paired for x in METHODS.own()):
+        tiers.append("products")
     choices: dict[str, tuple[Registry[Any], Callable[[Any], object]]] = {
-        "scheme": (SCHEMES, lambda own: own.assumption and (own.tier == "linear" or not trains)),
-        "sum_scheme": (SCHEMES, lambda own: own.assumption),
-        "protocol": (METHODS, lambda own: True),
-        "sampler": (SAMPLERS, lambda own: not own.needs_classes),
+        "scheme": (SCHEMES, lambda scheme: scheme.assumption and scheme.tier in tiers),
+        "sum_scheme": (SCHEMES, lambda scheme: scheme.assumption and scheme.tier != "products"),
+        "protocol": (METHODS, lambda method: True),
+        "sampler": (SAMPLERS, lambda sampler: not sampler.needs_classes),
     }
     for key in [key for key in choices if sweep.get(key) == "all"]:
         (registry, usable), sweep[key] = choices[key], []
         for name in registry:
             try:
-                sweep[key] += [name] * bool(usable(registry[name]))
+                sweep[key] += [name] if usable(registry[name]) else []
             except SettingsError as error:
                 notes.append(f"Left out: {error}.")
 

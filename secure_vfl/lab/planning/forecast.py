@@ -1,10 +1,12 @@
 """Turns a job's public numbers into traffic, time and memory."""
 
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 from secure_vfl.agreed.job import AnyJob, Job
 from secure_vfl.jobs.catalogue import workflow_for
+from secure_vfl.lab.planning.session_costs import TimedProducts, timed_products
 from secure_vfl.lab.planning.unit_costs import TimedCipher, clear_seconds, timed_cipher
+from secure_vfl.mpc.products import ProductWork
 from secure_vfl.protocols.sizes import BLOCK_ROWS, FitWorkload, Sizes, Workload
 from secure_vfl.runtime.costs import Costs, PhaseCosts
 from secure_vfl.tables.partition import even_split
@@ -28,7 +30,13 @@ class LinkSpeed(NamedTuple):
 LAN, WAN = LinkSpeed(1000, 0.5), LinkSpeed(100, 50)
 
 
+def _products(job: AnyJob) -> TimedProducts:
+    return timed_products(job.settings.scheme, job.settings.key_bits)
+
+
 def no_costs(job: AnyJob) -> Costs:
+    if job.roster.program.paired:
+        return Costs(job, [], _products(job).key)
     names = job.settings.schemes(linear=True)
     return Costs(job, [timed_cipher(name, job.settings.key_bits) for name in names])
 
@@ -40,12 +48,24 @@ def costs_of(job: Job, workload: Workload) -> Costs:
 
 def compute_seconds(costs: Costs) -> dict[str, float]:
     """By phase, with every role taking turns on this machine's cores."""
+
+    def unit(what: Any) -> float:
+        return (
+            _products(costs.job).seconds(what)
+            if isinstance(what, ProductWork)
+            else clear_seconds(what)
+        )
+
     seconds = {
-        phase: sum(n * cast(TimedCipher, work.cipher).seconds(work) for work, n in own.work.items())
-        + sum(count * clear_seconds(what) for what, count in own.in_the_clear.items())
-        for phase, own in costs.phases.items()
+        name: sum(
+            n * cast(TimedCipher, work.cipher).seconds(work) for work, n in phase.work.items()
+        )
+        + sum(count * unit(what) for what, count in phase.other_work.items())
+        for name, phase in costs.phases.items()
     }
     seconds["setup"] += sum(cast(TimedCipher, cipher).setup_seconds for cipher in costs.ciphers)
+    if costs.product_key:
+        seconds["setup"] += costs.parties * _products(costs.job).setup_seconds
     return seconds
 
 

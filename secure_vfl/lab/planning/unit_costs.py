@@ -15,27 +15,14 @@ from secure_vfl.crypto.modular import Modular, random_cells, tdot
 from secure_vfl.crypto.randomness import Stream, fresh_key
 from secure_vfl.crypto.registry import SCHEMES
 from secure_vfl.crypto.scheme import Layout
-from secure_vfl.crypto.transfer.base import GROUP_SIZE, GROUPS, SEED_BYTES
-from secure_vfl.crypto.transfer.extension import Chooser, Sender
-from secure_vfl.crypto.transfer.lookups import Choice, Offer
-from secure_vfl.crypto.transfer.pads import Pads
+from secure_vfl.lab.planning.session_costs import UNITS
+from secure_vfl.lab.planning.timing import LONG_ENOUGH, best_time, timed
 from secure_vfl.runtime.cipher import Cipher
 from secure_vfl.runtime.costs import Operation, Work
 from secure_vfl.workers import side_by_side, worker_count
 
-VALUE_BITS, MOST_COLUMNS, BUSY_ROWS, WIDE_ROWS = 64, 16, 256, 32
+VALUE_BITS, MOST_COLUMNS, BUSY_ROWS = 64, 16, 256
 SHARE_BYTES = 12
-LONG_ENOUGH = 0.06  # seconds
-
-
-def timed(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    action()
-    return time.perf_counter() - start
-
-
-def _best_time(action: Callable[[], object]) -> float:
-    return min(timed(action) for _ in range(2))
 
 
 class TimedCipher(Cipher):
@@ -63,11 +50,6 @@ class TimedCipher(Cipher):
             return partial(trial.sent, [ones], VALUE_BITS)
         if operation == "encrypt-as-owner":
             return partial(trial.secret.encrypt, ones, VALUE_BITS)
-        if operation == "wide":
-            depth, widest = min(rows, WIDE_ROWS), key.capacity_bits
-            held = trial.secret.encrypt(ones.reshape(depth, -1), widest)
-            matrix = rng.integers(1 << bits - 1, size=(depth, columns))
-            return partial(key.wide_tdot, matrix, held, bits)
         data = self._sample(rows)
         encrypted = key.load(data, layout)
         if operation == "scale":
@@ -78,8 +60,6 @@ class TimedCipher(Cipher):
             return partial(key.tdot, matrix, encrypted)
         if operation == "conceal":
             return partial(key.export, key.tdot(np.eye(rows, dtype=np.int64), encrypted))
-        if operation == "flood":
-            return partial(key.conceal, encrypted, ones, VALUE_BITS)
         if operation == "decrypt":
             return partial(trial.secret.open, trial.secret.public.load(data, layout))
         if operation == "load":
@@ -91,7 +71,7 @@ class TimedCipher(Cipher):
         """Making the key, and whatever tables its first use builds."""
         seconds = self._generation
         operations: list[Operation] = ["encrypt", "encrypt-as-owner"]
-        for operation in operations[: 1 + (self._trial.scheme.tier == "linear")]:
+        for operation in operations if self._trial.scheme.tier == "linear" else operations[:1]:
             for rows in (16, 1024):
                 first, again = (timed(self._action(operation, rows, 0, 0)) for _ in range(2))
                 seconds += max(first - again, 0)
@@ -112,28 +92,14 @@ class TimedCipher(Cipher):
             case = work.operation, rows, work.bits, columns
             if (key := (*case, worker_count())) not in self._times:
                 # Roles work at the same time, and so keep the cores busier than one batch does.
-                actions = [self._action(*case)] * (1 + (rows >= BUSY_ROWS))
-                self._times[key] = _best_time(partial(side_by_side, *actions)) / len(actions)
+                actions = [self._action(*case)] * (2 if rows >= BUSY_ROWS else 1)
+                self._times[key] = best_time(partial(side_by_side, *actions)) / len(actions)
             if 1.4 * size >= work.exported_bytes or self._times[key] > enough:
                 return self._times[key] * work.exported_bytes / size * work.columns / columns
             rows *= 2
 
 
 timed_cipher = cache(TimedCipher)
-
-
-def _transfers(count: int, values: int) -> Callable[[], object]:
-    """Both ends of so many products of a bit and a vector."""
-    seeds, bits = [bytes(SEED_BYTES)] * GROUPS * GROUP_SIZE, np.ones(count, np.uint64)
-    chooser, sender, pads = Chooser(seeds), Sender(seeds, [0] * GROUPS), Pads(b"")
-
-    def run() -> object:
-        message, keys = chooser.choose(bits)
-        offer = Offer(pads, sender.keys(message, bits.shape), sender.delta)
-        steps, _ = offer.times(np.ones((count, values), np.uint64), 4)
-        return Choice(pads, keys, bits).times(steps, values, np.uint64, 4)
-
-    return run
 
 
 def _on_shares(what: str, rows: int, columns: int) -> Callable[[], object]:
@@ -147,21 +113,19 @@ def _on_shares(what: str, rows: int, columns: int) -> Callable[[], object]:
 
 
 def clear_seconds(what: Score | str) -> float:
-    """For one of what `PhaseCosts.in_the_clear` counts."""
+    """For one of what `PhaseCosts.other_work` counts, but for products."""
     return _clear_seconds(what, worker_count())
 
 
 @cache
 def _clear_seconds(what: Score | str, workers: int) -> float:
-    if what == "transfer":
-        return _best_time(_transfers(50_000, 1)) / 50_000
-    if what == "transferred":
-        return _best_time(_transfers(10_000, 25)) / 1e6
+    if what in UNITS:
+        return UNITS[str(what)]()
     if what in ("shared row", "shared cell", "masked cell"):
         columns = 1 if what == "shared row" else 32
-        return _best_time(_on_shares(str(what), 4000, columns)) / (4000 * columns)
+        return best_time(_on_shares(str(what), 4000, columns)) / (4000 * columns)
     if isinstance(what, str):
-        return _best_time(partial(blind, fresh_key(), [*map(str, range(12_000))])) / 12_000
+        return best_time(partial(blind, fresh_key(), [*map(str, range(12_000))])) / 12_000
     x = np.random.default_rng(0).standard_t(3, (30_000, 10))
     own = OwnColumns(whole(x), np.ones(10), np.sign(x[:, 0]))
-    return _best_time(partial(score_rows, what, own)) / x.size
+    return best_time(partial(score_rows, what, own)) / x.size

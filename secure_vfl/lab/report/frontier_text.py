@@ -23,7 +23,16 @@ STAKE_NAMES = {
     Stake.TOTALS: "statistics",
 }
 COST_TITLES = "traffic", "CPU time", "time on a slow link"
-_UNNAMED = "protocol", "method", "coreset", "delta", "sum_scheme", "score_step", "margin_step"
+_UNNAMED = (
+    "protocol",
+    "method",
+    "coreset",
+    "delta",
+    "scheme",
+    "sum_scheme",
+    "score_step",
+    "margin_step",
+)
 
 
 class Point(NamedTuple):

@@ -15,13 +15,15 @@ from secure_vfl.net.channel import Channel
 from secure_vfl.protocols.intersection import (
     BLOCK_IDS,
     PRIVATELY,
-    BlindedIds,
-    CommonIds,
     IdCounts,
     Spelling,
-    ask_spelling,
-    common_places,
     common_rows,
+    spelled_alike,
+)
+from secure_vfl.protocols.mediated.blinded_lists import (
+    BlindedIds,
+    CommonIds,
+    common_places,
     receive_flags,
     receive_list,
     receive_points,
@@ -37,7 +39,7 @@ from secure_vfl.tables.matching import Matched
 from secure_vfl.tables.spelling.ids import no_common_ids
 
 DECLARATION = Declaration(
-    {Who.PARTY: (CommonIds,)},
+    {Who.SERVER | Who.PARTY: (BlindedIds,), Who.PARTY: (CommonIds,)},
     Leak(
         "id-overlaps",
         Who.SERVER,
@@ -97,7 +99,7 @@ async def _server_match(me: Server) -> list[Flags]:
 async def _party_match(me: Party, ids: Text) -> tuple[Flags, int]:
     """Which of these every party has. The scalar and the order serve this one match."""
     # a. Blind
-    scalar, order = await send_list([me.server], ids)
+    scalar, order = await send_list(me.server, ids)
     counts = (await me.server.receive(IdCounts)).counts
     if len(counts) != (me.party_count - 1 if me.has_label else 1):
         raise me.server.breach("more lists to blind than the job has")
@@ -112,9 +114,7 @@ async def _party_match(me: Party, ids: Text) -> tuple[Flags, int]:
 async def server(me: Server, needed: bool = True) -> list[int]:
     """Compares blinded IDs. Gives how many each party blinded: none if their sets are equal."""
     me.meter.enter("align", "comparing the sets of IDs")
-    # 1. Spelling
-    asked = [(await channel.receive(Spelling)).strictness for channel in me.parties]
-    await me.tell_parties(Spelling(max(asked)))
+    await spelled_alike(me)
     # 2. Equal sets
     if (await _server_match(me))[-1].all():
         return []
@@ -128,8 +128,7 @@ async def server(me: Server, needed: bool = True) -> list[int]:
 
 async def party(me: Party, ids: Text) -> Matched:
     """This party's rows of the common IDs."""
-    agree = partial(ask_spelling, me.server)
-    return await common_rows(ids, agree, partial(_party_match, me))
+    return await common_rows(me, ids, partial(_party_match, me))
 
 
 def cost(costs: Costs, counts: list[int]) -> None:

@@ -11,16 +11,10 @@ from typing import Any
 from secure_vfl.crypto.signatures import SIGNATURE_BYTES
 from secure_vfl.net.channel import Channel
 from secure_vfl.net.messages import Message
+from secure_vfl.net.nonces import NONCE_BYTES, Nonce, NonceBytes, fresh_nonce, run_name
 from secure_vfl.programs import KEY_HOLDER, SERVER
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
-from secure_vfl.protocols.roles import (
-    NONCE_BYTES,
-    Nonce,
-    NonceBytes,
-    fresh_nonce,
-    run_name,
-    statement,
-)
+from secure_vfl.protocols.roles import statement
 from secure_vfl.runtime.cipher import Cipher
 from secure_vfl.runtime.context import Context, RoleFunction
 from secure_vfl.runtime.costs import Costs
@@ -87,7 +81,7 @@ async def key_holder(context: Context) -> KeyHolder:
     theirs = (await context.channels[SERVER].receive(Nonces)).parties
     nonces = [*theirs, fresh_nonce()]
     me = KeyHolder(
-        context, [Cipher(secret.public) for secret in private], run_name(nonces), private
+        context, run_name(nonces), [Cipher(secret.public) for secret in private], private
     )
     # 2. Public keys
     keys = [secret.public.to_bytes() for secret in private]
@@ -108,7 +102,7 @@ async def server(context: Context) -> Server:
     await context.channels[KEY_HOLDER].send(Nonces(nonces))
     # 2. Public keys
     public, ciphers = await _receive_keys(context, context.channels[KEY_HOLDER])
-    me = Server(context, ciphers, run_name(public.nonces))
+    me = Server(context, run_name(public.nonces), ciphers)
     await me.tell_parties(public)
     # 3. Introductions
     introductions = Introductions([await channel.receive(Introduction) for channel in me.parties])
@@ -123,7 +117,7 @@ async def party(context: Context) -> Party:
     await context.channels[SERVER].send(nonce := Nonce(fresh_nonce()))
     # 2. Public keys
     public, ciphers = await _receive_keys(context, context.channels[SERVER])
-    me = Party(context, ciphers, run_name(public.nonces))
+    me = Party(context, run_name(public.nonces), ciphers)
     if nonce.value not in public.nonces:
         raise me.server.breach("keys that were signed for another run")
     # 3. Introductions

@@ -16,6 +16,8 @@ from secure_vfl.stores.checkpoint import FitState
 
 @dataclass(frozen=True)
 class Role(BaseRole):
+    ciphers: list[Cipher]
+
     @property
     def sums(self) -> Cipher:
         return self.ciphers[0]
@@ -41,7 +43,7 @@ class Server(Role):
     @property
     def parties(self) -> list[Channel]:
         """In the order of their columns, so the label party is last."""
-        return [self.context.channels[name] for name in self.job.roster.order]
+        return self.onward
 
     @property
     def key_holder(self) -> Channel:
@@ -69,13 +71,7 @@ class Client(Role):
 
 @dataclass(frozen=True)
 class Party(Client):
-    @property
-    def place(self) -> int:
-        return self.job.roster.order.index(self.name)
-
-    @property
-    def has_label(self) -> bool:
-        return self.name == self.job.roster.label_party
+    """One that holds data."""
 
 
 @dataclass(frozen=True)

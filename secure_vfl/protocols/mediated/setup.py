@@ -1,17 +1,12 @@
-"""Before any row is sent: the test rows, which all parties hold out alike, and the sizes."""
+"""Before any row is sent: the sizes, from which all bounds follow."""
 
-from secure_vfl.arrays import Rows
-from secure_vfl.crypto.randomness import KEY_BYTES, key_from_seed
 from secure_vfl.protocols.mediated.roles import Client, Party, Server
 from secure_vfl.protocols.sizes import MAX_FEATURES, Sizes
 from secure_vfl.protocols.split import (
     SIZES,
     OwnRows,
     OwnWidth,
-    Partition,
     Split,
-    agreed_rows,
-    apart,
     check_width,
 )
 from secure_vfl.runtime.costs import Costs
@@ -21,37 +16,6 @@ DECLARATION = Declaration(
     {Who.SERVER: (OwnRows, OwnWidth), Who.PARTY: (Split,), Who.PARTY | Who.KEY_HOLDER: (Sizes,)},
     SIZES,
 )
-
-
-async def count_rows(me: Server) -> int:
-    """The number of aligned rows, on which the parties must agree."""
-    return agreed_rows([(await channel.receive(OwnRows)).count for channel in me.parties])
-
-
-async def server_split(me: Server) -> tuple[int, int, int]:
-    """Announces the split's key. It gives the numbers of training, validation and test rows."""
-    # 1. Count
-    rows = await count_rows(me)
-    held_out = apart(rows, me.settings)
-    # 2. Split
-    saved = me.context.checkpoint.state
-    saved.split_key = saved.split_key or key_from_seed(me.settings.seed, "split")
-    await me.tell_parties(Split(saved.split_key))
-    return rows - sum(held_out), *held_out
-
-
-async def party_split(me: Party, rows: int, people: Rows | None = None) -> Partition:
-    """Gives the split of its rows, the same at every party."""
-    # 1. Count
-    await me.server.send(OwnRows(rows))
-    # 2. Split
-    return Partition.of(rows, me.settings, (await me.server.receive(Split)).key, people)
-
-
-def split_cost(costs: Costs, rows: int) -> None:
-    costs.note(OwnRows(rows), costs.parties)
-    costs.note(Split(bytes(KEY_BYTES)), costs.parties)
-    costs.wait(2)
 
 
 async def server_sizes(me: Server, rows: int, sampled: int) -> Sizes:

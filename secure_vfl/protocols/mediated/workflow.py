@@ -1,26 +1,23 @@
-"""The two whole jobs. To train: align, split, sample, fit and test. To predict: align and score."""
+"""The server's and the key holder's two jobs, and the skeleton's steps for a party."""
 
-from asyncio import to_thread
 from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from secure_vfl.agreed.job import Job
+from secure_vfl.arrays import Floats
 from secure_vfl.models.optimisers import Verdict
 from secure_vfl.net.messages import Message
 from secure_vfl.protocols import (
-    flags,
-    intersection,
     repeats,
-    results,
-    scores,
-    settling,
     several_fits,
+    skeleton,
+    split,
     workflow,
 )
 from secure_vfl.protocols.flags import DataFlags
+from secure_vfl.protocols.listener import to_label_party
 from secure_vfl.protocols.mediated import (
     alignment,
     fits,
@@ -36,27 +33,24 @@ from secure_vfl.protocols.mediated import (
 )
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.mediated.trainers import trainer_for
-from secure_vfl.protocols.results import Aligned, ModelName
+from secure_vfl.protocols.results import ModelName
 from secure_vfl.protocols.several_fits import Choice
 from secure_vfl.protocols.sizes import Workload
-from secure_vfl.protocols.split import VALIDATION_FRACTION, OwnRows
+from secure_vfl.protocols.split import VALIDATION_FRACTION, OwnRows, Partition, apart
 from secure_vfl.protocols.workflow import Counts, PartyInput, Predictions, Result
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
 from secure_vfl.stores.parts import ModelPart
 from secure_vfl.tables.cells import Text
-from secure_vfl.tables.features import drift
+from secure_vfl.tables.features.local_data import LocalData
 from secure_vfl.tables.matching import Matched
 from secure_vfl.tables.table import Table
 
-_EVERY_JOB = (
-    keys.DECLARATION,
-    secure_sum.DECLARATION,
-    intersection.DECLARATION,
-    alignment.DECLARATION,
+_VIEWS = skeleton.Views(
+    (keys.DECLARATION, secure_sum.DECLARATION, alignment.DECLARATION),
+    prediction.DECLARATION,
+    Declaration({Who.SERVER: (ModelName, OwnRows)}),
 )
-_SCORING = scores.DECLARATION, prediction.DECLARATION
-_OF_NEW_ROWS = flags.DECLARATION, settling.DECLARATION
 
 
 class Ending(Message, frozen=True):
@@ -77,22 +71,12 @@ ENDING = Declaration(
 
 def training_view(job: Job, sampled: bool = True, tested: bool = True) -> list[Declaration]:
     sampled = sampled and bool(job.settings.sampler)
-    found = [*_EVERY_JOB, repeats.DECLARATION, resume.FINGERPRINTS, resume.STEPS, setup.DECLARATION]
-    found += samplers.sampler_for(job.settings).declarations if sampled else []
+    found = [resume.FINGERPRINTS, resume.STEPS, setup.DECLARATION]
+    if sampled:
+        found += samplers.sampler_for(job.settings).declarations
     found += [trainers.DECLARATION, *trainer_for(job.settings).declarations, ENDING]
-    found += [
-        row_weights.DECLARATION,
-        *[refinement.DECLARATION] * sampled,
-        several_fits.DECLARATION,
-    ]
-    found += (*_SCORING, several_fits.SCORES) * (tested or bool(job.settings.lambdas))
-    return [own for own in found if own.when.holds(job)]
-
-
-def prediction_view(job: Job) -> list[Declaration]:
-    names = Declaration({Who.SERVER: (ModelName, OwnRows)})
-    found = *_EVERY_JOB, names, *_SCORING, several_fits.SCORES, *_OF_NEW_ROWS
-    return [own for own in found if own.when.holds(job)]
+    found += [row_weights.DECLARATION, *([refinement.DECLARATION] if sampled else [])]
+    return _VIEWS.of_training(job, [*found, several_fits.DECLARATION], tested)
 
 
 async def server(me: Server) -> Result:
@@ -104,8 +88,10 @@ async def server(me: Server) -> Result:
     me.meter.enter("setup", "preparing columns")
     if me.job.networked:
         await resume.server(me)
-    rows, validation_rows, test_rows = await setup.server_split(me)
-    offered, coreset, pilot, workloads, every = await fits.server(me, rows)
+    rows, _ = await split.split_key(me)
+    validation_rows, test_rows = apart(rows, settings)
+    training_rows = rows - validation_rows - test_rows
+    offered, coreset, pilot, workloads, every = await fits.server(me, training_rows)
     choice = Choice(0)
     if settings.lambdas:
         await prediction.server(me, validation_rows, len(every))
@@ -138,33 +124,30 @@ async def key_holder(me: KeyHolder) -> Result:
     return Result(me.run, Counts(rows, tested, sampled))
 
 
-async def _aligned(me: Party, ids: Text) -> Matched:
-    private = me.settings.align == "private"
-    return await alignment.party(me, ids) if private else Matched(np.arange(len(ids)))
+@dataclass
+class Steps(skeleton.Steps):
+    me: Party
+
+    async def intersect(self, ids: Text) -> Matched:
+        return await alignment.party(self.me, ids)
+
+    async def resume(self, table: Table) -> None:
+        if self.me.job.networked:
+            await resume.party(self.me, table)
+
+    async def fit(self, data: LocalData) -> skeleton.Fitted:
+        return skeleton.Fitted(*await fits.party(self.me, data))
+
+    async def score(self, margins: Floats) -> Floats | None:
+        return await prediction.party(self.me, margins)
+
+    async def ending(self, choice: int, rows: Partition) -> tuple[None, Verdict | None]:
+        return None, (await self.me.server.receive(Ending)).verdict if self.me.has_label else None
 
 
-async def party(me: Party, own: PartyInput) -> Result:
+async def party(me: Party, given: PartyInput) -> Result:
     """Trains on its own table. It ends with its part of the model and any test figures."""
-    settings = me.settings
-    matched = await repeats.aligned(me, own.table.ids, partial(_aligned, me), [me.server])
-    table = matched.of(own.table.anonymous())
-    if me.job.networked:
-        await resume.party(me, table)
-    rows = Aligned(table, matched.rows, await setup.party_split(me, len(table), table.people))
-    data = await to_thread(own.prepare, table.take(rows.partition.train), me.name, settings)
-    every, sampled, warnings = await fits.party(me, data)
-    scoring = partial(prediction.party, me)
-    choice, compared = await several_fits.choose(
-        me, scoring, [me.server], data, every, rows.validation
-    )
-    verdict = (await me.server.receive(Ending)).verdict if me.has_label else None
-    part = results.model_part(me, own, data, every, choice)
-    margins = await several_fits.scored(scoring, await to_thread(part.margins, rows.test))
-    result = await to_thread(
-        results.of_training, part, data, rows, margins, warnings, own.keeps_own_model
-    )
-    counts = Counts(len(data.table), len(rows.partition.test), sampled)
-    return Result(me.run, counts, None, result._replace(validation=compared), verdict)
+    return await skeleton.train(Steps(me), given)
 
 
 def cost(costs: Costs, workload: Workload) -> None:
@@ -173,7 +156,7 @@ def cost(costs: Costs, workload: Workload) -> None:
         costs.phase = "align"
         alignment.cost(costs, workload.blinded_ids)
     costs.phase = "setup"
-    setup.split_cost(costs, workload.common_rows)
+    split.split_cost(costs, workload.common_rows, costs.parties)
     fits.cost(costs, workload)
     if rows := workload.validation_rows:
         costs.phase = "predict"
@@ -186,14 +169,11 @@ def cost(costs: Costs, workload: Workload) -> None:
 
 async def server_predicts(me: Server) -> Predictions:
     """Checks that the parts are of one model, and relays scores that it cannot read."""
-    # 1. Match
-    results.check_one_model([(await channel.receive(ModelName)).run for channel in me.parties])
+    await skeleton.check_one_model(me)
     if me.settings.align == "private":
         await alignment.server(me, needed=False)
-    await prediction.server(me, rows := await setup.count_rows(me), me.settings.targets)
-    # 4. Flag
-    for channel in me.parties[:-1]:
-        await me.parties[-1].send(await channel.receive(DataFlags))
+    await prediction.server(me, rows := await split.count_rows(me), me.settings.targets)
+    await to_label_party(me, DataFlags)
     return Predictions(me.run, rows)
 
 
@@ -202,28 +182,13 @@ async def key_holder_predicts(me: KeyHolder) -> Predictions:
     return Predictions(me.run, await prediction.key_holder(me, fits=me.settings.targets))
 
 
-async def party_predicts(me: Party, own: tuple[ModelPart, Table]) -> Predictions:
+async def party_predicts(me: Party, given: tuple[ModelPart, Table]) -> Predictions:
     """Adds its part of each common row's margin. Only the label party gets the scores."""
-    part, table = own
-    # 1. Match
-    await me.server.send(ModelName(part.run))
-    table = (matched := await _aligned(me, table.ids)).of(table.anonymous())
-    await me.server.send(OwnRows(len(table)))
-    own_margins = await to_thread(part.margins, table)
-    margins = await several_fits.scored(partial(prediction.party, me), own_margins)
-    # 4. Flag
-    concerns, partners = (
-        await to_thread(drift.concerns, part.widest, table),
-        me.job.roster.order[:-1],
-    )
-    if not me.has_label:
-        await me.server.send(DataFlags.of(concerns))
-    heard = {name: await me.server.receive(DataFlags) for name in partners * me.has_label}
-    return results.of_prediction(me, part, table, matched.rows, margins, concerns, heard)
+    return await skeleton.predict(Steps(me), *given)
 
 
 def _roles(at_server: Any, at_key_holder: Any, at_party: Any, inputs: Mapping[str, Any]) -> Any:
-    parties = {name: partial(at_party, own=own) for name, own in inputs.items()}
+    parties = {name: partial(at_party, given=given) for name, given in inputs.items()}
     return keys.after_keys(at_server, at_key_holder, parties)
 
 
@@ -240,7 +205,7 @@ WORKFLOW = workflow.Workflow(
     partial(_roles, server, key_holder, party),
     partial(_roles, server_predicts, key_holder_predicts, party_predicts),
     training_view,
-    prediction_view,
+    _VIEWS.of_prediction,
     cost,
     fits.draws,
     lambda settings, rows, draws: samplers.sampler_for(settings).expected(rows, draws),

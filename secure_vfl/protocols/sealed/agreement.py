@@ -1,4 +1,4 @@
-"""Before any row is sent: whether to resume, the test rows, and the sizes."""
+"""Before any row is sent: whether to resume, and the sizes."""
 
 import hashlib
 import math
@@ -7,19 +7,21 @@ from typing import Annotated
 
 import msgspec
 
-from secure_vfl.arrays import Floats, Rows
+from secure_vfl.arrays import Floats
 from secure_vfl.crypto.randomness import fresh_key, key_from_seed
 from secure_vfl.errors import DataError
 from secure_vfl.models.bulk import halvings_to_bulk
 from secure_vfl.models.row_weights import scale_of
 from secure_vfl.net.messages import Message
 from secure_vfl.protocols import split
+from secure_vfl.protocols.listener import announced, collected
 from secure_vfl.protocols.sealed.prepare import row_weights
-from secure_vfl.protocols.sealed.roles import Party, from_everyone
+from secure_vfl.protocols.sealed.roles import Party
 from secure_vfl.protocols.sizes import Sizes
-from secure_vfl.protocols.split import OwnRows, OwnWidth, Partition, Split
+from secure_vfl.protocols.split import OwnRows, OwnWidth, Split
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
 from secure_vfl.stores.checkpoint import SealedState, State
+from secure_vfl.tables.features.encoding import Encoding
 from secure_vfl.tables.features.local_data import LocalData
 from secure_vfl.tables.table import Table
 
@@ -57,7 +59,7 @@ WEIGHING = Declaration(
     when=WEIGHED,
 )
 DECLARATION = Declaration(
-    {Who.PARTY: (OwnRows, OwnWidth), Who.FEATURE_PARTY: (Split,)}, split.SIZES
+    {Who.LABEL_PARTY: (OwnRows,), Who.PARTY: (OwnWidth,), Who.FEATURE_PARTY: (Split,)}, split.SIZES
 )
 RESUMING = Declaration(
     {Who.PARTY: (SavedFit,)},
@@ -101,16 +103,16 @@ def _name_of(saved: SealedState) -> str:
     return f"{saved.fit}, after {len(saved.released)}" if saved.released else saved.fit
 
 
-async def own_secrets(me: Party, table: Table) -> SealedState:
-    """Those of the broken fit, if every party has that same one. Otherwise all begin anew."""
+async def resume(me: Party, table: Table) -> None:
+    """Takes up a broken fit's secrets, if every party has that same one. Else all begin anew."""
     checkpoint = me.context.checkpoint
     if me.job.networked:
         # 3. Resume
         inputs = msgspec.msgpack.encode([me.job, await to_thread(table.digest)], order="sorted")
         checkpoint.open(hashlib.sha256(inputs).digest())
         saved = checkpoint.state.sealed
-        fits = await from_everyone(me.context, SavedFit(_name_of(saved) if saved else ""))
-        if len({own.name for own in fits}) > 1:
+        fits = await me.session.post.everyones(SavedFit(_name_of(saved) if saved else ""))
+        if len({fit.name for fit in fits}) > 1:
             checkpoint.state, checkpoint.note = State(inputs=checkpoint.state.inputs), AFRESH
         elif saved and not me.has_label:  # Only the label party keeps the rounds.
             checkpoint.note = RESUMED
@@ -121,58 +123,32 @@ async def own_secrets(me: Party, table: Table) -> SealedState:
         draw_key=key_from_seed(me.job.draw_seed, f"draw/{me.name}"),
         rotation_key=fresh_key() if me.is_first_partner else b"",
     )
-    return checkpoint.state.sealed
-
-
-async def count_rows(me: Party, rows: int) -> None:
-    """Refuses to go on unless every party has as many."""
-    split.agreed_rows([own.count for own in await from_everyone(me.context, OwnRows(rows))])
-
-
-async def partition(me: Party, rows: int, people: Rows | None = None) -> Partition:
-    """It is the same at every party."""
-    # 4. Split
-    await count_rows(me, rows)
-    if me.has_label:
-        saved = me.context.checkpoint.state
-        key = saved.split_key = saved.split_key or key_from_seed(me.settings.seed, "split")
-        for name in me.order[:-1]:
-            await me.towards(name).send(Split(key))
-    else:
-        key = (await me.label_party.receive(Split)).key
-    return Partition.of(rows, me.settings, key, people)
 
 
 def _range_of_weights(data: LocalData, targets: int) -> Weighing:
     every = (row_weights(data.of_target(place)) for place in range(targets))
-    scales, largest = zip(*((scale_of(own), own.max()) for own in every), strict=True)
+    scales, largest = zip(*((scale_of(weights), weights.max()) for weights in every), strict=True)
     if abs(max(scales)) > MOST_SCALE:
         raise DataError("the weights or counts are too large or too small", "scale them to about 1")
     return Weighing(max(scales), max(0, math.ceil(math.log2(max(largest)) - max(scales))))
 
 
-async def _weighing(me: Party, data: LocalData) -> Weighing:
-    if not me.has_label:
-        return await me.label_party.receive(Weighing)
-    told = await to_thread(_range_of_weights, data, me.settings.targets)
-    for name in me.order[:-1]:
-        await me.towards(name).send(told)
-    return told
-
-
-async def widths_of_all(me: Party, width: int) -> tuple[int, ...]:
+async def widths_of_all(me: Party, encoding: Encoding) -> tuple[int, ...]:
     """Tells its own, and refuses a job with too many columns."""
-    widths = tuple(own.columns for own in await from_everyone(me.context, OwnWidth(width)))
+    width = len(encoding.features) + 1 if me.has_label else len(encoding.features)
+    widths = tuple(message.columns for message in await me.session.post.everyones(OwnWidth(width)))
     split.check_width(sum(widths))
     return widths
 
 
-async def sizes(me: Party, data: LocalData, width: int) -> tuple[Sizes, int]:
+async def sizes(me: Party, data: LocalData, encoding: Encoding) -> tuple[Sizes, int]:
     """Tells its width. It gives the sizes before sampling, and the weights' scale."""
-    rows, widths = len(data.table), await widths_of_all(me, width)
+    # 4. Split
+    rows, widths = len(data.table), await widths_of_all(me, encoding)
     if not WEIGHED.holds(me.job):
         return Sizes(rows, rows, widths), 0
-    told = await _weighing(me, data)
+    ours = await to_thread(_range_of_weights, data, me.settings.targets) if me.has_label else None
+    told = await announced(me, Weighing, ours)
     return Sizes(rows, rows, widths, 1 << told.spread), told.scale
 
 
@@ -180,8 +156,6 @@ async def extremes(me: Party, columns: Floats) -> int:
     """Tells A how extreme its columns are. At A it gives the most of any party's."""
     if not EXTREMES.when.holds(me.job):
         return 0
-    own = await to_thread(lambda: max(map(halvings_to_bulk, columns.T), default=0))
-    if not me.has_label:
-        await me.label_party.send(Extremes(own))
-        return own
-    return max(own, *[(await me.towards(x).receive(Extremes)).halvings for x in me.order[:-1]])
+    halvings = await to_thread(lambda: max(map(halvings_to_bulk, columns.T), default=0))
+    came = await collected(me, Extremes, Extremes(halvings))
+    return max((message.halvings for message in came), default=halvings)

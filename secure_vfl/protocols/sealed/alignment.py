@@ -1,119 +1,63 @@
-"""Private ID alignment with no server: the label party compares the doubly blinded IDs.
+"""Private ID alignment with no server. Each party learns which of its IDs all have, and no more."""
 
-The partners return its list in one order that it does not know. So it learns how many of its IDs
-each of them has, but which only for those that all of them have.
-"""
-
-import asyncio
-from asyncio import to_thread
 from functools import partial
 
-import numpy as np
-
-from secure_vfl.arrays import views
-from secure_vfl.crypto.blinding import POINT_BYTES, blind_again
-from secure_vfl.crypto.randomness import KEY_BYTES, Stream, fresh_words
+from secure_vfl.mpc.messages import BaseTransfers, Choices, Codes, Shares, Store, Tags
 from secure_vfl.protocols import intersection
-from secure_vfl.protocols.intersection import BLOCK_IDS, BlindedIds, CommonIds, Spelling
-from secure_vfl.protocols.sealed.roles import Party, Shares, receive_words, send_words
+from secure_vfl.protocols.intersection import COMMON_IDS, IdCounts
+from secure_vfl.protocols.listener import announced, collected
+from secure_vfl.protocols.sealed.roles import Party
 from secure_vfl.runtime import cases
-from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
+from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
 from secure_vfl.tables.cells import Flags, Text
 from secure_vfl.tables.matching import Matched
 
-KEY_WORDS = KEY_BYTES // 8
-_RUNS_A_PARTNER = When(
-    "the label party's operator also runs a partner",
-    lambda job: job.roster.allies(job.roster.label_party),
-)
 DECLARATION = Declaration(
-    {Who.PARTY: (CommonIds, Shares)},
-    Leak(
-        "overlap-sizes",
-        Who.LABEL_PARTY,
-        Stake.SIZES,
-        "how many of its IDs each group of partners shares",
-        worst="How many people it has in common with each organisation, but not who.",
-        when=cases.MORE_PARTIES,
-    ),
-    Leak(
-        "overlap-members",
-        Who.LABEL_PARTY,
-        Stake.ROWS,
-        "for each of its own IDs, which partners have it",
-        worst="Which organisations know a named person, even one who is not trained on.",
-        remedy="Give each party an operator of its own.",
-        when=cases.MORE_PARTIES & _RUNS_A_PARTNER,
-    ),
+    {
+        Who.PARTY: (Tags,),
+        Who.PAIR: (BaseTransfers,),
+        Who.LABEL_PARTY: (Choices,),
+        Who.FIRST_PARTNER: (Codes,),
+        Who.FEATURE_PARTY: (Shares,),
+    },
     when=intersection.PRIVATELY,
 )
+STORES = Declaration(
+    {Who.LABEL_PARTY: (Store,)},
+    Leak(
+        "stored-ids",
+        Who.LABEL_PARTY,
+        Stake.SIZES,
+        "each further partner's IDs in a table that looks random without a key, which only that "
+        "partner and the first partner have",
+        worst="Nothing alone. With the first partner, it could test whether a further partner "
+        "knows any given ID.",
+        remedy="Name as --first-partner one that the others trust not to collude with the label "
+        "party.",
+    ),
+    when=intersection.PRIVATELY & cases.MORE_PARTIES,
+)
 
 
-def _flags(flags: Flags) -> CommonIds:
-    return CommonIds(np.packbits(flags).tobytes())
+def _count_in(me: Party, message: IdCounts) -> int:
+    if len(message.counts) != 1:
+        raise me.onward[0].breach("several counts of its IDs")
+    return message.counts[0]
 
 
-async def _label_party_match(me: Party, counts: list[int], ids: Text) -> tuple[Flags, int]:
-    channels = [me.towards(name) for name in me.order[:-1]]
-    sending = intersection.send_list(channels, ids)
-    receiving = asyncio.gather(*map(intersection.receive_list, channels))
-    (scalar, order), lists = await asyncio.gather(sending, receiving)
-    theirs = [await to_thread(blind_again, scalar, b"".join(parts)) for parts in lists]
-    counts[:] = [*(len(points) // POINT_BYTES for points in theirs), len(ids)]
-    sizes = [len(rows) for rows in views(order, BLOCK_IDS)]
-    ours = [b"".join([await intersection.receive_points(x, n) for n in sizes]) for x in channels]
-    *flags, own = await to_thread(intersection.common_places, ours, theirs)
-    for channel, their_flags in zip(channels, flags, strict=True):
-        await channel.send(_flags(their_flags))
-    await (first := me.towards(me.job.first_partner)).send(_flags(own))
-    own = await intersection.receive_flags(first, len(ids))
-    return intersection.unshuffled(own, order), min(counts)
+async def _match(me: Party, counts: dict[str, int], ids: Text) -> tuple[Flags, int]:
+    """A partner is told only the label party's count."""
+    ours, session = IdCounts([len(ids)]), me.session
+    came = dict(zip(session.parties, await collected(me, IdCounts, ours), strict=False))
+    came |= {me.name: ours, session.hub: await announced(me, IdCounts, ours)}
+    counts |= {name: _count_in(me, message) for name, message in came.items()}
+    return await session.intersect(ids, counts, COMMON_IDS.name), min(counts.values())
 
 
-async def _partner_match(me: Party, shuffles: Stream, ids: Text) -> tuple[Flags, int]:
-    channel = me.label_party
-    sending, receiving = intersection.send_list([channel], ids), intersection.receive_list(channel)
-    (scalar, order), parts = await asyncio.gather(sending, receiving)
-    blinded = await to_thread(blind_again, scalar, b"".join(parts))
-    points = np.frombuffer(blinded, np.uint8).reshape(-1, POINT_BYTES)
-    shuffle = shuffles.permutation(len(points))
-    for rows in views(shuffle, BLOCK_IDS):
-        await channel.send(BlindedIds(points[rows].tobytes()))
-    own = await intersection.receive_flags(channel, len(ids))
-    if me.is_first_partner:
-        shuffled = await intersection.receive_flags(channel, len(points))
-        await channel.send(_flags(intersection.unshuffled(shuffled, shuffle)))
-    return intersection.unshuffled(own, order), min(len(ids), len(points))
-
-
-async def label_party(me: Party, ids: Text) -> tuple[Matched, list[int]]:
-    """Its rows of the common IDs, and how many each party blinded: none if their sets are equal."""
+async def aligned(me: Party, ids: Text) -> tuple[Matched, list[int]]:
+    """Its rows of the common IDs, and the counts that it knows: none if all sets are equal."""
     me.context.meter.enter("align", "comparing the sets of IDs")
-    channels, counts = [me.towards(name) for name in me.order[:-1]], list[int]()
-    for name in me.other_partners:
-        covered = await receive_words(me.towards(me.job.first_partner), KEY_WORDS)
-        await send_words(me.towards(name), covered)
-
-    async def agree(own: int) -> int:
-        strictness = max(own, *[(await x.receive(Spelling)).strictness for x in channels])
-        for channel in channels:
-            await channel.send(Spelling(strictness))
-        return strictness
-
-    match = partial(_label_party_match, me, counts)
-    rows = await intersection.common_rows(ids, agree, match)
-    return rows, counts if max(counts) > 1 else []
-
-
-async def partner(me: Party, ids: Text) -> Matched:
-    """Its rows of the common IDs. The first partner chooses the order that they all return."""
-    if me.is_first_partner:
-        key = fresh_words(KEY_WORDS)
-        for name in me.other_partners:
-            await send_words(me.label_party, key + me.pads[name].words(KEY_WORDS))
-    else:
-        pad = me.pads[me.job.first_partner].words(KEY_WORDS)
-        key = await receive_words(me.label_party, KEY_WORDS) - pad
-    agree = partial(intersection.ask_spelling, me.label_party)
-    match = partial(_partner_match, me, Stream(key.tobytes()))
-    return await intersection.common_rows(ids, agree, match)
+    counts: dict[str, int] = {}
+    # 2. Align
+    rows = await intersection.common_rows(me, ids, partial(_match, me, counts))
+    return rows, [*counts.values()] if max(counts.values()) > 1 else []

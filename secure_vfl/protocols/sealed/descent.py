@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from secure_vfl.agreed.settings import Settings
-from secure_vfl.arrays import Floats, Rows
+from secure_vfl.arrays import Floats
 from secure_vfl.crypto.fixed_point import dequantise, quantise
 from secure_vfl.models.objective import Penalty
 from secure_vfl.models.optimisers import (
@@ -31,12 +31,13 @@ STEADYING = {True: 2.0**-16, False: 2.0**-24}  # By whether the rows were gather
 HIDDEN_GAIN, MOST_PROBES, STRETCH = 0.02, 6, 8
 FINEST_HIDDEN = 1e-3  # The gradient is too noisy to rule out less along a flat column.
 
-Report = Callable[[Rows], Awaitable[tuple[float, Floats]]]
+Report = Callable[[Floats], Awaitable[tuple[float, Floats]]]
 
 
-def whole(point: Floats) -> Rows:
+def allowed(point: Floats) -> Floats:
     """The nearest point that the bounds allow."""
-    return quantise(point / max(1, 1.001 * float(np.linalg.norm(point)) / REACH), POINT)
+    within = point / max(1, 1.001 * float(np.linalg.norm(point)) / REACH)
+    return dequantise(quantise(within, POINT), POINT)
 
 
 class Probing:
@@ -57,17 +58,19 @@ class Probing:
 
     def is_sure(self, point: Floats, loss: float, gradient: Floats) -> bool:
         """That little is left even if the whole gradient lies along a column of extreme values."""
-        allowed = self._tolerance * abs(loss)
-        return self._slope_at(point, gradient) ** 2 / (2 * self._flattest) <= allowed
+        gain = self._slope_at(point, gradient) ** 2 / (2 * self._flattest)
+        return gain <= self._tolerance * abs(loss)
 
     def goes_on(self, optimiser: Optimiser, loss: float, gradient: Floats) -> bool:
         """Given the best point's loss and gradient. It may lengthen the next step."""
         slope = self._slope_at(optimiser.best, gradient)
-        stalled, self._slope = self._slope / 2 < slope != self._slope, slope
+        stalled = slope > self._slope / 2 and slope != self._slope  # Equal: the same best point.
+        self._slope = slope
         if not optimiser.converged:
             self._stretch, self._probes = 1, 0
             return True
-        self._stretch, self._probes = self._stretch * STRETCH if stalled else 1, self._probes + 1
+        self._stretch = self._stretch * STRETCH if stalled else 1
+        self._probes += 1
         optimiser.point = optimiser.best + self._stretch * (optimiser.point - optimiser.best)
         if not self.is_sure(optimiser.best, loss, gradient):
             return self._probes <= 2 * MOST_PROBES
@@ -90,8 +93,8 @@ class _Walk:
 
     async def step(self) -> None:
         optimiser = self.optimiser
-        point = optimiser.point = dequantise(t := whole(optimiser.point), POINT)
-        loss, gradient = await self.report(t)
+        point = optimiser.point = allowed(optimiser.point)
+        loss, gradient = await self.report(point)
         # Over a short step, two gradients give the loss's change better than two noisy losses do.
         change = float((point - optimiser.best) @ (self.gradient + gradient)) / 2
         if max(abs(change), abs(loss - self.loss)) < self.blur:
@@ -105,37 +108,39 @@ class _Walk:
         return bool(np.linalg.norm(self.optimiser.best) > 0.99 * REACH)
 
 
-def _steadying(ranges: Ranges, own: Prepared) -> Penalty:
+def _steadying(ranges: Ranges, prepared: Prepared) -> Penalty:
     """The real penalty is among the rows. This one is as small as their rounding, and keeps t from
     following that where two parties have the same column. It is the same in every basis.
     """
     n, d = ranges.sizes.rows, ranges.sizes.columns
-    return Penalty(np.zeros(d), np.full(d, own.curvature * n * STEADYING[ranges.drawn] / 2))
+    return Penalty(np.zeros(d), np.full(d, prepared.curvature * n * STEADYING[ranges.drawn] / 2))
 
 
 def _blur(ranges: Ranges, loss: float) -> float:
     if not ranges.linked:
         return math.inf  # For a quadratic, two gradients give the change exactly.
-    noise = ROW_NOISE * loss + COUNT_NOISE * ranges.sizes.rows * ranges.exponential
+    noise = ROW_NOISE * loss
+    if ranges.exponential:
+        noise += COUNT_NOISE * ranges.sizes.rows
     return ABOVE_NOISE * noise / math.sqrt(ranges.sizes.sampled)
 
 
-async def optimise(settings: Settings, ranges: Ranges, own: Prepared, report: Report) -> Fit:
+async def optimise(settings: Settings, ranges: Ranges, prepared: Prepared, report: Report) -> Fit:
     """`report` runs a round, and gives the loss and the gradient at t."""
-    n, d, steady = ranges.sizes.rows, ranges.sizes.columns, _steadying(ranges, own)
-    loss, gradient = await report(np.zeros(d, np.int64))
+    n, d, steady = ranges.sizes.rows, ranges.sizes.columns, _steadying(ranges, prepared)
+    loss, gradient = await report(np.zeros(d))
     optimiser: Optimiser
     if ranges.linked:
-        hessian, tol = own.curvature * n * np.eye(d), max(settings.tol, FINEST_TOLERANCE)
+        hessian, tol = prepared.curvature * n * np.eye(d), max(settings.tol, FINEST_TOLERANCE)
         optimiser, least = ScaledBfgs(loss, gradient, hessian, steady, tol), 0.0
     else:  # No loss is opened. That of its own fit is near enough to stop by.
-        squares = (own.weights * own.offsets) @ own.offsets
-        loss = float(squares + np.sum((own.roots * own.start) ** 2)) / 2
+        squares = (prepared.weights * prepared.offsets) @ prepared.offsets
+        loss = float(squares + np.sum((prepared.roots * prepared.start) ** 2)) / 2
         least = max(loss / 100, n * d * 4.0**-ranges.residual_bits / settings.tol)
         optimiser = QuadraticBfgs(n, d, steady, settings.tol, least_new=1e-3)
         optimiser.tell(max(loss, least), gradient)
     walk = _Walk(optimiser, report, loss, gradient, _blur(ranges, loss), least)
-    rounds, probing = 1, Probing(steady, settings.tol, own.flattest)
+    rounds, probing = 1, Probing(steady, settings.tol, prepared.flattest)
     while going := probing.goes_on(optimiser, max(walk.loss, least), walk.gradient):
         if rounds == settings.max_rounds:
             break
@@ -154,17 +159,17 @@ async def optimise(settings: Settings, ranges: Ranges, own: Prepared, report: Re
 
 
 async def refine(
-    settings: Settings, ranges: Ranges, own: Prepared, fit: Fit, report: Report
+    settings: Settings, ranges: Ranges, prepared: Prepared, fit: Fit, report: Report
 ) -> Fit:
     """Goes on from a coreset's fit. `report` runs a pass."""
-    start, most = dequantise(t := whole(fit.coefficients), POINT), settings.refine or 1
-    loss, gradient = await report(t)
+    start, most = allowed(fit.coefficients), settings.refine or 1
+    loss, gradient = await report(start)
     hessian, tol = cast(Optimiser, fit.optimiser).hessian, max(settings.tol, FINEST_PASS)
-    optimiser, passes = RefiningBfgs(start, hessian, steady := _steadying(ranges, own), tol), 1
-    least = ranges.sizes.rows * 2.0**-ranges.residual_bits * (not ranges.linked)
+    optimiser, passes = RefiningBfgs(start, hessian, steady := _steadying(ranges, prepared), tol), 1
+    least = 0.0 if ranges.linked else ranges.sizes.rows * 2.0**-ranges.residual_bits
     optimiser.tell(max(loss, least), gradient)
     walk = _Walk(optimiser, report, loss, gradient, _blur(ranges, loss), least)
-    probing = Probing(steady, tol, own.flattest)
+    probing = Probing(steady, tol, prepared.flattest)
     while passes < most and not (optimiser.converged or walk.at_the_bound):
         await walk.step()
         passes += 1

@@ -3,20 +3,27 @@
 from secure_vfl.agreed.job import Job
 from secure_vfl.agreed.settings import Settings
 from secure_vfl.errors import spell
+from secure_vfl.mpc.messages import PRODUCTS, BaseTransfers, Choices, Offers, Shares
+from secure_vfl.net.messages import Message
 from secure_vfl.protocols.methods import sampling_for
 from secure_vfl.protocols.results import OWN_COEFFICIENTS
-from secure_vfl.protocols.sealed.gather import AllRows, MaskedPicks
-from secure_vfl.protocols.sealed.pair import SeedReply, SeedRequest, Transfers
-from secure_vfl.protocols.sealed.products import EncryptedShare, MaskedProduct
 from secure_vfl.protocols.sealed.ranges import SPREAD, Ranges, partner_picks
-from secure_vfl.protocols.sealed.roles import Shares
-from secure_vfl.protocols.sealed.rounds import NextPass, NextRound
+from secure_vfl.protocols.sealed.roles import has_cipher
 from secure_vfl.protocols.several_fits import FEWER, SEVERAL
 from secure_vfl.runtime.cases import REFINED
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
 
+
+class NextRound(Message, frozen=True):
+    another: bool
+
+
+class NextPass(Message, frozen=True):
+    another: bool
+
+
 GATHER = Declaration(
-    {Who.PARTY: (AllRows, MaskedPicks)},
+    {Who.PARTY: (Choices, Offers)},
     Leak(
         "own-picks",
         Who.FEATURE_PARTY,
@@ -38,15 +45,23 @@ GATHER = Declaration(
     ),
     linear=True,
 )
-BASE_TRANSFERS = Declaration(
-    {Who.PAIR: (SeedRequest, SeedReply)},
-    when=When(
-        "a cipher", lambda job: all(x.assumption for x in job.settings.schemes(True).values())
+_CIPHER = When("a cipher", has_cipher)
+BASE_TRANSFERS = Declaration({Who.PAIR: (BaseTransfers,)}, when=_CIPHER)
+GATHER_BASE_TRANSFERS = Declaration({Who.PARTY: (BaseTransfers,)}, when=_CIPHER)
+ROTATED_GRADIENTS = Leak(
+    "rotated-gradients",
+    Who.LABEL_PARTY,
+    Stake.TOTALS,
+    "each round's loss, and its gradient in a random basis that it does not know",
+    worst="How much the partners' columns improve the model, and how closely they follow its own.",
+    metrics=("explained",),
+    assumes=(
+        "Oblivious transfer rests on Diffie–Hellman on Curve25519 and on AES, at about 128 bits.",
     ),
 )
 TRAINING = Declaration(
     {
-        Who.PAIR: (Transfers, EncryptedShare, MaskedProduct),
+        Who.PAIR: (Choices, Offers, *PRODUCTS),
         Who.FIRST_PARTNER: (NextRound,),
         Who.PARTY: (Shares,),
     },
@@ -57,19 +72,7 @@ TRAINING = Declaration(
         "how long each step takes the others, and whether one of them stops the job",
         worst="That a party's data was refused.",
     ),
-    Leak(
-        "rotated-gradients",
-        Who.LABEL_PARTY,
-        Stake.TOTALS,
-        "each round's loss, and its gradient in a random basis that it does not know",
-        worst="How much the partners' columns improve the model, and how closely they follow its "
-        "own.",
-        metrics=("explained",),
-        assumes=(
-            "Oblivious transfer rests on Diffie–Hellman on Curve25519 and on AES, at about 128 "
-            "bits.",
-        ),
-    ),
+    ROTATED_GRADIENTS,
     Leak(
         "rotated-gram",
         Who.LABEL_PARTY,
@@ -89,16 +92,17 @@ TRAINING = Declaration(
     OWN_COEFFICIENTS,
     linear=True,
 )
+PASS_GRADIENTS = Leak(
+    "passes",
+    Who.LABEL_PARTY,
+    Stake.TOTALS,
+    "each pass's loss over all training rows, and its gradient in the same unknown basis",
+    worst="What rounds on all rows would show it, and how far the coreset's model was off.",
+    remedy="Leave out --refine, or lower it.",
+)
 PASSES = Declaration(
-    {Who.FEATURE_PARTY: (NextPass,), Who.PARTY: (EncryptedShare, MaskedProduct, Shares)},
-    Leak(
-        "passes",
-        Who.LABEL_PARTY,
-        Stake.TOTALS,
-        "each pass's loss over all training rows, and its gradient in the same unknown basis",
-        worst="What rounds on all rows would show it, and how far the coreset's model was off.",
-        remedy="Leave out --refine, or lower it.",
-    ),
+    {Who.FEATURE_PARTY: (NextPass,), Who.PARTY: (*PRODUCTS, Shares)},
+    PASS_GRADIENTS,
     Leak(
         "refined-coefficients",
         Who.FEATURE_PARTY,
@@ -132,15 +136,14 @@ FURTHER_PARTIES = Declaration(
         Who.PAIR,
         Stake.SIZES,
         "one random share each of some of the other partners' rows, which says nothing alone",
-        worst="Nothing alone. If these two collude, they can read most of the other partners' "
-        "tables.",
+        worst="Nothing alone. If these two collude, they can read the other partners' sampled "
+        "rows, which may be most of their tables.",
         remedy="Name as --first-partner one that the others trust not to collude with the label "
         "party.",
         assumes=(
             "The label party and the first partner do not collude: together they can read the "
-            "other partners' draws, their sampled rows, and the rows that are packed with those, "
-            "which can be most of a table. With any partner, the label party could take that "
-            "one's part out of the scores, and see which partners hold each of its IDs.",
+            "other partners' sampled rows, which without a coreset are all their rows. With any "
+            "partner, the label party could take that one's part out of the scores.",
         ),
     ),
     when=When("three parties or more", lambda job: len(job.roster.parties) > 2),
@@ -155,7 +158,8 @@ def _thin_draw(settings: Settings) -> tuple[int, str]:
     """
     oblivious = sampling_for(settings).oblivious
     harm = "its coefficient for a rare level can show it one person's label; raise ⟨coreset⟩"
-    harm += ", or use ⟨sampler=guided⟩" * oblivious
+    if oblivious:
+        harm += ", or use ⟨sampler=guided⟩"
     return settings.min_support * (SPREAD if oblivious else 1), spell(harm)
 
 

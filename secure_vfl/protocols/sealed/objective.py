@@ -1,207 +1,174 @@
 """The coreset's objective as A and B hold it: in shares, and in a basis that only B knows."""
 
-import math
-from asyncio import to_thread
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple, cast
 
 import numpy as np
 
-from secure_vfl.arrays import Floats, Rows, Words, blocks, span
-from secure_vfl.crypto.fixed_point import quantise
+from secure_vfl.arrays import Floats, span
 from secure_vfl.crypto.randomness import Stream
-from secure_vfl.protocols.sealed import products, shares, weights
-from secure_vfl.protocols.sealed.gather import Sample
-from secure_vfl.protocols.sealed.pair import Pair
-from secure_vfl.protocols.sealed.products import LIMB_BITS, LIMBS
-from secure_vfl.protocols.sealed.ranges import MARGIN, POINT, REACH, ROTATION, ROW, WEIGHT, Ranges
-from secure_vfl.protocols.sealed.sigmoid import through
-from secure_vfl.runtime.cipher import Cipher, Ciphertexts
+from secure_vfl.mpc import Input, Session, Shared
+from secure_vfl.mpc.products import Held
+from secure_vfl.protocols.sealed import weights
+from secure_vfl.protocols.sealed.ranges import LEEWAY, POINT, REACH, ROTATION, ROW, SLACK, Ranges
+from secure_vfl.protocols.sealed.sample import Sample, Source
 
-BLOCK_ROWS, BLOCK_CELLS, BLOCK_BYTES = 4096, 1 << 18, 1 << 25
-ROTATION_BITS, POINT_BITS = ROTATION + 2, POINT + REACH.bit_length() + 1  # With their signs.
+BLOCK_ROWS, BLOCK_CELLS = 8192, 1 << 20
+USUAL_ROUNDS = 15  # It guides how the scheme packs what serves every round.
 
 
-class Shapes(NamedTuple):
-    """How the matrices are cut and packed. It follows from public numbers."""
-
-    rotation_slot: int
-    margin_slot: int
-    sum_slot: int
-    blocks: list[slice]
-    pieces: list[slice]
-    """Of the weighted rows' columns."""
-    heights: list[int]
-    """How many vectors multiply each. The last has the weights, and so serves the entropy too."""
-
-
-def shapes_for(ranges: Ranges, cipher: Cipher) -> Shapes:
-    d, rows = ranges.sizes.columns, ranges.sizes.sampled + ranges.sizes.columns
-    spread = 1.01 * math.sqrt(d)  # ‖v‖₁ ≤ √d·‖v‖₂
-    rotation, margin = (products.slot_bits(spread * x) for x in (1 << ROTATION, REACH << POINT))
-    columns, sums = d + 2 * ranges.linked, products.slot_bits(rows << LIMB_BITS - 1)
-    row_bytes = cipher.key.size(products.layout_for(cipher, 1, columns, sums)).exported_bytes
-    most = max(1, min(BLOCK_ROWS, BLOCK_CELLS // columns, BLOCK_BYTES // row_bytes))
-    cut = (columns - 1) // cipher.slots(sums) * cipher.slots(sums) * ranges.linked
-    pieces = [slice(0, cut)] * bool(cut) + [slice(cut, columns)]
-    heights = [1] * bool(cut) + [1 + ranges.linked]
-    return Shapes(rotation, margin, sums, blocks(rows, most), pieces, heights)
-
-
-def rotation_from(key: bytes, size: int) -> Rows:
+def rotation_from(key: bytes, size: int) -> Floats:
     """Uniform among orthogonal matrices: Q of a Gaussian matrix, with the signs that QR fixes."""
     q, r = np.linalg.qr(Stream(key).normal(size * size).reshape(size, size))
-    return quantise(q * np.sign(r.diagonal()), ROTATION)
+    return np.asarray(q * np.sign(r.diagonal()))
 
 
-async def rotated(pair: Pair, x: Words, rotation: Rows, bits: int) -> Words:
-    """⟨R·x⟩ for each row. A's `rotation` is empty."""
-    if pair.is_a:
-        await products.send_share(pair, x.T, bits)
-        share = (await products.receive_product(pair, x.shape[1], len(x), bits, "rotated share")).T
-    else:
-        held = await products.receive_share(pair, x.T.shape, bits)
-        product = await pair.me.cipher_of(pair.other).wide_tdot(rotation.T, held, ROTATION_BITS)
-        share = (await products.send_product(pair, product, len(x))).T
-        share += await to_thread(np.matmul, x, rotation.T.view(np.uint64))
-    return await shares.truncate(pair, share, ROTATION)
+class Residuals(NamedTuple):
+    r: Shared
+    rests: Shared | None
+    """With a curve, H of each data row."""
+    halved: Shared | float
+    """With a curve, ½·Σ z² over the penalty's rows."""
 
 
-async def hold_columns(pair: Pair, share: Words, bits: int) -> Ciphertexts | None:
-    """A gets B's share of a matrix, encrypted down its columns."""
-    if pair.is_a:
-        return await products.receive_share(pair, share.T.shape, bits)
-    await products.send_share(pair, share.T, bits)
-    return None
-
-
-async def times_point(
-    pair: Pair, share: Words, held: Ciphertexts | None, t: Rows, bits: int
-) -> Words:
-    """⟨matrix·t⟩. B's `t` is empty."""
-    if not held:
-        return (await products.receive_product(pair, 1, len(share), bits, "margins")).ravel()
-    product = await pair.me.cipher_of(pair.other).wide_tdot(t[:, None], held, POINT_BITS)
-    masks = (await products.send_product(pair, product, len(share)))[0]
-    return np.asarray(masks + share @ t.view(np.uint64))
-
-
-async def residuals(pair: Pair, ranges: Ranges, z: Words, labels: Words) -> tuple[Words, Words]:
-    """⟨r⟩, and with a curve ⟨H⟩ beside it. Also the penalty's ⟨½·Σ z²⟩ for the loss."""
-    bits, linked, halved = ranges.residual_bits, len(labels), np.zeros(1, np.uint64)
+async def residuals(session: Session, ranges: Ranges, z: Shared, labels: Shared) -> Residuals:
+    """The rows that have labels come first, and pass through the curve."""
+    bits, z = ranges.residual_bits, session.within(z, SLACK * ranges.margin, "‖t‖ ≤ REACH")
     if not ranges.linked:
-        return await shares.truncate(pair, z[:, None], MARGIN - bits), halved
-    found, root_bits = np.zeros((len(z), 2), np.uint64), ranges.root_bits
-    if penalised := linked < len(z):
-        twice, shifts = z[linked:, None].repeat(2, axis=1), [MARGIN - bits, MARGIN - root_bits]
-        finish = await shares.truncation(pair, twice, shifts)
-    if linked:
-        found[:linked] = await through(pair, ranges.curve, z[:linked], bits)
-        found[:linked, : labels.shape[1]] -= labels << np.uint64(bits - ranges.label_bits[0])
-    if penalised:
-        found[linked:, 0], short = (await finish()).T
-        spare = np.uint64(ranges.sum_bits - 1 - 2 * root_bits)
-        halved = await shares.sum_of_squares(pair, short) << spare
-    return found, halved
+        return Residuals(await session.truncate(z, bits), None, 0.0)
+
+    async def of_data() -> list[Shared | None]:
+        if not len(labels):
+            return [None, None]
+        mean, rest = await session.curve(z[: len(labels)], ranges.curve, bits)
+        return [mean - labels[:, 0], rest - labels[:, 1] if ranges.exponential else rest]
+
+    async def of_penalty() -> tuple[Shared | None, Shared | float]:
+        if not len(margins := z[len(labels) :]):
+            return None, 0.0
+        r, short = await session.together(
+            *(session.truncate(margins, x) for x in (bits, ranges.root_bits))
+        )
+        return r, (await session.multiply(short, short)).sum().doubled(-1)
+
+    (first, rests), (last, halved) = await session.together(of_data(), of_penalty())
+    return Residuals(
+        session.concatenate([x for x in (first, last) if x is not None]), rests, halved
+    )
 
 
 class Block(NamedTuple):
-    """Its own shares of some rows, and the other's under the other's key."""
-
-    rows: Words
-    """R·x, and the offset."""
-    weighted: Words
-    """w·R·x and, with a curve, w·offset and w."""
-    labels: Words
-    """For the rows that pass through the curve. They come first."""
-    their_rows: Ciphertexts | None
-    their_weighted: list[Ciphertexts]
+    rows: Held
+    """R·x."""
+    offsets: Shared
+    labels: Shared
+    weighted: Held
+    """By column: w·R·x and, with a curve, w·offset."""
+    weights: Held | None
+    """With a curve, the w of its data rows, unless all are one."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Objective:
-    pair: Pair
+    session: Session
     ranges: Ranges
-    shapes: Shapes
-    blocks: list[Block]
+    rotation: Shared
+    blocks: dict[int, Block] = field(default_factory=dict)
+    """By their first rows."""
 
-    async def turned_back(self, rotation: Rows, t: Rows) -> Words:
-        """⟨Rᵀt⟩, exactly. A's `rotation` is empty, and so is B's `t`."""
-        pair, bits, d = self.pair, self.shapes.margin_slot, self.ranges.sizes.columns
-        matrix = np.zeros((d, d), np.uint64) if pair.is_a else rotation.T.view(np.uint64)
-        return await times_point(pair, matrix, await hold_columns(pair, matrix, bits), t, bits)
+    @property
+    def point(self) -> Input:
+        return Input(self.session.hub, (self.ranges.sizes.columns,), REACH, POINT)
 
-    async def at(self, t: Rows) -> Words:
-        """⟨The gradient⟩, then with a curve ⟨the loss less t·gradient⟩. B's `t` is empty."""
-        pair, (_, margin_slot, sum_slot, _, pieces, heights) = self.pair, self.shapes
-        cipher, d = pair.me.cipher_of(pair.other), self.ranges.sizes.columns
-        totals, halved = np.zeros((heights[-1], pieces[-1].stop), np.uint64), np.zeros(1, np.uint64)
-        crossed: list[Ciphertexts | None] = [None] * len(pieces)
-        for block in self.blocks:
-            # 12. Margins
-            z = await times_point(pair, block.rows[:, :d], block.their_rows, t, margin_slot)
-            z = z + (block.rows[:, d] << np.uint64(POINT))
-            # 13. Sigmoid
-            r, squares = await residuals(pair, self.ranges, z, block.labels)
-            await pair.channel()
-            # 14. Gradient
-            totals, halved = totals + r.T @ block.weighted, halved + squares
-            for k, (held, height) in enumerate(zip(block.their_weighted, heights, strict=True)):
-                crossed[k] = await cipher.add(
-                    crossed[k], await cipher.tdot(products.limbs(r[:, :height]), held)
-                )
-        for piece, height, product in zip(pieces, heights, crossed, strict=True):
-            sums = await products.send_product(pair, cast(Ciphertexts, product), span(piece))
-            totals[:height, piece] += products.joined(sums)
-        for piece, height in zip(pieces, heights, strict=True):
-            sums = await products.receive_product(
-                pair, LIMBS * height, span(piece), sum_slot, "sums"
-            )
-            totals[:height, piece] += products.joined(sums)
-        if not self.ranges.linked:
-            return np.asarray(totals[0])
-        # A row's loss is r·z + H, and a penalty row's r·z - z²/2. The terms are opened as one sum.
-        return np.concatenate([totals[0, :d], totals[0, d : d + 1] + totals[1, d + 1 :] - halved])
+    def _runs(self) -> Iterator[slice]:
+        """Of the sample's m rows, followed by the penalty's d."""
+        m, d = self.ranges.sizes.sampled, self.ranges.sizes.columns
+        return self.session.blocks(m + d, min(BLOCK_ROWS, BLOCK_CELLS // d), alike=m)
 
+    async def rotated(self, columns: list[Shared], bound: float, why: str) -> Shared:
+        """⟨R·x⟩ for each row, given each party's columns. B multiplies what only it holds alone."""
+        session, sizes, terms = self.session, self.ranges.sizes, []
+        for at_b in (True, False):
+            places = [k for k, x in enumerate(columns) if (x.owner == session.partner) == at_b]
+            if places:
+                x = session.concatenate([columns[place] for place in places], -1)
+                turning = session.concatenate([self.rotation.T[sizes.own(k)] for k in places])
+                terms.append(await session.product(x, turning))
+        turned = session.within(sum(terms[1:], terms[0]), SLACK * bound, why)
+        return await session.truncate(turned, turned.bits - ROTATION)
 
-async def _weighted(
-    pair: Pair, ranges: Ranges, rows: Words, levels: Words, own: Words, dithers: Floats
-) -> Words:
-    ones = np.full(len(rows), pair.constant(1 << ROW))
-    rows = np.column_stack([rows, ones]) if ranges.linked else rows[:, :-1]
-    w = np.full(len(rows), pair.constant(1 << WEIGHT))  # That of a penalty row.
-    if not ranges.drawn:
-        spare, w[: len(own)] = ROW - ranges.weighted_bits, own
-        if ranges.sizes.spread:
-            return await weights.times_own(pair, ranges, w, rows, spare)
-        return await shares.truncate(pair, rows, spare) if spare else rows
-    if len(levels):
-        w[: len(levels)] = await weights.weights(pair, ranges, levels, own, dithers)
-    return await weights.weighted(pair, ranges, w, rows)
+    async def turned_back(self, t: Floats | None) -> Shared:
+        """⟨Rᵀt⟩, exactly."""
+        s = await self.session.product(self.rotation.T, await self.session.input(self.point, t))
+        return self.session.within(s, SLACK * REACH, "R keeps lengths")
 
-
-async def seal(
-    pair: Pair, ranges: Ranges, sample: Sample, rotation: Rows, dithers: Floats
-) -> Objective:
-    """Rotates and weighs the sample, and exchanges the shares that the rounds multiply."""
-    shapes, sealed = shapes_for(ranges, pair.me.ciphers[0]), []
-    for count, block in enumerate(shapes.blocks, 1):
-        pair.me.context.meter.report(f"sealing block {count} of {len(shapes.blocks)}")
+    async def _sealed(self, sample: Sample, dithers: Floats) -> Block:
+        session, ranges, count = self.session, self.ranges, len(sample.labels)
+        session.post.watch("sample", sample)
         # 9. Rotate
-        x, offsets = sample.rows[block, :-1], sample.rows[block, -1]
-        rows = np.column_stack([await rotated(pair, x, rotation, shapes.rotation_slot), offsets])
+        rows = await self.rotated(sample.columns, ranges.longest_row, "R keeps lengths")
+        session.post.watch("rotated", rows)
         # 10. Weigh
-        weighted = await _weighted(
-            pair, ranges, rows, sample.levels[block], sample.weights[block], dithers[block]
+        terms = session.concatenate([rows, sample.offsets], 1) if ranges.linked else rows
+        uneven = ranges.linked and count > 0 and (ranges.drawn or ranges.sizes.spread > 0)
+        ones = session.constant(np.ones((count, 1 if uneven else 0)))
+        data, penalty = await session.together(
+            weights.weighted(
+                session, ranges, sample, session.concatenate([terms[:count], ones], 1), dithers
+            ),
+            session.truncate(terms[count:], ranges.weighted_bits),
         )
+        weighted = session.concatenate([data[:, : terms.shape[1]], penalty])
         # 11. Exchange
-        theirs = []
-        for piece in shapes.pieces:
-            await products.send_share(pair, weighted[:, piece], shapes.sum_slot)
-            theirs.append(
-                await products.receive_share(pair, weighted[:, piece].shape, shapes.sum_slot)
-            )
-        held = await hold_columns(pair, rows[:, :-1], shapes.margin_slot)
-        pair.me.holds("rotated", rows)
-        sealed.append(Block(rows, weighted, sample.labels[block], held, theirs))
-    return Objective(pair, ranges, shapes, sealed)
+        held_rows, held_weighted, *held_weights = await session.together(
+            session.hold(rows, self.point, USUAL_ROUNDS),
+            session.hold(weighted.T, (len(rows),), USUAL_ROUNDS),
+            *([session.hold(data[:, -1], (count,), USUAL_ROUNDS)] if uneven else []),
+        )
+        w = held_weights[0] if uneven else None
+        return Block(held_rows, sample.offsets[:, 0], sample.labels, held_weighted, w)
+
+    async def seal(self, source: Source, picks: Sample | None, dithers: Floats) -> None:
+        """Rotates and weighs the sample, and exchanges the shares that the rounds multiply."""
+        n, m, d = self.ranges.sizes.rows, self.ranges.sizes.sampled, self.ranges.sizes.columns
+        for run in self._runs():
+            self.session.report(f"sealing {span(run):,} rows, from {run.start + 1:,} of {m + d:,}")
+            if picks is None:
+                sample = await source.rows(run, ROW)
+            else:
+                # 8. Penalty
+                penalty = slice(n + max(run.start - m, 0), n + max(run.stop - m, 0))
+                sample = picks.part(run).followed_by(await source.rows(penalty, ROW))
+            self.blocks[run.start] = await self._sealed(sample, dithers[run])
+
+    async def _sums(self, block: Block, t: Shared) -> Shared:
+        session, d = self.session, self.ranges.sizes.columns
+        # 12. Margins
+        z = await session.product(block.rows, t) + block.offsets
+        # 13. Sigmoid
+        r, rests, halved = await residuals(session, self.ranges, z, block.labels)
+        # 14. Gradient
+        products = [session.product(block.weighted, r)]
+        if rests is not None and block.weights:
+            products.append(session.product(block.weights, rests))
+        sums, *weighted_rests = await session.together(*products)
+        if not self.ranges.linked:
+            return cast(Shared, sums)
+        # A row's loss is r·z + H, and a penalty row's r·z - z²/2. The terms are opened as one sum.
+        loss = sums[d:] - halved
+        if rests is not None:
+            loss += weighted_rests[0] if weighted_rests else rests.sum()
+        return session.concatenate([sums[:d], loss])
+
+    async def at(self, t: Floats | None) -> Shared:
+        """⟨The gradient⟩, then with a curve ⟨the loss less t·gradient⟩. Only A has `t`."""
+        point = await self.session.input(self.point, t)
+        first, *others = [await self._sums(self.blocks[run.start], point) for run in self._runs()]
+        return self.session.within(sum(others, first), SLACK * self.ranges.total, "Cauchy–Schwarz")
+
+
+async def unsealed(session: Session, ranges: Ranges, rotation: Floats | None) -> Objective:
+    """With no rows yet. Only B has the `rotation`."""
+    declared = Input(session.partner, (ranges.sizes.columns,) * 2, LEEWAY, ROTATION)
+    return Objective(session, ranges, await session.input(declared, rotation))

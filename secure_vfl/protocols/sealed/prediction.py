@@ -4,10 +4,10 @@ import numpy as np
 
 from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats
-from secure_vfl.crypto.fixed_point import quantise
 from secure_vfl.errors import CapacityError
-from secure_vfl.protocols.sealed.roles import Party, Shares, receive_words, send_words
-from secure_vfl.protocols.sealed.shares import signed
+from secure_vfl.mpc import Input, Session
+from secure_vfl.mpc.messages import Shares
+from secure_vfl.protocols.scores import SCORES
 from secure_vfl.runtime.views import Declaration, Who
 
 EXACT_UNIT, LARGEST = 2.0**-32, 2.0**59  # Fewer than 16 parts of this size fit a word.
@@ -18,23 +18,23 @@ def unit(settings: Settings) -> float:
     return settings.score_step or EXACT_UNIT
 
 
-async def party(me: Party, margins: Floats) -> Floats | None:
-    """Adds its part of each margin. The label party gets the whole margins, and the others None."""
+async def summed(session: Session, count: int, units: Floats | None) -> Floats | None:
     # 17. Score
-    if me.has_label:
-        if len(margins):
-            me.context.meter.enter("predict", f"scoring {len(margins):,} rows")
-        parts = [await receive_words(me.towards(name), len(margins)) for name in me.order[:-1]]
-        me.holds("parts", parts)
-        me.holds("scores", whole := margins + unit(me.settings) * signed(np.add.reduce(parts)))
-        return np.asarray(whole)
-    if not (np.abs(scaled := margins / unit(me.settings)) < LARGEST).all():
+    return await session.open_sum(Input(session.name, (count,), LARGEST), units, SCORES.name)
+
+
+async def scored(session: Session, settings: Settings, margins: Floats) -> Floats | None:
+    """Adds its part of each margin. The label party gets the whole margins, and the others None."""
+    is_partner, units = session.name != session.hub, margins / unit(settings)
+    if not len(margins):
+        return None if is_partner else margins
+    session.post.meter.enter("predict", f"scoring {len(margins):,} rows")
+    if is_partner and not (np.abs(units) < LARGEST).all():
         raise CapacityError(
-            f"{me.name}: its part of a score is beyond its agreed bound",
+            f"{session.name}: its part of a score is beyond its agreed bound",
             "look for a cell that is far outside its column's usual range",
         )
-    words = quantise(scaled, 0).view(np.uint64)
-    for name, pad in me.pads.items():  # Each pad cancels in the sum.
-        words = words + pad.words(len(words)) if me.name < name else words - pad.words(len(words))
-    await send_words(me.label_party, words)
-    return None
+    if (theirs := await summed(session, len(margins), units)) is None:
+        return None
+    session.post.watch("scores", whole := margins + unit(settings) * theirs)
+    return whole

@@ -48,7 +48,7 @@ class Prepared:
     """Along a column with extreme values, the curvature that the other rows and λ give."""
     weights: Floats | float = 1.0
     """ω."""
-    rounded_weights: Rows = field(default_factory=lambda: np.empty(0, np.int64))
+    rounded_weights: Floats = field(default_factory=lambda: np.empty(0))
 
     @property
     def penalty_rows(self) -> Floats:
@@ -107,7 +107,7 @@ def _label_partys(
     weights, scales = np.ldexp(row_weights(data), -scale), _count_scales(data)
     y, known = y / scales, np.zeros(n) - np.log(scales)
     known += 0 if data.table.offsets is None else data.table.offsets
-    penalised = np.arange(x.shape[1]) < x.shape[1] - 1
+    penalised = np.append(np.ones(x.shape[1] - 1), 0.0)  # All but the intercept.
     steadied = Penalty(0.0 * penalised, penalised * max(strength, LEAST_STRENGTH))
     start = newton(lambda: [Examples(x, y, weights, known)], family, steadied, 1e-6)
     roots, margins = penalised * np.sqrt(2 * strength / kappa), x @ start + known
@@ -115,20 +115,22 @@ def _label_partys(
     curvatures = weights * family.curvature(y, margins) / kappa
     c = max(float(curvatures.mean()), LEAST_CURVATURE)
     hessian = weighted_gram(x, np.maximum(curvatures, c / FLOOR)) + np.diag(roots**2)
-    own = Prepared(x, _basis(hessian / (c * n)), roots, start, margins, misfit=misfit, curvature=c)
-    own = replace(own, weights=weights) if ranges.sizes.spread else own
+    party = Prepared(
+        x, _basis(hessian / (c * n)), roots, start, margins, misfit=misfit, curvature=c
+    )
+    party = replace(party, weights=weights) if ranges.sizes.spread else party
     if family.counts:
         terms = np.column_stack([y, y - scipy.special.xlogy(y, y)])
-        return replace(own, labels=terms)
+        return replace(party, labels=terms)
     if family.binary:
         peak, mean_square = ranges.offsets  # Any start will do, so one beyond these is shrunk.
         shrink = max(1, np.abs(margins).max() / peak, np.sqrt(np.mean(margins**2) / mean_square))
-        return replace(own, start=start / shrink, offsets=margins / shrink, labels=y)
+        return replace(party, start=start / shrink, offsets=margins / shrink, labels=y)
     # With weights, its fit may be far off on the light rows. A start of zero never is.
     short = np.linalg.norm(roots * start) <= ranges.penalty[1]
     if short and ranges.offsets.holds(np.abs(misfit)):
-        return replace(own, offsets=misfit)
-    return replace(own, start=0 * start, offsets=-y)
+        return replace(party, offsets=misfit)
+    return replace(party, start=0 * start, offsets=-y)
 
 
 def _kappa(family: Family) -> float:
@@ -151,28 +153,30 @@ def prepared(
     return Prepared(block, basis, roots, 0 * roots, np.zeros(len(block)))
 
 
-def check_bounds(own: Prepared, ranges: Ranges, place: int) -> None:
-    ranges.columns[place].check(own.lengths, "its whitened rows")
-    ranges.offsets.check(np.abs(own.offsets), "the margins of its own fit")
-    stretch = np.linalg.svdvals(own.roots[:, None] * own.basis).max(initial=0)
-    norms = stretch, np.linalg.norm(own.roots * own.start)
+def check_bounds(party: Prepared, ranges: Ranges, place: int) -> None:
+    ranges.columns[place].check(party.lengths, "its whitened rows")
+    ranges.offsets.check(np.abs(party.offsets), "the margins of its own fit")
+    stretch = np.linalg.svdvals(party.roots[:, None] * party.basis).max(initial=0)
+    norms = stretch, np.linalg.norm(party.roots * party.start)
     for norm, most in zip(norms, ranges.penalty, strict=True):
         Bound(most, most**2).check(np.array([norm]), "its penalty's rows")
 
 
 def draw(
-    own: Prepared, data: LocalData, settings: Settings, ranges: Ranges, place: int, key: bytes
+    party: Prepared, data: LocalData, settings: Settings, ranges: Ranges, place: int, key: bytes
 ) -> tuple[Rows, Rows]:
     """Every row's level, and the rows that it picks: as many as its count, or one fewer."""
     sampling, stream = sampling_for(settings), Stream(key)
-    scores: Floats = own.guided_scores if sampling.shows_labels else np.ones(len(own.x))
+    scores: Floats = party.guided_scores if sampling.shows_labels else np.ones(len(party.x))
     if sampling.score:
         scores = data.scores(sampling.score, settings.strength)
     count = ranges.counts[place]
-    floors = ranges.floors(place, own.lengths, own.offsets, own.weights)
+    floors = ranges.floors(place, party.lengths, party.offsets, party.weights)
     levels = guided.levels_for(scores, floors, count, stream.permutation(len(scores)))
     # In any order that the label party could guess, the first loss would name a partner's draw.
     order = stream.permutation(len(levels))
-    if sampling.shows_labels and len(own.misfit):  # Along the residuals, the picks' errors cancel.
-        order = order[np.argsort((own.weights * own.misfit)[order], kind="stable")]
+    if sampling.shows_labels and len(
+        party.misfit
+    ):  # Along the residuals, the picks' errors cancel.
+        order = order[np.argsort((party.weights * party.misfit)[order], kind="stable")]
     return levels, guided.systematic(levels, order, stream.uniform(1)[0])[:count]

@@ -9,6 +9,7 @@ its rows, those weights ω have a mean of at most one, and none is above `Sizes.
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from secure_vfl.arrays import Floats
 from secure_vfl.coresets.guided import LEVELS_AN_OCTAVE
 from secure_vfl.errors import CapacityError
 from secure_vfl.models.families import Family
-from secure_vfl.protocols.sealed.curves import EXPONENTIAL, SIGMOID, Curve
+from secure_vfl.mpc.curves import CEILING, EXPONENTIAL, SIGMOID, Curve
 from secure_vfl.protocols.sizes import Sizes
 
 # Fraction bits: of a cell as it is gathered and once it is shared, of R, of w, and of t.
@@ -29,9 +30,11 @@ FLOOR = 16  # The label party whitens as if each row had at least 1/FLOOR of the
 REACH = 64  # ‖t‖ is at most this.
 OFFSET_SIZE = 256  # The root mean square of a classifier's offsets is at most this.
 COUNT_OFFSET_SIZE, WEIGHTED_OFFSET_SIZE = 32, 4  # Likewise for counts, and for weighted numbers.
-RAREST, SPREAD = 32, 8  # See `floors`.
+RAREST = 32  # No π is below the mean π over this, so that no weight is large.
+SPREAD = 8  # Nor is it below a row's share of the squared lengths over this: no w·ℓ² is large.
 LABEL_SHARE = 0.7  # Of the picks.
-SLACK = 1.25  # On every bound, for all the rounding.
+LEEWAY = 1.01  # On the bounds that a party checks, for its floating point.
+SLACK = 1.25  # On every bound that follows from those, for all the rounding.
 MOST_ROWS, MOST_CELLS = 10_000_000, 30_000_000
 
 
@@ -42,8 +45,8 @@ class Bound(NamedTuple):
     mean_square: float
 
     def holds(self, lengths: Floats) -> bool:
-        within = lengths.max(initial=0) <= 1.01 * self.peak
-        return bool(within and np.mean(lengths**2) <= 1.01 * self.mean_square)
+        within = lengths.max(initial=0) <= LEEWAY * self.peak
+        return bool(within and np.mean(lengths**2) <= LEEWAY * self.mean_square)
 
     def check(self, lengths: Floats, what: str) -> None:
         if not self.holds(lengths):
@@ -57,7 +60,7 @@ def whole_bits(bound: float) -> int:
 
 
 def check_cells(rows: int, columns: int) -> None:
-    """A limit of memory, not of range: every cell is kept as three ciphertexts' slots."""
+    """A limit of memory, not of range: every cell is kept three times under a cipher."""
     if (rows + columns) * columns > MOST_CELLS:
         cause = f"{rows:,} rows of {columns:,} columns are over {MOST_CELLS:,} cells to seal"
         raise CapacityError(cause, "use a smaller ⟨coreset⟩, or fewer columns")
@@ -87,7 +90,7 @@ class Ranges:
 
     def __post_init__(self) -> None:
         rows, columns = self.sizes.rows, self.sizes.columns
-        if rows > MOST_ROWS:  # Past it, a margin could outrun the sigmoid's tables.
+        if rows > MOST_ROWS:  # Past it, a margin could outgrow its 64 bits.
             cause = f"sealed takes up to {MOST_ROWS:,} training rows, not {rows:,}"
             raise CapacityError(cause, "use fewer, or another ⟨protocol⟩")
         if self.residual_bits < FEWEST_RESIDUAL:
@@ -115,9 +118,13 @@ class Ranges:
         return replace(self, sizes=every, passing=True)
 
     @property
-    def label_bits(self) -> list[int]:
-        """The fraction bits of what is taken from f and from H: a class, or a count's two terms."""
-        return [self.residual_bits] * 2 if self.exponential else [0] * self.linked
+    def label_terms(self) -> int:
+        """What is taken from f and from H: nothing, a class, or a count's two terms."""
+        return 2 if self.exponential else 1 if self.linked else 0
+
+    @property
+    def label_bits(self) -> int:
+        return self.residual_bits if self.exponential else 0
 
     @property
     def _weighing(self) -> float:
@@ -134,14 +141,17 @@ class Ranges:
     @cached_property
     def columns(self) -> list[Bound]:
         """A leverage is at most one, and they sum to the width at most."""
-        n, (*partners, own) = self.sizes.rows, self.sizes.widths
+        n, (*partners, label_party) = self.sizes.rows, self.sizes.widths
         uneven = self.linked or self.sizes.spread
-        stretched = [*((1, max(x, 1)) for x in partners), (FLOOR if uneven else 1, own)]
+        stretched = [*((1, max(x, 1)) for x in partners), (FLOOR if uneven else 1, label_party)]
         return [Bound(math.sqrt(stretch * n), stretch * width) for stretch, width in stretched]
 
     @property
     def offsets(self) -> Bound:
-        """A start is shrunk to fit. Unweighted residuals are shorter than the labels."""
+        """On the margins of the label party's own fit, which it shrinks until they are within this.
+
+        For numbers they are its residuals, which without weights are shorter than the labels.
+        """
         if self.linked:
             size = COUNT_OFFSET_SIZE if self.exponential else OFFSET_SIZE
             return Bound(max(self.columns[-1].peak, OFFSET_SIZE), size**2)
@@ -209,26 +219,36 @@ class Ranges:
             rare = math.sqrt(self._heaviest_pick * self._one_pick(place, bound))
             return self._weighing * max(rare, bound.peak)
 
-        row = math.hypot(*(longest(*own) for own in enumerate(self.columns)))
+        row = math.hypot(*starmap(longest, enumerate(self.columns)))
         return max(row, longest(-1, self.offsets), self.heaviest)
 
     @property
+    def longest_row(self) -> float:
+        return math.hypot(*(bound.peak for bound in self.columns))
+
+    @property
     def margin(self) -> float:
-        return self.offsets.peak + REACH * math.hypot(*(own.peak for own in self.columns))
+        return self.offsets.peak + REACH * self.longest_row
+
+    @property
+    def _largest_terms(self) -> tuple[float, float]:
+        """Bounds on a residual, and on H with the term in y."""
+        top = 1.1 * math.exp(CEILING)
+        return (top, top * CEILING) if self.exponential else (1, 1)
 
     @property
     def total(self) -> float:
         """Any entry of the gradient, and the part of the loss that is opened. By Cauchy–Schwarz."""
         n, offsets = self.sizes.rows, self._energy(-1, self.offsets)
-        rows = sum(self._energy(*own) for own in enumerate(self.columns))
+        rows = sum(starmap(self._energy, enumerate(self.columns)))
         if not self.linked:
             # With its penalty rows, each party's whitened block has a Gram matrix of at most n·I.
             rows = rows + n if self.drawn or self.sizes.spread else len(self.columns) * n
             gradient = rows * REACH + math.sqrt(rows * (offsets + n))
             loss = math.sqrt(rows * (offsets + n)) * REACH + offsets + n  # Only a pass opens it.
-            return max(gradient, loss * self.passing)
+            return max(gradient, loss) if self.passing else gradient
         weight = self.sizes.sampled * self.heaviest if self.drawn else n
-        (norm, start), (residual, rest) = self.penalty, self.curve.largest
+        (norm, start), (residual, rest) = self.penalty, self._largest_terms
         margins = REACH * norm + start  # The norm of the penalty rows' margins.
         gradient = residual * math.sqrt(weight * rows) + norm * margins
         loss = residual * math.sqrt(weight * offsets) + rest * weight
@@ -236,7 +256,8 @@ class Ranges:
 
     @property
     def _spare_bits(self) -> int:
-        return 63 - whole_bits(SLACK * self.total)
+        """A pass truncates its sums, which needs one bit more than to open them."""
+        return (62 if self.passing else 63) - whole_bits(SLACK * self.total)
 
     @cached_property
     def weighted_bits(self) -> int:
@@ -252,6 +273,11 @@ class Ranges:
     def sum_bits(self) -> int:
         """The fraction bits of the gradient and the loss."""
         return self.weighted_bits + self.residual_bits
+
+    @property
+    def gradient_bits(self) -> int:
+        """Those of a pass's gradient while R multiplies it."""
+        return min(62 - ROTATION - whole_bits(SLACK * self.total), self.sum_bits - 1)
 
     @property
     def root_bits(self) -> int:

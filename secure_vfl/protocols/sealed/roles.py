@@ -1,121 +1,59 @@
-"""What a party has in hand, and how it reaches the others through the label party."""
+"""What a party has in hand: above all its session, in which the label party A is the hub."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
-import numpy as np
-
-from secure_vfl.arrays import Words, views
-from secure_vfl.crypto.randomness import Stream
-from secure_vfl.crypto.scheme import SecretKey
-from secure_vfl.net.channel import Channel
-from secure_vfl.net.messages import Message
+from secure_vfl.agreed.job import Job
+from secure_vfl.crypto.registry import SCHEMES, products_of
+from secure_vfl.mpc import keys
+from secure_vfl.mpc.messages import OwnKeys
+from secure_vfl.mpc.post import Post
+from secure_vfl.mpc.session import Session
+from secure_vfl.net.nonces import Nonce
 from secure_vfl.protocols.roles import BaseRole
-from secure_vfl.runtime.cipher import Cipher
-from secure_vfl.runtime.context import Context
+from secure_vfl.runtime.context import Context, RoleFunction
 from secure_vfl.runtime.transcript import Held
+from secure_vfl.runtime.views import Declaration, Who
 
-M = TypeVar("M", bound=Message)
-BLOCK_WORDS = 1 << 21
-
-
-class Shares(Message, frozen=True):
-    """Integers modulo 2⁶⁴."""
-
-    words: bytes
+KEYS = Declaration({Who.PARTY: (Nonce, OwnKeys)})
 
 
 @dataclass(frozen=True)
 class Party(BaseRole):
-    """Its `ciphers` are every party's, in the order of the columns."""
-
-    secrets: list[SecretKey[Any]]
-    """Its own key, if the job needs any."""
-    pads: Mapping[str, Stream] = field(repr=False)
-    """At a partner, a stream that it shares with each other partner. Both read it in step."""
-
-    @property
-    def order(self) -> list[str]:
-        return self.job.roster.order
-
-    @property
-    def place(self) -> int:
-        return self.order.index(self.name)
-
-    @property
-    def has_label(self) -> bool:
-        return self.name == self.order[-1]
+    session: Session
 
     @property
     def is_first_partner(self) -> bool:
-        return self.name == self.job.first_partner
-
-    @property
-    def other_partners(self) -> list[str]:
-        """Those that hold no shares."""
-        return [name for name in self.order[:-1] if name != self.job.first_partner]
-
-    @property
-    def secret(self) -> SecretKey[Any]:
-        return self.secrets[0]
-
-    def cipher_of(self, name: str) -> Cipher:
-        return self.ciphers[self.order.index(name)]
-
-    def towards(self, name: str) -> Channel:
-        """The channel on which that party's messages come and go."""
-        return self.context.channels[name if self.has_label else self.order[-1]]
-
-    @property
-    def label_party(self) -> Channel:
-        return self.context.channels[self.order[-1]]
-
-    def holds(self, what: str, values: Any) -> None:
-        """Tells an audit, if one is running."""
-        if self.context.transcript:
-            self.context.transcript(Held(self.name, what, values))
+        return self.name == self.session.partner
 
 
-async def exchange(context: Context, kind: type[M], own: M | Mapping[str, M]) -> dict[str, M]:
-    """Every party sends the others one message, or one each. Gives those that came, by sender."""
-    (*partners, label_party), me = context.job.roster.order, context.name
-    order, same = [*partners, label_party], not isinstance(own, Mapping)
-    others = {name: [x for x in order if x != name] for name in order}
-    outgoing = own if isinstance(own, Mapping) else dict.fromkeys(others[me], own)
-    if me != label_party:
-        channel = context.channels[label_party]
-        for name in others[me][: 1 if same else None]:
-            await channel.send(outgoing[name])
-        return {name: await channel.receive(kind) for name in others[me]}
-    sent = {me: outgoing}
-    for name in partners:
-        came = [
-            await context.channels[name].receive(kind) for _ in others[name][: 1 if same else None]
-        ]
-        sent[name] = dict(zip(others[name], came * len(order), strict=False))
-    for name in partners:
-        for sender in others[name]:
-            await context.channels[name].send(sent[sender][name])
-    return {name: sent[name][me] for name in partners}
+def has_cipher(job: Job) -> bool:
+    return bool(SCHEMES[job.settings.scheme].assumption)
 
 
-async def from_everyone(context: Context, own: M) -> list[M]:
-    """In the order of the columns, with its own."""
-    came = await exchange(context, type(own), own)
-    return [came.get(name, own) for name in context.job.roster.order]
+async def _party(context: Context, multiplies: bool) -> Party:
+    def watch(what: str, values: Any) -> None:
+        if context.transcript:
+            context.transcript(Held(context.name, what, values))
+
+    job, scheme = context.job, products_of(context.schemes[-1]) if multiplies else None
+    post = Post(context.name, job.roster.order, context.channels, context.meter, watch)
+    context.meter.enter("setup", "making keys")
+    # 1. Keys
+    made = await keys.exchanged(post, scheme, context.credentials, job)
+    return Party(
+        context, made.run, Session(post, made, job.first_partner, has_cipher(job), context.leaks)
+    )
 
 
-async def send_words(channel: Channel, words: Words) -> None:
-    for block in views(words.ravel(), BLOCK_WORDS):
-        await channel.send(Shares(block.tobytes()))
+def after_keys(
+    role: Callable[[Party, Any], Awaitable[Any]], multiplies: bool, inputs: Mapping[str, Any]
+) -> dict[str, RoleFunction]:
+    """Each party's function for a whole job on its own input."""
 
+    async def play(given: Any, context: Context) -> Any:
+        return await role(await _party(context, multiplies), given)
 
-async def receive_words(channel: Channel, count: int) -> Words:
-    words = np.empty(count, np.uint64)
-    for block in views(words, BLOCK_WORDS):
-        data = (await channel.receive(Shares)).words
-        if len(data) != block.nbytes:
-            raise channel.breach("the wrong number of shares")
-        block[:] = np.frombuffer(data, np.uint64)
-    return words
+    return {name: partial(play, given) for name, given in inputs.items()}

@@ -1,137 +1,114 @@
-"""A steers the optimiser, B serves its rounds, and each party ends with its own coefficients."""
+"""A steers the optimiser, the partners serve it, and each party ends with its coefficients."""
 
 from asyncio import to_thread
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from typing import TypeAlias, cast
 
 import numpy as np
 
-from secure_vfl.arrays import Floats, Rows, Words
-from secure_vfl.crypto.fixed_point import dequantise
-from secure_vfl.net.messages import Message
-from secure_vfl.protocols.sealed.descent import optimise, refine, whole
+from secure_vfl.arrays import Floats
+from secure_vfl.mpc import Session, Shared
+from secure_vfl.mpc.messages import Shares
+from secure_vfl.protocols.results import OWN_COEFFICIENTS
+from secure_vfl.protocols.sealed import leaks
+from secure_vfl.protocols.sealed.descent import optimise, refine
+from secure_vfl.protocols.sealed.leaks import NextPass, NextRound
 from secure_vfl.protocols.sealed.objective import Objective
-from secure_vfl.protocols.sealed.passes import Passes, gradient_bits
+from secure_vfl.protocols.sealed.passes import Passes
 from secure_vfl.protocols.sealed.prepare import Prepared
-from secure_vfl.protocols.sealed.ranges import POINT, ROTATION
-from secure_vfl.protocols.sealed.roles import Party, Shares, receive_words, send_words
-from secure_vfl.protocols.sealed.shares import coarser, signed
+from secure_vfl.protocols.sealed.ranges import POINT
+from secure_vfl.protocols.sealed.roles import Party
 from secure_vfl.protocols.workflow import Fit
 
-DROPPED_BITS = ROTATION + 4
-NOTHING: Rows = np.empty(0, np.int64)
+RELEASED_BITS = POINT - 4
+
+Evaluate: TypeAlias = Callable[[Floats | None], Awaitable[Floats | None]]
+"""From A's point to the sums that it is shown. Other parties give and get None."""
 
 
-class NextRound(Message, frozen=True):
-    another: bool
+async def _opened(session: Session, sums: Awaitable[Shared], leak: str) -> Floats | None:
+    return await session.open(await sums, session.hub, leak)
 
 
-class NextPass(Message, frozen=True):
-    another: bool
+async def a_round(objective: Objective, t: Floats | None) -> Floats | None:
+    return await _opened(objective.session, objective.at(t), leaks.ROTATED_GRADIENTS.name)
+
+
+async def a_pass(passes: Passes, t: Floats | None) -> Floats | None:
+    return await _opened(passes.source.session, passes.at(t), leaks.PASS_GRADIENTS.name)
 
 
 async def steer(
-    me: Party, objective: Objective, own: Prepared, passes: Passes | None, name: str
+    me: Party, objective: Objective, prepared: Prepared, passes: Passes | None, name: str
 ) -> Fit:
     """At A. The fit's coefficients are t, in the basis that it does not know."""
-    pair, ranges, d = objective.pair, objective.ranges, objective.ranges.sizes.columns
+    session, ranges, d = me.session, objective.ranges, objective.ranges.sizes.columns
     saved = me.context.checkpoint.of_fit(name).reports
     replayed = iter([*saved])  # The same reports lead the optimiser to the same points.
 
-    async def opened(share: Words, bits: int, t: Rows, loss_factor: float) -> tuple[float, Floats]:
-        whole = share + await receive_words(await pair.channel(), len(share))
-        found = me.decrypted(Shares, dequantise(signed(whole), bits))
-        me.holds("point", point := dequantise(t, POINT))
-        loss = loss_factor * float(found[d:].sum() + point @ found[:d])
-        saved.append((loss, found[:d].tolist()))
+    async def tell(partners: Sequence[str], message: NextRound | NextPass) -> None:
+        for partner in partners:
+            await session.post.channel_to(partner).send(message)
+
+    async def report(
+        start: Callable[[], Awaitable[None]], evaluate: Evaluate, loss_factor: float, t: Floats
+    ) -> tuple[float, Floats]:
+        if known := next(replayed, None):
+            return known[0], np.array(known[1])
+        await start()
+        sums = me.decrypted(Shares, cast(Floats, await evaluate(t)))
+        session.post.watch("point", t)
+        loss = loss_factor * float(sums[d:].sum() + t @ sums[:d])
+        saved.append((loss, sums[:d].tolist()))
         await to_thread(me.context.checkpoint.save)
-        return loss, found[:d]
+        return loss, sums[:d]
 
-    async def a_round(t: Rows) -> tuple[float, Floats]:
-        if known := next(replayed, None):
-            return known[0], np.array(known[1])
-        me.context.meter.report(f"starting round {len(saved) + 1} on {ranges.sizes.sampled:,} rows")
-        await (await pair.channel()).send(NextRound(another=True))
-        return await opened(await objective.at(t), ranges.sum_bits, t, ranges.linked)
+    async def start_round() -> None:
+        session.report(f"starting round {len(saved) + 1} on {ranges.sizes.sampled:,} rows")
+        await tell([session.partner], NextRound(another=True))
 
-    async def announce(another: bool) -> None:
-        await pair.channel()
-        for partner in me.order[:-1]:
-            await me.towards(partner).send(NextPass(another))
-
-    async def a_pass(over: Passes, t: Rows) -> tuple[float, Floats]:
-        if known := next(replayed, None):
-            return known[0], np.array(known[1])
-        await announce(another=True)
-        bits = gradient_bits(over.ranges)
-        return await opened(await over.at(t), bits, t, 1 if ranges.linked else 0.5)
-
-    fit = await optimise(me.settings, ranges, own, a_round)
-    await (await pair.channel()).send(NextRound(another=False))
+    rounds = partial(report, start_round, partial(a_round, objective), 1 if ranges.linked else 0)
+    fit = await optimise(me.settings, ranges, prepared, rounds)
+    await tell([session.partner], NextRound(another=False))
     if passes:
         me.context.meter.enter("refine", f"on all {ranges.sizes.rows:,} rows")
-        fit = await refine(me.settings, passes.ranges, own, fit, partial(a_pass, passes))
-        await announce(another=False)
+        start_pass = partial(tell, session.parties[:-1], NextPass(another=True))
+        over_all = partial(report, start_pass, partial(a_pass, passes), 1 if ranges.linked else 0.5)
+        fit = await refine(me.settings, passes.source.ranges, prepared, fit, over_all)
+        await tell(session.parties[:-1], NextPass(another=False))
     return fit
 
 
-async def serve(me: Party, objective: Objective) -> None:
-    """At B, which refuses more rounds than were agreed."""
-    done = 0
-    while (await (channel := await objective.pair.channel()).receive(NextRound)).another:
-        if (done := done + 1) > me.settings.max_rounds:
-            raise channel.breach("more rounds than were agreed")
-        share = await objective.at(NOTHING)
-        await send_words(await objective.pair.channel(), share)
+async def _serve(
+    me: Party, kind: type[NextRound | NextPass], evaluate: Evaluate, most: int, what: str
+) -> None:
+    channel, done = me.session.post.channel_to(me.session.hub), 0
+    while (await channel.receive(kind)).another:
+        if (done := done + 1) > most:
+            raise channel.breach(f"more {what} than were agreed")
+        me.session.report(f"serving {done} of at most {most} {what}")
+        await evaluate(None)
 
 
-async def serve_passes(me: Party, passes: Passes) -> None:
-    """At every partner, which likewise refuses more passes."""
-    me.context.meter.enter("refine", f"on all {passes.ranges.sizes.rows:,} rows")
-    done = 0
-    while (await me.label_party.receive(NextPass)).another:
-        if (done := done + 1) > (me.settings.refine or 0):
-            raise me.label_party.breach("more passes than were agreed")
-        share = await passes.at(NOTHING)
-        if passes.sealed:
-            await send_words(await passes.sealed.pair.channel(), share)
+async def serve(me: Party, objective: Objective, passes: Passes | None) -> None:
+    """At a partner, which refuses more rounds or passes than were agreed."""
+    if me.is_first_partner:
+        await _serve(me, NextRound, partial(a_round, objective), me.settings.max_rounds, "rounds")
+    else:
+        me.session.report(f"waiting for {me.session.hub} and {me.session.partner}")
+    if passes:
+        me.context.meter.enter("refine", f"on all {objective.ranges.sizes.rows:,} rows")
+        await _serve(me, NextPass, partial(a_pass, passes), me.settings.refine or 0, "passes")
 
 
-def _block_from(words: Words) -> Floats:
-    return dequantise(signed(words), ROTATION + POINT)
-
-
-async def _turned_back(objective: Objective, rotation: Rows, t: Rows) -> Words:
-    """⟨Rᵀt⟩, coarser than t. From exact sums over R, lattice reduction would give B all of t."""
-    return coarser(objective.pair, await objective.turned_back(rotation, t), DROPPED_BITS)
-
-
-async def label_party_releases(me: Party, objective: Objective, point: Floats) -> Floats:
-    """Gives each partner its block of Rᵀt, and ends with its own."""
-    sizes, first = objective.ranges.sizes, me.job.first_partner
+async def release(objective: Objective, t: Floats | None) -> Floats | None:
+    """Each party's block of Rᵀt. It is coarse: from exact sums over R, B could find all of t."""
+    session, sizes = objective.session, objective.ranges.sizes
     # 16. Release
-    share = await _turned_back(objective, NOTHING, whole(point))
-    others = np.delete(np.arange(sizes.columns), sizes.own(me.order.index(first)))
-    share[others] += await receive_words(me.towards(first), len(others))
-    for place, name in enumerate(me.order[:-1]):
-        await send_words(me.towards(name), share[sizes.own(place)])
-    return _block_from(share[sizes.own(me.place)])
-
-
-async def first_partner_releases(me: Party, objective: Objective, rotation: Rows) -> Floats:
-    """Forgets R first: after several releases under one R, A would know its block of it."""
-    sizes = objective.ranges.sizes
-    me.context.checkpoint.discard()
-    # 16. Release
-    share = await _turned_back(objective, rotation, NOTHING)
-    for name in me.other_partners:
-        block = share[sizes.own(me.order.index(name))]
-        block += me.pads[name].words(len(block))
-    await send_words(me.label_party, np.delete(share, own := sizes.own(me.place)))
-    return _block_from(share[own] + await receive_words(me.label_party, sizes.widths[me.place]))
-
-
-async def other_partner_receives(me: Party, width: int) -> Floats:
-    """Its block of Rᵀt, under a pad that A cannot read."""
-    # 16. Release
-    covered = await receive_words(me.label_party, width)
-    return _block_from(covered - me.pads[me.job.first_partner].words(width))
+    s = session.blur(await objective.turned_back(t), RELEASED_BITS)
+    opening = (
+        session.open(s[sizes.own(place)], name, OWN_COEFFICIENTS.name)
+        for place, name in enumerate(session.parties)
+    )
+    return next((block for block in await session.together(*opening) if block is not None), None)

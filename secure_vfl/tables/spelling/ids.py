@@ -200,9 +200,12 @@ def first_repeat(ids: Text) -> tuple[int, int] | None:
     return int(first[places[second]]), second
 
 
-def loosest(ids: Text) -> tuple[int, Text]:
-    """The least strictness that keeps these IDs apart, and their spelling under it."""
-    for strictness in (LOOSE, BY_NUMBER):
+def loosest(ids: Text, least: int = LOOSE) -> tuple[int, Text]:
+    """The least strictness, from that one on, that keeps these IDs apart, and their spelling.
+
+    The levels do not nest: beside 1.234, LOOSE reads 7.000 as 7000, and BY_NUMBER as 7.
+    """
+    for strictness in range(least, EXACT):
         keys = spelled(ids, strictness)
         apart = len(ids) if keys is ids else count_distinct(ranks(keys)[0])
         if apart == len(ids) or apart == count_distinct(ranks(ids)[0]):

@@ -1,0 +1,1 @@
+"""`--scheme lattice`: products of shares by ring learning with errors. See docs/lattice.md."""

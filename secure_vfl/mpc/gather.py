@@ -1,0 +1,218 @@
+"""From each party's own columns to shares of some picked rows, without showing which those are.
+
+Three public orders each deal the rows into bins. A picker matches its picks to bins, and takes one
+entry of every bin by transfer, so an owner sends each row three times. The picker then steers the
+bins that it wants to the front.
+"""
+
+import math
+from asyncio import to_thread
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import accumulate, combinations, pairwise
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from secure_vfl.arrays import Floats, Planes, Rows, Words, blocks, span
+from secure_vfl.crypto.cuckoo import WAYS, placed
+from secure_vfl.crypto.fields import Fields
+from secure_vfl.crypto.randomness import KEY_BYTES, Stream
+from secure_vfl.errors import DataError
+from secure_vfl.mpc.arithmetic import planes, widened
+from secure_vfl.mpc.holders import Holders
+from secure_vfl.mpc.pair import Pair, nothing
+from secure_vfl.mpc.post import CHUNK_BYTES
+from secure_vfl.mpc.shared import Input, Shared, check_room, concatenate, whole_bits
+from secure_vfl.workers import in_threads
+
+BINS_A_PICK, SPARE_BINS = 1.3, 45  # Over random orders, under one draw in 10⁸ then loses a pick.
+PACKED_CELLS = 1 << 17  # At once.
+
+Cells: TypeAlias = Callable[[Any], Sequence[Floats]]
+"""From some rows, as a slice or a list, to those rows of each of a party's inputs."""
+
+
+def public_orders(rows: int) -> Rows:
+    """The same in every run, so that they cannot follow the picks."""
+    low = (1 << rows.bit_length()) - 1
+    words = Stream(bytes(KEY_BYTES)).words(WAYS * rows).reshape(WAYS, rows)
+    return np.asarray(np.sort((words | low) - np.arange(rows, dtype=np.uint64)) & low ^ low).view(
+        np.int64
+    )
+
+
+class Bins(NamedTuple):
+    """Place p of an order is entry p // per_order of that order's bin p % per_order."""
+
+    rows: int
+    picks: int
+
+    @property
+    def per_order(self) -> int:
+        return math.ceil((BINS_A_PICK * self.picks + SPARE_BINS) / WAYS)
+
+    @property
+    def total(self) -> int:
+        return WAYS * self.per_order
+
+    @property
+    def size(self) -> int:
+        """The last entry of each bin is a row of zeros."""
+        return -(-self.rows // self.per_order) + 1
+
+    def members(self, orders: Rows, bins: Rows) -> Rows:
+        """By entry and bin. The row of zeros has the number `rows`."""
+        places = np.arange(self.size)[:, None] * self.per_order + bins % self.per_order
+        found = orders[bins // self.per_order, places.clip(max=self.rows - 1)]
+        return np.where(places < self.rows, found, self.rows)
+
+
+class Route(NamedTuple):
+    """The picker's secret. Other parties have zeros."""
+
+    entries: Words
+    """Of each bin."""
+    moves: Planes
+    """In step k, whether each place takes what lies 2^k behind it."""
+    rows: Rows
+    """The picks in the order in which they arrive, with -1 for a row of zeros."""
+
+
+def _route(bins: Bins, orders: Rows, picks: Rows) -> Route:
+    if len(picks) > bins.picks or len(np.unique(picks[(picks >= 0) & (picks < bins.rows)])) < len(
+        picks
+    ):
+        cause = f"the picks are not up to {bins.picks:,} different rows of {bins.rows:,}"
+        raise DataError(cause, "pick each row once, and keep to the count")
+    places = np.empty_like(orders)
+    np.put_along_axis(places, orders, np.arange(bins.rows), 1)
+    entries, homes = np.divmod(places[:, picks].T, bins.per_order)
+    homes = placed(homes + bins.per_order * np.arange(WAYS), bins.total)
+    housed, wanted, rows = homes >= 0, np.full(bins.total, bins.size - 1), np.full(bins.total, -1)
+    wanted[homes[housed]] = entries[housed, homes[housed] // bins.per_order]
+    rows[homes[housed]] = picks[housed]
+    kept = np.sort(np.argsort(rows < 0, kind="stable")[: bins.picks])
+    # Each goes forward by its distance's lowest bit first, and so never meets another.
+    moves = np.zeros(((bins.total - bins.picks).bit_length(), bins.total), np.uint8)
+    distances, at = kept - np.arange(bins.picks), kept.copy()
+    for step, move in enumerate(moves):
+        moving = distances >> step & 1 == 1
+        at[moving] -= 1 << step
+        move[at[moving]] = 1
+    return Route(wanted.view(np.uint64), moves, rows[kept])
+
+
+class _Columns:
+    """One owner's inputs, side by side. A field has two spare bits, so that it can be widened."""
+
+    def __init__(self, inputs: Sequence[Input], cells: Cells) -> None:
+        self.inputs, self.cells, self.rows = inputs, cells, inputs[0].shape[0]
+        for declared in inputs:
+            check_room(declared.largest, declared.bits, 62)
+        widths = [[whole_bits(x.largest, x.bits) + 2] * x.shape[1] for x in inputs]
+        self.fields = Fields([width for some in widths for width in some])
+
+    def _joined(self, rows: slice) -> Words:
+        pairs = zip(self.inputs, self.cells(rows), strict=True)
+        return self.fields.join(np.vstack([declared.words(x).T for declared, x in pairs])).T
+
+    @cached_property
+    def joined(self) -> Words:
+        """At the owner: each row, and then one of zeros."""
+        runs = blocks(self.rows, max(1, PACKED_CELLS // len(self.fields.widths)))
+        zeros = np.zeros((1, len(self.fields.used)), np.uint64)
+        return np.concatenate([*in_threads(self._joined, zip(runs)), zeros])
+
+    def split(self, whole: Shared) -> list[Shared]:
+        ends = pairwise(accumulate((x.shape[1] for x in self.inputs), initial=0))
+        pairs = zip(self.inputs, ends, strict=True)
+        return [replace(whole[:, a:b], bits=x.bits, bound=x.largest) for x, (a, b) in pairs]
+
+
+async def _fetched(
+    pair: Pair, picker: str, bins: Bins, route: Route, columns: _Columns, orders: Rows
+) -> Words:
+    """Shares of one entry of each bin, by field and bin."""
+    fields, post, found = columns.fields, pair.post, []
+    batch = await pair.pick(picker, planes(pair, route.entries, (bins.size - 1).bit_length()))
+    if post.name == pair.other(picker):
+        await to_thread(lambda: columns.joined)
+    most = max(1, 8 * CHUNK_BYTES // (bins.size * sum(fields.widths)))
+    for block in post.blocks(bins.total, most):
+        post.meter.report(f"gathering for {picker}, bin {block.start + 1:,} of {bins.total:,}")
+
+        def entries(run: slice, first: int = block.start) -> Words:
+            members = bins.members(orders, first + np.arange(run.start, run.stop))
+            return np.ascontiguousarray(columns.joined.take(members, 0).transpose(2, 0, 1))
+
+        found.append(await pair.entry(batch.part(rows=block), bins.size, fields, entries))
+    return np.asarray(pair.local((len(fields.widths), bins.total), lambda: np.hstack(found)))
+
+
+async def _compacted(
+    pair: Pair, picker: str, route: Route, share: Words, widths: list[int]
+) -> Words:
+    """In each step a place becomes itself plus move·(what lies behind it - itself)."""
+    batch, is_picker = await pair.pick(picker, route.moves), pair.post.name == picker
+    for step in range(len(route.moves)):
+        places = slice(0, share.shape[1] - (1 << step))
+        moves, shape = batch.part(slice(step, step + 1), places), (len(share), span(places))
+        change = pair.local(shape, lambda: share[:, -shape[1] :] - share[:, places])  # noqa: B023
+        crossed = await pair.times(moves, change, widths)
+        if pair.is_mine:
+            share[:, places] += crossed + change * moves.bits if is_picker else crossed
+    return share[:, : len(route.rows)]
+
+
+async def gather(
+    session: Holders,
+    inputs: Sequence[Input],
+    cells: Cells,
+    counts: Mapping[str, int],
+    picks: Rows,
+) -> list[Shared]:
+    """For each input, which is a matrix of n rows, shares of its rows that the parties picked.
+
+    Each party picks distinct rows, up to its public count, and rows of zeros make up that count.
+    They come party by party, each in an order that only it knows.
+    """
+    rows, post = inputs[0].shape[0], session.post
+    names = [
+        name for name in session.parties if any(x.owner == name and x.shape[1] for x in inputs)
+    ]
+    owners = {name: _Columns([x for x in inputs if x.owner == name], cells) for name in names}
+    orders = await to_thread(public_orders, rows) if session.name else nothing(WAYS, rows)
+    bins, routes = {name: Bins(rows, count) for name, count in counts.items()}, {}
+    for name, some in bins.items():
+        moves = nothing((some.total - some.picks).bit_length(), some.total, dtype=np.uint8)
+        routes[name] = Route(nothing(some.total), moves, nothing(some.picks, dtype=np.int64))
+    if session.name in bins:
+        routes[session.name] = await to_thread(_route, bins[session.name], orders, picks)
+        post.watch("route", routes[session.name])
+    found: dict[tuple[str, str], list[Shared]] = {}
+
+    async def fetch(owner: str, picker: str) -> None:
+        pair, columns, route = session.between(owner, picker), owners[owner], routes[picker]
+        widths = columns.fields.widths
+        share = await _fetched(pair, picker, bins[picker], route, columns, orders)
+        share = await _compacted(pair, picker, route, share, widths)
+        words = await widened(pair, share, widths, [0] * len(widths))
+        found[owner, picker] = columns.split(await session.move(Shared(words.T, 0, math.inf, pair)))
+
+    for one, other in combinations(session.parties, 2):
+        ways = [way for way in ((one, other), (other, one)) if way[0] in owners and way[1] in bins]
+        if ways:
+            await session.between(one, other).connect()
+            await post.turns.together(*(fetch(*way) for way in ways))
+    for name in (x for x in owners if x in bins):
+        wanted, declared = routes[name].rows, owners[name].inputs
+        values: Sequence[Any] = [None] * len(declared)
+        if name == session.name:
+            values = [np.where(wanted[:, None] < 0, 0, x) for x in await to_thread(cells, wanted)]
+        shapes = (x._replace(shape=(len(wanted), x.shape[1])) for x in declared)
+        found[name, name] = [await session.input(*x) for x in zip(shapes, values, strict=True)]
+    by_owner = {x: zip(*(found[x, picker] for picker in bins), strict=True) for x in owners}
+    none = Shared(nothing(sum(counts.values()), 0), 0, 0, session.pair)
+    return [concatenate(next(by_owner[x.owner])) if x.owner in owners else none for x in inputs]
