@@ -9,9 +9,11 @@ import argparse
 import contextlib
 import json
 import os
+import socket
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -20,7 +22,7 @@ import numpy as np
 import pandas as pd
 from peers import RELEASE, environment, in_turns, show, spu
 from sklearn.linear_model import LogisticRegression, Ridge
-from targets import NO_KERNEL, ONE_CORE, ROUNDS_A_REFILL, federation, in_a_process, measured
+from targets import NO_KERNEL, ONE_CORE, ROUNDS_A_REFILL, command, federation, in_a_process
 
 from secure_vfl.jobs import one_process
 from secure_vfl.jobs.catalogue import job_for
@@ -32,6 +34,7 @@ from secure_vfl.lab.planning import forecast
 from secure_vfl.protocols.sealed.leaks import NextPass
 from secure_vfl.runtime.context import Observers
 
+FRAUD_JOB = "--coreset=2500", "--align=private", "--seed=0"
 ours = partial(in_a_process, script=__file__)
 
 
@@ -106,11 +109,14 @@ def exact(options):
         print(name, parties, ours("against_scikit_learn", options.data, name, parties), flush=True)
 
 
+def job_flags(files):
+    parties = [word for name, file in files.items() for word in ("--party", f"{name}={file}")]
+    return [*parties, "--id", "id", "--label", "y", "--model", "logistic", "--protocol", "sealed"]
+
+
 def trained(files, *flags, **how):
     """The whole command, from Python's start to the test figures."""
-    parties = [word for name, file in files.items() for word in ("--party", f"{name}={file}")]
-    job = "--id", "id", "--label", "y", "--model", "logistic", "--protocol", "sealed"
-    output, usage = measured(["-m", "secure_vfl", "train", *parties, *job, *flags, "--json"], **how)
+    output, usage = command("train", *job_flags(files), *flags, "--json", **how)
     result = json.loads(output)
     return usage | {
         "align_seconds": result["seconds"]["by_phase"].get("align", 0),
@@ -153,19 +159,21 @@ def alignment(options):
     show("Aligning a million IDs a side, 80% in common", runs, columns, [RELEASE])
 
 
-def fraud_job(options):
+def fraud_files(options):
     """Each party lacks half a percent of the IDs. The label is beside the first half."""
     table = pd.read_parquet(Path(options.data) / "credit_card_fraud.parquet")
     table = table.rename(columns={"Class": "y"}).rename_axis("id").reset_index()
     columns = [name for name in table if name not in ("id", "y")]
     halves = ["y", *columns[: len(columns) // 2]], columns[len(columns) // 2 :]
     parts = [table[["id", *x]].sample(frac=0.995, random_state=k) for k, x in enumerate(halves)]
-    files = written(options, dict(zip("ab", parts, strict=True)))
-    return partial(trained, files, "--coreset=2500", "--align=private", "--seed=0")
+    return written(options, dict(zip("ab", parts, strict=True)))
 
 
 def fraud(options):
-    run, before = partial(fraud_job(options), **ONE_CORE), environment(options.env, RELEASE)
+    run, before = (
+        partial(trained, fraud_files(options), *FRAUD_JOB, **ONE_CORE),
+        environment(options.env, RELEASE),
+    )
     contestants = {
         f"{RELEASE}, with its kernel": partial(run, python=before),
         f"{RELEASE}, no kernel": partial(run, python=before, **NO_KERNEL),
@@ -186,14 +194,32 @@ def fraud(options):
 
 
 def cores(options):
-    job = partial(fraud_job(options), **NO_KERNEL)
+    files, folder = fraud_files(options), options.scratch / "federation"
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"--address=127.0.0.1:{free.getsockname()[1]}"
+    command("init", folder, address, *job_flags(files), "--coreset=2500")
 
-    def on(count):
+    def apart():
+        start = time.perf_counter()
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda name: command("run", folder / name, **NO_KERNEL), files))
+        return {"wall_seconds": time.perf_counter() - start}
+
+    def on(count, job):
         with on_cores(count):
             return job()
 
-    runs = in_turns({"two cores": partial(on, 2), "one": partial(on, 1)}, 2 * options.repeats + 1)
-    show("The same job", runs, {"wall_seconds": "wall time, s", "rounds": "rounds"}, ["two cores"])
+    for title, job in [
+        ("Fraud in one process", partial(trained, files, *FRAUD_JOB, **NO_KERNEL)),
+        ("Fraud as two programs", apart),
+        (
+            "Bare arithmetic in threads",
+            lambda: {"wall_seconds": in_a_process("two_core_ceiling")["seconds"]},
+        ),
+    ]:
+        contestants = {"two cores": partial(on, 2, job), "one": partial(on, 1, job)}
+        runs = in_turns(contestants, options.repeats)
+        show(title, runs, {"wall_seconds": "wall time, s"}, ["two cores"])
 
 
 def one_pass(options):

@@ -3,7 +3,6 @@
 import hashlib
 from asyncio import to_thread
 from collections.abc import Awaitable, Callable
-from functools import partial
 from typing import Annotated
 
 import msgspec
@@ -82,11 +81,12 @@ def _set_digest(ids: Text, order: Rows) -> Text:
 
 async def spelled_alike(me: BaseRole, ids: Text | None = None) -> tuple[int, Text]:
     """The least strictness that suits every party, and any IDs of its own under that."""
-    strictness, needed, keys = LOOSE, -1, np.empty(0, TEXT)
+    keys: Text = np.empty(0, TEXT)
+    strictness, needed = LOOSE, -1
     # 1. Spelling
     for _ in range(2):
         if ids is not None and needed < strictness:
-            needed, keys = await to_thread(partial(loosest, ids, strictness))
+            needed, keys = await to_thread(loosest, ids, strictness)
         asked = await collected(me, Spelling, None if ids is None else Spelling(needed))
         strictest = Spelling(max(message.strictness for message in asked)) if asked else None
         strictness = max(needed, (await announced(me, Spelling, strictest)).strictness)
