@@ -54,13 +54,14 @@ UNGUARDED = (
 CHECKS = re.compile(
     r"require|_agree|check_(range|capacity|columns|classes|cells|width|one_|room|length)|\.check$"
 )
-ALSO = {  # Only to save time: after its own folder's tests and these, a survivor faces them all.
-    "crypto": ["mpc", "protocols/mediated/test_hiding.py"],
-    "mpc": ["protocols/sealed/test_faults.py", "protocols/sealed/test_hiding.py"],
-    "net": ["stores/test_folders.py", "runtime/test_views.py", "protocols/mediated/test_guards.py"],
-    "runtime": ["stores/test_folders.py", "protocols/mediated/test_guards.py", "net"],
-    "horizontal": ["protocols/mediated/test_guards.py"],
-    "models": ["protocols/test_refining.py", "jobs"],
+_GUARDS = "tests/stores/test_folders.py", "tests/protocols/mediated/test_guards.py"
+ALSO = {  # Only to save time: a survivor faces all the tests.
+    "crypto": ["tests/mpc", "tests/protocols/mediated/test_hiding.py"],
+    "mpc": ["tests/protocols/sealed/test_faults.py", "tests/protocols/sealed/test_hiding.py"],
+    "net": [*_GUARDS, "tests/runtime/test_views.py"],
+    "runtime": [*_GUARDS, "tests/net"],
+    "horizontal": _GUARDS,
+    "models": ["tests/protocols/test_refining.py", "tests/jobs"],
 }
 SLOW, SECONDS = "_processes or a_fault_is_named or real_key_sizes", 90
 
@@ -152,14 +153,15 @@ def _copy():
 
 
 def _likely_tests(file):
-    """The nearest folder of tests that mirrors the file's, and those that test it from outside."""
+    """Those named for the file or its folder, the folder that mirrors it, and then `ALSO`."""
     mirror = next(x for x in Path("tests", file).parents if (ROOT / x).is_dir())
-    return [str(mirror), *(f"tests/{name}" for name in ALSO.get(file.split("/")[0], []))]
+    named = (mirror / f"test_{name}.py" for name in (Path(file).stem, Path(file).parent.name))
+    found = [x for x in named if (ROOT / x).exists()], [mirror], ALSO.get(file.split("/")[0], [])
+    return [["-k", f"not ({SLOW})", *map(str, tests)] for tests in found if tests]
 
 
 def killer(mutant, last_time):
-    quick = ["-k", f"not ({SLOW})", *_likely_tests(mutant.file)]
-    attempts = [[last_time]] * bool(last_time) + [quick, []]
+    attempts = [*([[last_time]] if last_time else []), *_likely_tests(mutant.file), []]
     with _copy() as copy:
         (copy / PACKAGE.name / mutant.file).write_text(mutant.source)
         return next(filter(None, (_first_failure(copy, *tests) for tests in attempts)), "")

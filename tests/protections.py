@@ -164,15 +164,11 @@ PROTECTIONS = {
         ("a truncation is biased", "lambda: share - one)", "lambda: share)"),
         ("blurring is biased", "(words - one >> shift)", "(words >> shift)"),
     ],
-    "mpc/gather.py": [
-        (
-            "an empty bin gives a real row",
-            "np.full(bins.total, bins.size - 1)",
-            "np.full(bins.total, 0)",
-        ),
-        ("padding is a real row", "np.where(wanted[:, None] < 0, 0, x)", "x"),
+    "mpc/bins.py": [
+        ("an empty bin gives a real row", "(bins.total, bins.size - 1)", "(bins.total, 0)"),
         ("small draws get no spare bins", "1.3, 45", "1.3, 0"),
     ],
+    "mpc/gather.py": [("padding is a real row", "np.where(wanted[:, None] < 0, 0, x)", "x")],
     "mpc/intersection.py": [
         ("tags go in the order of their bins", "tags[np.argsort(tags[:, 0])].T", "tags.T"),
         ("tags are short", "FALSE_MATCH_BITS = 40", "FALSE_MATCH_BITS = 0"),

@@ -128,7 +128,7 @@ def _all_it_can_decrypt(trial: KeySet, encrypted: Any, layout: Layout) -> list[I
             loaded = secret.public.load(data, shape)
             slots = wide.to_words(secret.every_slot(loaded), wide.word_count(shape.bits)).tobytes()
             opened = secret.open(loaded)
-        readings += [np.frombuffer(own, np.uint8) for own in (slots, opened)]
+        readings += [np.frombuffer(data, np.uint8) for data in (slots, opened)]
     return readings
 
 

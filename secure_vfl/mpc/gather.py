@@ -11,97 +11,25 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, combinations, pairwise
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from secure_vfl.arrays import Floats, Planes, Rows, Words, blocks, span
-from secure_vfl.crypto.cuckoo import WAYS, placed
+from secure_vfl.arrays import Floats, Rows, Words, blocks
+from secure_vfl.crypto.cuckoo import WAYS
 from secure_vfl.crypto.fields import Fields
-from secure_vfl.crypto.randomness import KEY_BYTES, Stream
-from secure_vfl.errors import DataError
 from secure_vfl.mpc.arithmetic import planes, widened
+from secure_vfl.mpc.bins import Bins, Route, public_orders, route_to
 from secure_vfl.mpc.holders import Holders
-from secure_vfl.mpc.pair import Pair, nothing
+from secure_vfl.mpc.pair import Batch, Pair, nothing
 from secure_vfl.mpc.post import CHUNK_BYTES
 from secure_vfl.mpc.shared import Input, Shared, check_room, concatenate, whole_bits
 from secure_vfl.workers import in_threads
 
-BINS_A_PICK, SPARE_BINS = 1.3, 45  # Over random orders, under one draw in 10⁸ then loses a pick.
 PACKED_CELLS = 1 << 17  # At once.
 
 Cells: TypeAlias = Callable[[Any], Sequence[Floats]]
 """From some rows, as a slice or a list, to those rows of each of a party's inputs."""
-
-
-def public_orders(rows: int) -> Rows:
-    """The same in every run, so that they cannot follow the picks."""
-    low = (1 << rows.bit_length()) - 1
-    words = Stream(bytes(KEY_BYTES)).words(WAYS * rows).reshape(WAYS, rows)
-    return np.asarray(np.sort((words | low) - np.arange(rows, dtype=np.uint64)) & low ^ low).view(
-        np.int64
-    )
-
-
-class Bins(NamedTuple):
-    """Place p of an order is entry p // per_order of that order's bin p % per_order."""
-
-    rows: int
-    picks: int
-
-    @property
-    def per_order(self) -> int:
-        return math.ceil((BINS_A_PICK * self.picks + SPARE_BINS) / WAYS)
-
-    @property
-    def total(self) -> int:
-        return WAYS * self.per_order
-
-    @property
-    def size(self) -> int:
-        """The last entry of each bin is a row of zeros."""
-        return -(-self.rows // self.per_order) + 1
-
-    def members(self, orders: Rows, bins: Rows) -> Rows:
-        """By entry and bin. The row of zeros has the number `rows`."""
-        places = np.arange(self.size)[:, None] * self.per_order + bins % self.per_order
-        found = orders[bins // self.per_order, places.clip(max=self.rows - 1)]
-        return np.where(places < self.rows, found, self.rows)
-
-
-class Route(NamedTuple):
-    """The picker's secret. Other parties have zeros."""
-
-    entries: Words
-    """Of each bin."""
-    moves: Planes
-    """In step k, whether each place takes what lies 2^k behind it."""
-    rows: Rows
-    """The picks in the order in which they arrive, with -1 for a row of zeros."""
-
-
-def _route(bins: Bins, orders: Rows, picks: Rows) -> Route:
-    if len(picks) > bins.picks or len(np.unique(picks[(picks >= 0) & (picks < bins.rows)])) < len(
-        picks
-    ):
-        cause = f"the picks are not up to {bins.picks:,} different rows of {bins.rows:,}"
-        raise DataError(cause, "pick each row once, and keep to the count")
-    places = np.empty_like(orders)
-    np.put_along_axis(places, orders, np.arange(bins.rows), 1)
-    entries, homes = np.divmod(places[:, picks].T, bins.per_order)
-    homes = placed(homes + bins.per_order * np.arange(WAYS), bins.total)
-    housed, wanted, rows = homes >= 0, np.full(bins.total, bins.size - 1), np.full(bins.total, -1)
-    wanted[homes[housed]] = entries[housed, homes[housed] // bins.per_order]
-    rows[homes[housed]] = picks[housed]
-    kept = np.sort(np.argsort(rows < 0, kind="stable")[: bins.picks])
-    # Each goes forward by its distance's lowest bit first, and so never meets another.
-    moves = np.zeros(((bins.total - bins.picks).bit_length(), bins.total), np.uint8)
-    distances, at = kept - np.arange(bins.picks), kept.copy()
-    for step, move in enumerate(moves):
-        moving = distances >> step & 1 == 1
-        at[moving] -= 1 << step
-        move[at[moving]] = 1
-    return Route(wanted.view(np.uint64), moves, rows[kept])
 
 
 class _Columns:
@@ -151,18 +79,23 @@ async def _fetched(
     return np.asarray(pair.local((len(fields.widths), bins.total), lambda: np.hstack(found)))
 
 
+async def _moved(pair: Pair, moves: Batch, share: Words, widths: list[int]) -> None:
+    """Each place that has a choice becomes itself plus move·(what lies behind it - itself)."""
+    count = moves.bits.shape[1]
+    change = pair.local((len(share), count), lambda: share[:, -count:] - share[:, :count])
+    crossed = await pair.times(moves, change, widths)
+    if pair.post.name == moves.chooser:
+        crossed += change * moves.bits
+    if pair.is_mine:
+        share[:, :count] += crossed
+
+
 async def _compacted(
     pair: Pair, picker: str, route: Route, share: Words, widths: list[int]
 ) -> Words:
-    """In each step a place becomes itself plus move·(what lies behind it - itself)."""
-    batch, is_picker = await pair.pick(picker, route.moves), pair.post.name == picker
+    batch = await pair.pick(picker, route.moves)
     for step in range(len(route.moves)):
-        places = slice(0, share.shape[1] - (1 << step))
-        moves, shape = batch.part(slice(step, step + 1), places), (len(share), span(places))
-        change = pair.local(shape, lambda: share[:, -shape[1] :] - share[:, places])  # noqa: B023
-        crossed = await pair.times(moves, change, widths)
-        if pair.is_mine:
-            share[:, places] += crossed + change * moves.bits if is_picker else crossed
+        await _moved(pair, batch.part(slice(step, step + 1), slice(-(1 << step))), share, widths)
     return share[:, : len(route.rows)]
 
 
@@ -184,12 +117,10 @@ async def gather(
     ]
     owners = {name: _Columns([x for x in inputs if x.owner == name], cells) for name in names}
     orders = await to_thread(public_orders, rows) if session.name else nothing(WAYS, rows)
-    bins, routes = {name: Bins(rows, count) for name, count in counts.items()}, {}
-    for name, some in bins.items():
-        moves = nothing((some.total - some.picks).bit_length(), some.total, dtype=np.uint8)
-        routes[name] = Route(nothing(some.total), moves, nothing(some.picks, dtype=np.int64))
+    bins = {name: Bins(rows, count) for name, count in counts.items()}
+    routes = {name: Route.unknown(some) for name, some in bins.items()}
     if session.name in bins:
-        routes[session.name] = await to_thread(_route, bins[session.name], orders, picks)
+        routes[session.name] = await to_thread(route_to, bins[session.name], orders, picks)
         post.watch("route", routes[session.name])
     found: dict[tuple[str, str], list[Shared]] = {}
 

@@ -24,21 +24,21 @@ def hello_of(agreed: Mapping[str, object]) -> Hello:
     return Hello(PROTOCOL_VERSION, {n: hashlib.sha256(x).digest() for n, x in encoded.items()})
 
 
-async def greet(wire: Wire, own: Hello) -> None:
-    await wire.write(msgspec.msgpack.encode(own))
+async def greet(wire: Wire, ours: Hello) -> None:
+    await wire.write(msgspec.msgpack.encode(ours))
     try:
         other = msgspec.msgpack.decode(await wire.read(), type=Hello)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         raise ProtocolError(
             f"{wire.peer} sent no greeting", "check that it runs secure-vfl"
         ) from None
-    if other.version != own.version:
+    if other.version != ours.version:
         raise MismatchError(
-            f"{wire.peer} speaks protocol version {other.version}, not {own.version}",
+            f"{wire.peer} speaks protocol version {other.version}, not {ours.version}",
             "install the same release everywhere",
         )
     if differing := [
-        name for name, digest in own.digests.items() if other.digests.get(name) != digest
+        name for name, digest in ours.digests.items() if other.digests.get(name) != digest
     ]:
         raise MismatchError(
             f"{wire.peer} disagrees about {', '.join(differing)}",

@@ -14,7 +14,7 @@ class DataFlags(Message, frozen=True):
 
     @classmethod
     def of(cls, concerns: Sequence[Concern]) -> "DataFlags":
-        return cls(**{kind: any(own.kind == kind for own in concerns) for kind in TOLD})
+        return cls(**{kind: any(x.kind == kind for x in concerns) for kind in TOLD})
 
     @property
     def raised(self) -> list[str]:

@@ -59,7 +59,7 @@ class Aligned(NamedTuple):
 
 
 def model_part(
-    me: BaseRole, own: PartyInput, data: LocalData, fits: Sequence[Linear], choice: int
+    me: BaseRole, given: PartyInput, data: LocalData, fits: Sequence[Linear], choice: int
 ) -> ModelPart:
     """Of the fits for every class and λ, it keeps those with the chosen λ."""
     strengths = me.settings.strengths
@@ -68,8 +68,8 @@ def model_part(
         run=me.run,
         party=me.name,
         job=me.job.changed(strength=strengths[choice]),
-        id_column=key if len(key := own.table.key) > 1 else "".join(key) or own.id_column,
-        layout=own.table.layout,
+        id_column=key if len(key := given.table.key) > 1 else "".join(key) or given.id_column,
+        layout=given.table.layout,
         **structs.asdict(first),
         target=data.target,
         further_classes=tuple(further),
@@ -116,9 +116,9 @@ def of_prediction(
 ) -> Predictions:
     """`concerns` are about its own rows, and the label party has `heard` its partners' flags."""
     scores = part.target.scores(margins) if part.target and margins is not None else None
-    raised = {party: own.raised for party, own in heard.items()}
+    raised = {party: flags.raised for party, flags in heard.items()}
     warnings = decoding_warnings(me.job, part.party, part.widest, table)
-    texts = [own.text for own in concerns]
+    texts = [concern.text for concern in concerns]
     if part.caveat:
         texts.append(part.caveat)
     warnings += [*table.warnings, *texts, *warnings_of(raised)]

@@ -15,7 +15,8 @@ from secure_vfl.crypto.lattice.windows import KEPT_LIMBS, windows_for
 from secure_vfl.crypto.products.conformance import Trial
 from secure_vfl.crypto.products.contract import Shape
 from secure_vfl.crypto.randomness import Stream
-from secure_vfl.errors import CapacityError
+from secure_vfl.errors import CapacityError, ProtocolError
+from secure_vfl.schemes import check_scheme
 
 MODULUS, SLOT = 1 << 208, 256
 
@@ -191,3 +192,12 @@ def test_spectra_are_kept_only_up_to_a_limit(monkeypatch):
     assert first.cached and not second.cached
     del first
     assert keys.held(words, shape).cached
+
+
+def test_a_key_of_the_wrong_length_is_refused():
+    with pytest.raises(ProtocolError):
+        Lattice(2048).load_public(trial().key.to_bytes() + bytes(2))
+
+
+def test_the_kit_passes_it():
+    check_scheme(Lattice(2048))

@@ -9,7 +9,7 @@ from secure_vfl.crypto.bigint.ring import unflatten
 from secure_vfl.crypto.keyset import KeySet
 from secure_vfl.crypto.lattice import scheme as lattice
 from secure_vfl.crypto.products import adapter
-from secure_vfl.crypto.products.conformance import Trial
+from secure_vfl.crypto.products.conformance import Trial, checks_for
 from secure_vfl.crypto.products.contract import ProductSecret, Shape, Traffic, digits, joined
 from secure_vfl.crypto.randomness import fresh_integers
 from secure_vfl.crypto.registry import SCHEMES, products_of
@@ -103,3 +103,9 @@ def test_the_kit_says_what_it_cannot_read(monkeypatch):
     assert not conformance.blind_spot(scheme := SCHEMES["lattice"](2048))
     monkeypatch.setattr(lattice.LatticeSecret, "readable", ProductSecret.readable)
     assert "define `readable`" in conformance.blind_spot(scheme)
+
+
+@pytest.mark.parametrize("name", ["paillier", "insecure-plain"])
+def test_other_schemes_meet_the_contract(name):
+    for check in checks_for(is_cipher=name == "paillier"):
+        check(trial(name))

@@ -64,7 +64,7 @@ def test_no_pick_lacks_a_bin_in_many_draws(rng, count):
     bins, orders = gather.Bins(20_000, count), gather.public_orders(20_000)
     assert (np.sort(orders) == np.arange(20_000)).all() and (orders[0] != orders[1]).mean() > 0.99
     for picks in [np.arange(count), *(rng.permutation(20_000)[:count] for _ in range(40))]:
-        assert np.array_equal(np.sort(gather._route(bins, orders, picks).rows), np.sort(picks))
+        assert np.array_equal(np.sort(gather.route_to(bins, orders, picks).rows), np.sort(picks))
 
 
 @pytest.mark.parametrize("picks", [[1, 2, 3, 4], [7, 7], [-1], [10]])

@@ -5,7 +5,7 @@ import pytest
 from pairs import looks_random
 
 from secure_vfl import DataError, ProtocolError, mpc
-from secure_vfl.crypto import digests
+from secure_vfl.crypto import digests, key_value
 from secure_vfl.crypto.fields import from_bytes
 from secure_vfl.mpc import intersection
 
@@ -98,3 +98,25 @@ def test_a_list_must_have_its_declared_length_and_no_id_twice():
         intersected([1, 2], [1, 9, 9])
     with pytest.raises(DataError, match="a has another number of IDs"):
         mpc.run(lambda s, _: s.intersect(["x"], {"a": 2, "b": 1}, ""), dict.fromkeys("ab"))
+
+
+def test_the_secret_and_the_free_cells_are_fresh_and_only_common_ids_are_told(monkeypatch):
+    secrets, stores, streams, encoded = (
+        [],
+        [],
+        intersection._Intersection._streams,
+        key_value.encoded,
+    )
+
+    async def spy(run):
+        found = await streams(run)
+        if run.session.name == "b":
+            secrets.append(found[1].tobytes())
+        return found
+
+    monkeypatch.setattr(intersection._Intersection, "_streams", spy)
+    monkeypatch.setattr(key_value, "encoded", lambda *x: stores.append(encoded(*x)) or stores[-1])
+    for _ in "12":
+        outcome = intersected(range(3), range(2, 5), range(1, 3))
+    assert secrets[0] != secrets[1] and (stores[0] != stores[1]).all()
+    assert [flags.sum() for flags in outcome.results.values()] == [1, 1, 1]

@@ -6,18 +6,23 @@ import shutil
 import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from federations import ROOT
+from msgspec import structs
 from pairs import looks_random
 
 from secure_vfl import DataError, ProtocolError, SettingsError, mpc
 from secure_vfl.crypto.fields import Fields
 from secure_vfl.crypto.randomness import Stream
+from secure_vfl.crypto.registry import SCHEMES, products_of
+from secure_vfl.crypto.signatures import Credentials, trial_credentials
 from secure_vfl.crypto.transfer import base
-from secure_vfl.mpc import Input, post
+from secure_vfl.mpc import Input, keys, post
 from secure_vfl.mpc.pair import nothing
+from secure_vfl.net.nonces import Nonce
 
 EXAMPLES = sorted((ROOT / "examples/two-party").glob("*.py"))
 PLAIN = "insecure-plain"
@@ -55,6 +60,7 @@ def test_the_hub_sees_other_parties_values_only_under_pads():
         return await session.open_sum(Input("", (400,), 1), np.ones(400), "the sum")
 
     outcome = mpc.run(program, dict.fromkeys("abcd"), PLAIN, watched=True)
+    assert outcome.ledger["a"] == ["the sum"]
     came = [data for name in "bcd" for data in outcome.held["a"][f"Shares from {name}"]]
     assert (
         len(set(came)) == 5 and all(map(looks_random, came)) and (outcome.results["a"] == 3).all()
@@ -173,3 +179,45 @@ def test_an_example_is_short_and_runs_alike_in_one_process_and_over_tls(tmp_path
     assert apart == set(together) and any(line.startswith("traffic: ") for line in together)
     for line in together:
         assert line in (ROOT / "docs/two-party.md").read_text()
+
+
+@pytest.mark.parametrize("changed", ["nothing", "job", "run", "point", "public"])
+def test_keys_count_only_as_they_were_signed_for_this_job_and_run(changed):
+    credentials, scheme = trial_credentials("ab"), products_of(SCHEMES[PLAIN](2048))
+
+    def exchange(name, job, nonce, theirs=None):
+        sent = []
+
+        async def everyones(message):
+            sent.append(message)
+            return (
+                [Nonce(nonce)] * 2 if isinstance(message, Nonce) else [theirs or message, message]
+            )
+
+        # With nothing from the other, its own keys stand in for those.
+        known = credentials if theirs else dict.fromkeys("ab", credentials[name])
+        trusted = Credentials(credentials[name].own, {x: known[x].own.public_key() for x in "ab"})
+        stub = SimpleNamespace(name=name, parties=["b", "a"], everyones=everyones)
+        asyncio.run(keys.exchanged(stub, None if changed == "public" else scheme, trusted, job))
+        return sent
+
+    nonce, signed = exchange("b", "job", bytes(16))
+    if changed in ("point", "public"):
+        signed = structs.replace(signed, **{changed: bytes(32)})
+    other = "another" if changed == "job" else "job", b"1" * 16 if changed == "run" else bytes(16)
+    if changed == "nothing":
+        assert exchange("a", *other, signed)[0] != nonce
+        return
+    with pytest.raises(ProtocolError, match="b did not sign"):
+        exchange("a", *other, signed)
+
+
+def test_pads_and_shares_differ_from_run_to_run():
+    async def program(session, _):
+        await session.input(*zeros_from("c"))
+        batch = await session.pair.pick("b", np.zeros((1, 9), np.uint8))
+        return await session.pair.entry(batch, 2, Fields([64]), lambda _: nothing(1, 2, 9))
+
+    first, second = (mpc.run(program, dict.fromkeys("abc"), PLAIN, watched=True) for _ in "12")
+    assert first.held["a"]["Shares from c"] != second.held["a"]["Shares from c"]
+    assert (first.results["a"] != second.results["a"]).all()

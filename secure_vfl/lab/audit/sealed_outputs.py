@@ -40,18 +40,18 @@ def from_gradients(seen: Recording, unrotated: bool = False) -> Iterator[Finding
     if unrotated:
         rotation = seen.views[seen.job.first_partner].held["rotation"][0]
         guess = rotation.T @ guess @ rotation
-    x, own = np.hstack([x.x @ x.basis for x in prepared]), prepared[-1].x.shape[1]
+    x, width = np.hstack([x.x @ x.basis for x in prepared]), prepared[-1].x.shape[1]
     margins = np.sum([y.part.margins(seen.local[x].table) for x, y in seen.run.parties.items()], 0)
     curvatures = family.curvature(seen.labels, margins) if family.binary else np.ones(len(x))
     truth, me = weighted_gram(x, curvatures), roster.label_party
     for place, block in enumerate(x.roots[:, None] * x.basis for x in prepared):
         columns = seen.run.result.sizes.own(place)
         truth[columns, columns] += block.T @ block
-    value = _explained(truth[-own:, :-own], guess[-own:, :-own])
+    value = _explained(truth[-width:, :-width], guess[-width:, :-width])
     yield Finding(me, "the Gram matrix between the sides, from gradients", "explained", value, 0)
-    fitted = x[:, -own:] @ np.linalg.lstsq(truth[-own:, -own:], guess[-own:, :-own])[0]
+    fitted = x[:, -width:] @ np.linalg.lstsq(truth[-width:, -width:], guess[-width:, :-width])[0]
     target = "a partner's most exposed column, from gradients"
-    yield Finding(me, target, "explained", _explained(x[:, :-own], fitted, axis=0), 0)
+    yield Finding(me, target, "explained", _explained(x[:, :-width], fitted, axis=0), 0)
     if not unrotated:
         value = max(0, 1 - abs(_strongest(guess) / max(_strongest(truth), 1e-9) - 1))
         target = "the strongest correlation between the sides, from gradients"
@@ -76,7 +76,7 @@ def labels_of_small_groups(seen: Recording) -> Iterator[Finding]:
         data, part = seen.local[party], seen.run.parties[party].part
         names = (feature.name for feature in part.encoding.features)
         q, x = dict(zip(names, part.coefficients, strict=True)), data.encoding.apply(data.table)
-        picks = next((own for _, own in seen.views[party].held.get("draw", ())), slice(None))
+        picks = next((drawn for _, drawn in seen.views[party].held.get("draw", ())), slice(None))
         x, positive = (x - np.median(x, axis=0))[picks], seen.positive[picks]
         rare = np.flatnonzero(np.count_nonzero(x, axis=0) <= SMALL_GROUP)
         if (rows := x[:, rare].any(axis=1)).any():

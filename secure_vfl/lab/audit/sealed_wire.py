@@ -12,8 +12,8 @@ from secure_vfl.crypto.fixed_point import quantise
 from secure_vfl.crypto.transfer.lookups import Table, Times
 from secure_vfl.lab.audit.findings import CHANCE, Finding, auc, worst
 from secure_vfl.lab.audit.recording import Recording
+from secure_vfl.mpc.bins import Bins, public_orders
 from secure_vfl.mpc.curves import SIGMOID
-from secure_vfl.mpc.gather import Bins, public_orders
 from secure_vfl.protocols.sealed import prediction
 from secure_vfl.protocols.sealed.ranges import GATHERED, Ranges
 

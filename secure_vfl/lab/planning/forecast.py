@@ -77,7 +77,7 @@ def memory_bytes(costs: Costs, workload: Workload) -> float:
     """The peak of a run in one process: the tables, the matrices made from them, and buffers."""
     offered, sizes = workload.offered, workload.final.sizes
     cells = (offered.rows + workload.test_rows) * (3 * offered.columns + 6 * costs.parties)
-    largest = max([0, *(work.exported_bytes for own in costs.phases.values() for work in own.work)])
+    largest = max([0, *(work.exported_bytes for x in costs.phases.values() for work in x.work)])
     planning = 100 * min(sizes.sampled, BLOCK_ROWS) * sizes.columns  # Of a product's buckets.
     arrays = 8 * (cells + 4 * sizes.sampled * sizes.columns)
     buffers = planning + (6 + 4 * costs.parties) * largest + costs.kept_bytes

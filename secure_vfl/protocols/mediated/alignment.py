@@ -90,9 +90,9 @@ async def _server_match(me: Server) -> list[Flags]:
         _have_blinded(label, lists), *(_have_blinded(channel, [label_list]) for channel in others)
     )
     flags = await to_thread(common_places, [points for (points,) in ours], theirs)
-    for channel, own in zip(me.parties, flags, strict=True):
+    for channel, common in zip(me.parties, flags, strict=True):
         # c. Compare
-        await channel.send(CommonIds(np.packbits(own).tobytes()))
+        await channel.send(CommonIds(np.packbits(common).tobytes()))
     return flags
 
 
@@ -123,7 +123,7 @@ async def server(me: Server, needed: bool = True) -> list[int]:
     flags = await _server_match(me)
     if needed and not flags[-1].any():
         raise no_common_ids(me.job.roster.parties)
-    return [len(own) for own in flags]
+    return [len(common) for common in flags]
 
 
 async def party(me: Party, ids: Text) -> Matched:

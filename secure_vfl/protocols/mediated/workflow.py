@@ -197,7 +197,7 @@ async def _idle(me: KeyHolder) -> None:
 
 
 def _aligning(ids: Mapping[str, Any]) -> Any:
-    parties = {name: partial(alignment.party, ids=own) for name, own in ids.items()}
+    parties = {name: partial(alignment.party, ids=listed) for name, listed in ids.items()}
     return keys.after_keys(alignment.server, _idle, parties)
 
 

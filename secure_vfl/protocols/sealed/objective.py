@@ -59,13 +59,13 @@ async def residuals(session: Session, ranges: Ranges, z: Shared, labels: Shared)
 
 
 class Block(NamedTuple):
-    rows: Held
-    """R·x."""
     offsets: Shared
     labels: Shared
+    rows: Held
+    """R·x."""
     weighted: Held
     """By column: w·R·x and, with a curve, w·offset."""
-    weights: Held | None
+    weights: Held | None = None
     """With a curve, the w of its data rows, unless all are one."""
 
 
@@ -105,29 +105,27 @@ class Objective:
 
     async def _sealed(self, sample: Sample, dithers: Floats) -> Block:
         session, ranges, count = self.session, self.ranges, len(sample.labels)
-        session.post.watch("sample", sample)
         # 9. Rotate
         rows = await self.rotated(sample.columns, ranges.longest_row, "R keeps lengths")
-        session.post.watch("rotated", rows)
         # 10. Weigh
         terms = session.concatenate([rows, sample.offsets], 1) if ranges.linked else rows
+        data, penalty = terms[:count], terms[count:]
         uneven = ranges.linked and count > 0 and (ranges.drawn or ranges.sizes.spread > 0)
-        ones = session.constant(np.ones((count, 1 if uneven else 0)))
+        if uneven:  # A column of ones gives w itself, which H needs.
+            data = session.concatenate([data, session.constant(np.ones((count, 1)))], 1)
         data, penalty = await session.together(
-            weights.weighted(
-                session, ranges, sample, session.concatenate([terms[:count], ones], 1), dithers
-            ),
-            session.truncate(terms[count:], ranges.weighted_bits),
+            weights.weighted(session, ranges, sample, data, dithers),
+            session.truncate(penalty, ranges.weighted_bits),
         )
         weighted = session.concatenate([data[:, : terms.shape[1]], penalty])
         # 11. Exchange
-        held_rows, held_weighted, *held_weights = await session.together(
+        holding = [
             session.hold(rows, self.point, USUAL_ROUNDS),
             session.hold(weighted.T, (len(rows),), USUAL_ROUNDS),
-            *([session.hold(data[:, -1], (count,), USUAL_ROUNDS)] if uneven else []),
-        )
-        w = held_weights[0] if uneven else None
-        return Block(held_rows, sample.offsets[:, 0], sample.labels, held_weighted, w)
+        ]
+        if uneven:
+            holding.append(session.hold(data[:, -1], (count,), USUAL_ROUNDS))
+        return Block(sample.offsets[:, 0], sample.labels, *await session.together(*holding))
 
     async def seal(self, source: Source, picks: Sample | None, dithers: Floats) -> None:
         """Rotates and weighs the sample, and exchanges the shares that the rounds multiply."""

@@ -58,7 +58,6 @@ async def steer(
             return known[0], np.array(known[1])
         await start()
         sums = me.decrypted(Shares, cast(Floats, await evaluate(t)))
-        session.post.watch("point", t)
         loss = loss_factor * float(sums[d:].sum() + t @ sums[:d])
         saved.append((loss, sums[:d].tolist()))
         await to_thread(me.context.checkpoint.save)
