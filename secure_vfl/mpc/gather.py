@@ -51,7 +51,8 @@ class _Columns:
         """At the owner: each row, and then one of zeros."""
         runs = blocks(self.rows, max(1, PACKED_CELLS // len(self.fields.widths)))
         zeros = np.zeros((1, len(self.fields.used)), np.uint64)
-        return np.concatenate([*in_threads(self._joined, zip(runs)), zeros])
+        # In any other order, `take` would copy all of it for each piece.
+        return np.ascontiguousarray(np.concatenate([*in_threads(self._joined, zip(runs)), zeros]))
 
     def split(self, whole: Shared) -> list[Shared]:
         ends = pairwise(accumulate((x.shape[1] for x in self.inputs), initial=0))

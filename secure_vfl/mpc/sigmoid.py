@@ -7,7 +7,6 @@ the middle one more gives polynomials for z's cell of width one. The result is
 middle·polynomial + above.
 """
 
-import math
 from functools import cache
 from itertools import accumulate, pairwise
 
@@ -23,18 +22,28 @@ from secure_vfl.mpc.curves import CELL_BITS, START_BITS, Curve
 from secure_vfl.mpc.pair import Batch, Pair
 from secure_vfl.mpc.shared import Shared, check_room
 
-ZOOM, RANGE_BITS = 5, 7  # Each range table has 2^7 cells, 2^5 times the last one's.
-REACH = 125  # A table is right for any |z| below so many of its units.
+ZOOM, RANGE_BITS = 5, 7  # A range table has 2^7 cells, each 2^5 times as wide as the last one's.
+
+
+def _range_bits(bound: float) -> list[int]:
+    """Of each scale. A table of b bits is right for any |z| below 2^b - 3 of its units."""
+    bits, units = [RANGE_BITS], bound
+    while units >= 2 ** bits[-1] - 3:
+        units /= 2**ZOOM
+        needed = int(units + 3).bit_length()
+        bits.append(max(needed, 3) if needed <= RANGE_BITS + 1 else RANGE_BITS)
+    return bits
 
 
 @cache
-def _range_tables(finest: bool) -> Words:
-    """By A's eight bits: the verdict for each of B's seven, which leave out the lowest.
+def _range_tables(bits: int, finest: bool) -> Words:
+    """By A's bits: the verdict for each of B's, which leave out the lowest.
 
     The two sum to s units, with z in [s, s + 3). A coarse scale's middle is within ±3 of its
     units, or ±96 of the next finer one's.
     """
-    sums = (np.arange(256)[:, None] + 2 * np.arange(128) + 128) % 256 - 128
+    size = 1 << bits
+    sums = (np.arange(2 * size)[:, None] + 2 * np.arange(size) + size) % (2 * size) - size
     low, high = (-15, 14) if finest else (-3, 1)
     return packed_flags(np.stack([(low <= sums) & (sums < high), high <= sums]))
 
@@ -43,8 +52,9 @@ async def _range(pair: Pair, z: Shared, batches: list[Batch]) -> Planes:
     """XOR shares of two flags: z is in the middle, and z is above it."""
 
     async def verdict(scale: int, batch: Batch) -> Planes:
-        tables, shift = _range_tables(finest=not scale), z.bits + ZOOM * scale
-        return await pair.flags(batch, lambda rows: tables[..., z.words[rows] >> shift & 255], 2)
+        tables, shift = _range_tables(len(batch.bits), not scale), z.bits + ZOOM * scale
+        last = tables.shape[-1] - 1
+        return await pair.flags(batch, lambda rows: tables[..., z.words[rows] >> shift & last], 2)
 
     verdicts = await pair.post.turns.together(*map(verdict, range(len(batches)), batches))
     return await decided(pair, np.stack(verdicts))
@@ -97,12 +107,12 @@ async def _polynomials(
 async def through(z: Shared, curve: Curve, bits: int = 20) -> list[Shared]:
     """Each of the curve's functions of z, with so many fraction bits."""
     shape, pair, z = z.shape, z.pair, z.reshape(-1).finer(START_BITS)
-    scales = 1 + (max(0, math.floor(math.log2(max(z.bound, 1) / REACH)) + 1) + ZOOM - 1) // ZOOM
-    check_room(REACH << ZOOM * (scales - 1), z.bits, 63)
+    check_room(max(z.bound, 2**CELL_BITS), z.bits, 62)  # The tables read bits above the bound.
+    scales = len(range_bits := _range_bits(z.bound))
     term_bits = curve.series[0].term_bits
     terms = pair.local((len(term_bits), len(z)), lambda: _terms(curve, z))
     # The cell and the finest range share their transfers.
-    depths = [1 + RANGE_BITS, *[RANGE_BITS] * (scales - 1), *term_bits]
+    depths = [1 + RANGE_BITS, *range_bits[1:], *term_bits]
 
     def choices() -> Planes:
         shifts = [z.bits, *(z.bits + ZOOM * scale + 1 for scale in range(1, scales))]

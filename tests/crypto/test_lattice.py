@@ -68,9 +68,9 @@ def test_the_transform_multiplies_as_integers_do(rng):
 
 def test_a_product_too_long_for_floating_point_is_refused(rng):
     left, right = rng.integers(-(2**22), 2**22, (2, DEGREE))
-    for factors in [(left, right), (left << 20, right << 10)]:
+    for values in [ring.spectra(left + 0.1), ring.spectra(left << 20) * ring.spectra(right << 10)]:
         with pytest.raises(CapacityError, match="too long to be exact"):
-            ring.coefficients(np.multiply(*map(ring.spectra, factors)))
+            ring.coefficients(values)
 
 
 def test_the_secret_and_the_noise_are_those_of_the_parameters(rng):

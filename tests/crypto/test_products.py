@@ -71,9 +71,9 @@ def test_returned_noise_drowns_any_that_a_product_can_have(monkeypatch, name):
 
 @pytest.mark.parametrize("name", ["lattice", "paillier", "insecure-plain"])
 def test_a_multiplier_beyond_its_bits_is_refused(name):
-    keys, shape = trial(name), Shape(1, 9, 1, 8)
+    keys, shape = trial(name), Shape(2, 9, 1, 8)
     with pytest.raises(CapacityError, match="does not fit the 8 bits"):
-        keys.key.multiply(keys.held(np.ones((1, 9), np.uint64), shape), np.full((9, 1), 128), shape)
+        keys.key.multiply(keys.held(np.ones((2, 9), np.uint64), shape), np.full((9, 1), 128), shape)
 
 
 def test_the_kit_finds_a_mask_of_only_64_bits(monkeypatch):
