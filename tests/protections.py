@@ -319,7 +319,7 @@ PROTECTIONS = {
         ("any rows are scored together", "await count_rows(me, len(", "(me, len("),
     ],
     "crypto/transfer/base.py": [
-        ("the asker gets every seed", "stranger if place == missing else ", ""),
+        ("the asker gets every seed", "points[place] = multiply", "multiply"),
         ("the hub may stand between two partners", " + shared + binding", " + shared"),
         ("it forgoes the first", "coins.words(GROUPS) % GROUP_SIZE", "0 * coins.words(GROUPS)"),
     ],

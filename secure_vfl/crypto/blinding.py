@@ -30,9 +30,10 @@ def points_of(data: bytes) -> list[bytes]:
     return [data[at : at + POINT_BYTES] for at in range(0, len(data), POINT_BYTES)]
 
 
-def multiply(scalar: bytes, points: Sequence[bytes]) -> bytes:
+def multiply(scalar: bytes | X25519PrivateKey, points: Sequence[bytes]) -> bytes:
     # X25519 clears the cofactor, and refuses points of small order.
-    key, load = X25519PrivateKey.from_private_bytes(scalar), X25519PublicKey.from_public_bytes
+    key = X25519PrivateKey.from_private_bytes(scalar) if isinstance(scalar, bytes) else scalar
+    load = X25519PublicKey.from_public_bytes
     try:
         return b"".join([key.exchange(load(point)) for point in points])
     except ValueError:

@@ -10,7 +10,7 @@ from asyncio import to_thread
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import accumulate, combinations, pairwise
+from itertools import accumulate, combinations, pairwise, starmap
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -133,11 +133,14 @@ async def gather(
         words = await widened(pair, share, widths, [0] * len(widths))
         found[owner, picker] = columns.split(await session.move(Shared(words.T, 0, math.inf, pair)))
 
-    for one, other in combinations(session.parties, 2):
-        ways = [way for way in ((one, other), (other, one)) if way[0] in owners and way[1] in bins]
-        if ways:
-            await session.between(one, other).connect()
-            await post.turns.together(*(fetch(*way) for way in ways))
+    ways = {
+        two: both
+        for two in combinations(session.parties, 2)
+        if (both := [(x, y) for x, y in (two, two[::-1]) if x in owners and y in bins])
+    }
+    await post.turns.together(*(session.between(*two).connect() for two in ways))
+    for both in ways.values():  # One pair at a time, so that the hub has few tables to pass on.
+        await post.turns.together(*starmap(fetch, both))
     for name in (x for x in owners if x in bins):
         wanted, declared = routes[name].rows, owners[name].inputs
         values: Sequence[Any] = [None] * len(declared)

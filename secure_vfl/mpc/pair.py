@@ -74,7 +74,6 @@ class Pair:
             self.other(chooser),
             self.keys.bindings.get(self.other(self.post.name), b""),
         )
-        self.post.work("blind", 3 * _SEEDS)
 
         def ask() -> tuple[bytes, Any]:
             return (request := base.ask(Stream(fresh_key()))).points, request
@@ -98,6 +97,7 @@ class Pair:
             return self
         self._pads = dict.fromkeys(self.holders, NoPads(b""))
         if self.covered:
+            self.post.work("connected pair", 1)
             await self.post.turns.together(*map(self._base_transfers, self.holders))
         elif self.is_mine:
             self._chooser = Chooser([b""] * _SEEDS)
@@ -108,8 +108,8 @@ class Pair:
         """The other's bits give only the shape."""
         choosing: Any = self._chooser
         sending: Any = self._sender
-        self.post.work("transfer", bits.size)
         step = Step(Choices, chooser, self.other(chooser), choice_bytes(bits.size))
+        self.post.work("transferred", step.length)
         keys = await self.post.send(
             step, lambda: choosing.choose(bits), lambda data: sending.keys(data, bits.shape)
         )

@@ -8,6 +8,8 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
 from secure_vfl.crypto.blinding import POINT_BYTES, hash_to_curve, multiply, points_of
 from secure_vfl.crypto.randomness import Stream
 
@@ -27,26 +29,23 @@ def _seed(place: int, point: bytes, reply: bytes, shared: bytes, binding: bytes)
 class Request:
     points: bytes
     forgone: Sequence[int] = field(repr=False)
-    scalars: Sequence[bytes] = field(repr=False)
+    keys: Sequence[X25519PrivateKey] = field(repr=False)
 
     def seeds(self, reply: bytes, binding: bytes) -> list[bytes]:
         """Group by group. A forgone one is unrelated to the other side's."""
-        pairs = enumerate(zip(points_of(self.points), self.scalars, strict=True))
+        pairs = enumerate(zip(points_of(self.points), self.keys, strict=True))
         return [_seed(k, point, reply, multiply(x, [reply]), binding) for k, (point, x) in pairs]
 
 
 def ask(coins: Stream) -> Request:
     forgone = (coins.words(GROUPS) % GROUP_SIZE).tolist()
-    scalars = points_of(coins.key(REQUEST_BYTES))
-    # Nobody knows a hashed point's logarithm. The scalar moves it into the generator's subgroup.
-    strangers = [hash_to_curve(coins.key(POINT_BYTES).hex()) for _ in forgone]
-    bases = [
-        stranger if place == missing else _GENERATOR
-        for missing, stranger in zip(forgone, strangers, strict=True)
-        for place in range(GROUP_SIZE)
-    ]
-    points = [multiply(scalar, [base]) for scalar, base in zip(scalars, bases, strict=True)]
-    return Request(b"".join(points), forgone, scalars)
+    keys = [*map(X25519PrivateKey.from_private_bytes, points_of(coins.key(REQUEST_BYTES)))]
+    points = [key.public_key().public_bytes_raw() for key in keys]
+    for group, missing in enumerate(forgone):
+        # Nobody knows a hashed point's logarithm. The key moves it into the generator's subgroup.
+        place, stranger = group * GROUP_SIZE + missing, hash_to_curve(coins.key(POINT_BYTES).hex())
+        points[place] = multiply(keys[place], [stranger])
+    return Request(b"".join(points), forgone, keys)
 
 
 def answer(points: bytes, coins: Stream, binding: bytes) -> tuple[bytes, list[bytes]]:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Awaitable
 from functools import cache, partial
 from typing import Any
 
@@ -10,14 +11,10 @@ import numpy as np
 from secure_vfl import mpc
 from secure_vfl.crypto.products.contract import Shape
 from secure_vfl.crypto.registry import PLAIN, SCHEMES, products_of
-from secure_vfl.crypto.transfer.base import GROUP_SIZE, GROUPS, SEED_BYTES
-from secure_vfl.crypto.transfer.extension import Chooser, Sender
-from secure_vfl.crypto.transfer.lookups import BatchKeys, Times
-from secure_vfl.crypto.transfer.pads import Pads
 from secure_vfl.lab.planning.timing import LONG_ENOUGH, best_time
 from secure_vfl.mpc.products import ProductWork
 
-SAMPLED_IDS = 20_000
+SAMPLED_IDS, SAMPLED_ROWS = 20_000, 4096
 
 
 class TimedProducts:
@@ -57,18 +54,22 @@ class TimedProducts:
 timed_products = cache(TimedProducts)
 
 
-def _transfers(count: int, values: int) -> float:
-    """Both ends of so many products of a bit and a vector."""
-    seeds, bits = [bytes(SEED_BYTES)] * GROUPS * GROUP_SIZE, np.ones((1, count), np.uint8)
-    chooser, sender, pads = Chooser(seeds), Sender(seeds, [0] * GROUPS), Pads(b"")
-    use = Times(1, np.ones((values, count), np.uint64), [32] * values)
+@cache
+def _transfers() -> tuple[float, float]:
+    """For one pair's base transfers, and for each byte that a sigmoid's transfers send."""
 
-    def run() -> object:
-        message, keys = chooser.choose(bits)
-        offer, _ = use.send(BatchKeys(pads, 0, sender.keys(message, bits.shape), sender.delta))
-        return use.receive(BatchKeys(pads, 0, keys, bits), offer)
+    async def timed(session: mpc.Session, step: Awaitable[object]) -> tuple[float, int]:
+        start, before = time.perf_counter(), session.post.meter.totals("bytes")["total"]
+        await step
+        return time.perf_counter() - start, session.post.meter.totals("bytes")["total"] - before
 
-    return best_time(run)
+    async def program(session: mpc.Session, _: None) -> list[tuple[float, int]]:
+        z = await session.input(mpc.Input("a", (SAMPLED_ROWS,), 1000, 20), np.zeros(SAMPLED_ROWS))
+        connecting = await timed(session, session.between("a", "c").connect())
+        return [connecting, *[await timed(session, session.curve(z, mpc.SIGMOID)) for _ in "123"]]
+
+    (connecting, _), *curves = mpc.run(program, dict.fromkeys("abc")).results["a"]
+    return connecting, min(seconds / sent for seconds, sent in curves)
 
 
 @cache
@@ -86,8 +87,8 @@ def _for_each_id(parties: int) -> float:
 
 
 UNITS = {
-    "transfer": lambda: _transfers(100_000, 1) / 100_000,
-    "transferred": lambda: _transfers(20_000, 25) / 2e6,
+    "connected pair": lambda: _transfers()[0],
+    "transferred": lambda: _transfers()[1],
     "intersected ID": lambda: _for_each_id(2) / 2,
     "stored ID": lambda: max(0, _for_each_id(3) - _for_each_id(2)),
 }

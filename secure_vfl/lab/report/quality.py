@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from secure_vfl.crypto.registry import LATTICE
 from secure_vfl.stores.record import Summary
 from secure_vfl.units import in_bytes, in_percent, in_time
 
@@ -46,7 +47,9 @@ def training(summary: Summary) -> Grid:
     if (gap := summary.get("gap")) is not None:
         above = f"an estimated {in_percent(gap)} above the best objective on all rows"
         lines["gap"] = f"{above}, after {summary['passes']} pass(es)"
-    lines["scheme"] = f"{settings['scheme']}, {settings['key_bits']} bits"
+    lines["scheme"] = settings["scheme"]
+    if settings["scheme"] != LATTICE:  # Its key has one size.
+        lines["scheme"] += f", {settings['key_bits']} bits"
     if settings["sum_scheme"] != settings["scheme"]:
         lines["sums"] = settings["sum_scheme"]
     if pilot := summary.get("pilot"):
