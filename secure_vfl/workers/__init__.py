@@ -53,13 +53,18 @@ def _core_count() -> int:
     return int(loky.cpu_count())  # It respects CPU affinity and container quotas.
 
 
+def cluster_address() -> str:
+    """That of the Dask scheduler to which `each` would send its tasks, if there is one."""
+    return "" if _in_worker.get() else os.environ.get(DASK, "")
+
+
 def worker_count() -> int:
     if _in_worker.get():
         return 1
     wanted = os.environ.get(WORKERS, "")
     if wanted and not (wanted.isdecimal() and int(wanted) > 0):
         raise SettingsError(f"{WORKERS} is not a positive whole number", "correct it or unset it")
-    if address := os.environ.get(DASK):
+    if address := cluster_address():
         return dask.connected(address, os.getpid()).threads
     return int(wanted) if wanted else _core_count()
 
@@ -150,7 +155,7 @@ def each(
 ) -> Iterator[T]:
     """The results in order. Only `ahead` tasks a worker are in flight, which bounds memory."""
     tasks, workers = iter(tasks), worker_count()
-    first, address = list(islice(tasks, 2)), "" if _in_worker.get() else os.environ.get(DASK)
+    first, address = list(islice(tasks, 2)), cluster_address()
     if len(first) < 2 or (workers == 1 and not address):
         for task in chain(first, tasks):
             check_needed()

@@ -41,10 +41,13 @@ def _lacking(client: Any) -> str:
 def connected(address: str, process: int) -> Cluster:
     """A forked child needs a connection of its own."""
     try:
+        import dask
         from distributed import Client
     except ImportError:
         remedy = "install the extra, with pip install '.[dask]' in the checkout"
         raise SettingsError("a Dask scheduler is named, but Dask is missing", remedy) from None
+    # A task carries its own data, which serves once. Dask's advice to load it there does not apply.
+    dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"})
     try:
         client = Client(address, timeout=TIMEOUT, set_as_default=False)
     except (TypeError, RuntimeError):  # As Dask reports an address of tls:// with no certificates.

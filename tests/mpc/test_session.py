@@ -1,6 +1,7 @@
 """Sessions as a researcher runs them: inputs and outputs, the ledger, counts, and TLS."""
 
 import asyncio
+import os
 import re
 import shutil
 import socket
@@ -14,13 +15,14 @@ from federations import ROOT
 from msgspec import structs
 from pairs import looks_random
 
-from secure_vfl import DataError, ProtocolError, SettingsError, mpc
+from secure_vfl import DataError, ProtocolError, SettingsError, mpc, workers
+from secure_vfl.crypto import digests
 from secure_vfl.crypto.fields import Fields
 from secure_vfl.crypto.randomness import Stream
 from secure_vfl.crypto.registry import SCHEMES, products_of
 from secure_vfl.crypto.signatures import Credentials, trial_credentials
 from secure_vfl.crypto.transfer import base
-from secure_vfl.mpc import Input, keys, post
+from secure_vfl.mpc import Input, intersection, keys, post
 from secure_vfl.mpc.pair import nothing
 from secure_vfl.net.nonces import Nonce
 
@@ -221,3 +223,29 @@ def test_pads_and_shares_differ_from_run_to_run():
     first, second = (mpc.run(program, dict.fromkeys("abc"), PLAIN, watched=True) for _ in "12")
     assert first.held["a"]["Shares from c"] != second.held["a"]["Shares from c"]
     assert (first.results["a"] != second.results["a"]).all()
+
+
+def test_products_and_hashing_go_to_a_dask_cluster_with_the_same_results(monkeypatch, rng):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(digests, "AT_ONCE", 10)
+    monkeypatch.setattr(intersection, "MANY_IDS", 20)
+    x, y = rng.integers(-9, 9, (2, 9000, 10))
+
+    async def program(session, ids):
+        left = await session.input(Input("a", x.shape, 9), x)
+        right = await session.input(Input("b", (10, 10), 9), y[:10])
+        product = await session.product(await session.hold(left, Input("b", (10, 10), 9)), right)
+        common = await session.intersect(ids, {"a": 30, "b": 30}, "the common IDs")
+        return await session.open(product, "a", "the product"), common.sum()
+
+    options = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        monkeypatch.setenv(workers.DASK, cluster.scheduler_address)
+        ids = {"a": [*map(str, range(30))], "b": [*map(str, range(10, 40))]}
+        product, common = mpc.run(program, ids).results["a"]
+        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 10
+        workers.cluster.connected(cluster.scheduler_address, os.getpid()).client.close()
+    assert np.array_equal(product, x @ y[:10]) and common == 20

@@ -28,7 +28,7 @@ from secure_vfl.crypto.products.contract import (
 from secure_vfl.crypto.randomness import KEY_BYTES, Stream, fresh_key
 from secure_vfl.crypto.scheme import check_range
 from secure_vfl.errors import CapacityError
-from secure_vfl.workers import each
+from secure_vfl.workers import cluster_address, each, in_threads
 
 VALUE_LIMBS = 4
 FLOOD_BITS = 141  # Decryption bears 2^143, and dropping a's low limbs costs at most 2^140.
@@ -152,7 +152,7 @@ class Loaded:
         tasks = [(self.seed, place * count + x.start, self.bodies[place, x]) for x in runs]
         if not reused:  # Then only one run's spectra are in memory at a time.
             return [partial(_spectra, *task) for task in tasks]
-        return [*each(_spectra, tasks, holds_gil=False)]
+        return [*in_threads(_spectra, tasks)]
 
     @property
     def spectra_bytes(self) -> int:
@@ -201,12 +201,17 @@ class LatticeKey(ProductKey[Loaded]):
         columns = np.hstack([*digits(multipliers, HALF_BITS, windows.halves)])
         limbs = cut(digits(columns, LIMB_BITS, windows.limbs), windows.inner, windows.columns)
         runs = blocks(windows.blocks[2], AT_ONCE)
+        remote = cluster_address() and not encrypted.cached  # Spectra are too large to send.
         tasks = (
             (row, limbs[:, :, run], self._zero, windows, fresh_key())
-            for row in (encrypted.row(place, len(runs) > 1) for place in range(windows.blocks[0]))
+            for row in (
+                encrypted.row(place, len(runs) > 1 and not remote)
+                for place in range(windows.blocks[0])
+            )
             for run in runs
         )
-        found = [reply for some in each(_replies, tasks, holds_gil=False) for reply in some]
+        made = each(_replies, tasks, holds_gil=False) if remote else in_threads(_replies, tasks)
+        found = [reply for some in made for reply in some]
         return b"".join(data for data, _ in found), _share(np.stack([x for _, x in found]), windows)
 
 
