@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from federations import EXAMPLE_FILES, PLAIN, SHORT_KEY, check_cost, flags, standardised, synthetic
-from pairs import A, B, C, sealed
+from pairs import A, B, C, recorded, sealed
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from secure_vfl import (
@@ -20,6 +20,7 @@ from secure_vfl.jobs import one_process, summary
 from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.lab.planning.forecast import costs_of
 from secure_vfl.mpc import gather, post
+from secure_vfl.mpc.messages import Shares
 from secure_vfl.protocols.sealed import objective, passes, workflow
 from secure_vfl.runtime.context import Observers
 from secure_vfl.runtime.views import Who, receivable
@@ -107,15 +108,17 @@ def test_a_classifier_under_a_cipher_is_the_plain_one(cipher):
 @pytest.mark.parametrize("model", MODELS)
 def test_blocks_and_steps_change_neither_the_model_nor_the_formulas(monkeypatch, model, coreset):
     options = {"model": model, "parties": 3, "coreset": coreset, "tol": 1e-7, "refine": 1}
-    whole = fit(**options)
+    whole = recorded(**options)
     monkeypatch.setattr(objective, "BLOCK_ROWS", 51)
     monkeypatch.setattr(passes, "BLOCK_ROWS", 101)
     for module in (gather, post):
         monkeypatch.setattr(module, "CHUNK_BYTES", 3000)
-    check_cost(run := fit(**options))
+    check_cost(run := (cut := recorded(**options)).run)
     assert excess(run, *synthetic(model))[0] < 0.3
-    assert coefficients(run) == pytest.approx(coefficients(whole), abs=5e-3)
-    assert run.result.fit.gap == pytest.approx(whole.result.fit.gap, rel=0.3, abs=1e-4)
+    assert coefficients(run) == pytest.approx(coefficients(whole.run), abs=5e-3)
+    # The last sums are those of the pass, if there was one. Each run has a rotation of its own.
+    lengths = [np.linalg.norm(seen.views[A].opened(Shares)[-1][:7]) for seen in (whole, cut)]
+    assert lengths[0] == pytest.approx(lengths[1], rel=0.02, abs=0.1)
 
 
 @pytest.mark.parametrize("strength", [1e-9, 1e7])
