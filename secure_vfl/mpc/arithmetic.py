@@ -10,7 +10,15 @@ from secure_vfl.arrays import Floats, Planes, Words, planes_of, signed
 from secure_vfl.crypto.fields import Fields
 from secure_vfl.errors import ProtocolError
 from secure_vfl.mpc.pair import Pair
-from secure_vfl.mpc.shared import Bits, Shared, check_room, same_pair, whole_bits, within
+from secure_vfl.mpc.shared import (
+    Bits,
+    Shared,
+    check_room,
+    same_pair,
+    signed_bits,
+    whole_bits,
+    within,
+)
 
 
 def planes(pair: Pair, words: Words, depth: int) -> Planes:
@@ -123,7 +131,7 @@ async def multiply(x: Shared, y: Shared) -> Shared:
     """x·y, cell by cell. y has x's shape, or its leading axes, and enters bit by bit."""
     pair, values, factors = same_pair([x, y]), _by_row(x, y.shape), y.words.reshape(-1)
     # An owner's y is short. Raised until it has no sign, it needs only so many transfers.
-    depth = min(64, whole_bits(y.bound, y.bits) + 1) if y.owner else 64
+    depth = signed_bits(y.bound, y.bits) if y.owner else 64
     raised = np.uint64(1 << depth - 1 if y.owner else 0)
 
     async def crossed(chooser: str) -> Words:

@@ -48,6 +48,11 @@ class Count:
     work: Counter[Hashable] = field(default_factory=Counter)
 
 
+def block_size(length: int, most: int) -> int:
+    """Of each of `Post.blocks` but the last, which may be a little shorter."""
+    return -(-length // -(-length // most)) if length else 1
+
+
 def _unheeded(what: str, values: Any) -> None:
     """No audit is running."""
 
@@ -86,8 +91,7 @@ class Post:
 
     def blocks(self, length: int, most: int, alike: int | None = None) -> Iterator[slice]:
         """Even runs of at most `most`. A count takes one for all that end within `alike`."""
-        size = -(-length // -(-length // most)) if length else 1
-        first = 0
+        size, first = block_size(length, most), 0
         if self.name == NOBODY and (full := (length if alike is None else alike) // size):
             with self.repeated(full):
                 yield slice(0, size)
@@ -146,7 +150,6 @@ class Post:
                 await self._channels[step.receiver].send(step.kind(ciphertexts, data[chunk]))
             elif self.name == NOBODY:
                 self._count(step.kind(ciphertexts, b""), chunk.stop - chunk.start)
-        del data
         await self.turns.give_way()
         if self.name == NOBODY:
             self._arrive(step.receiver, sent_at)
@@ -174,9 +177,6 @@ class Post:
     async def everyones(self, message: M) -> list[M]:
         """Each party's message of this kind, in their order. Not to be run `together`."""
         kind, partners = type(message), self.parties[:-1]
-        if self.name == NOBODY:
-            self.note_everyones(message)
-            return [message] * len(self.parties)
         if self.name != self.hub:
             await (channel := self._channels[self.hub]).send(message)
             return [

@@ -17,7 +17,7 @@ from secure_vfl.errors import ProtocolError
 from secure_vfl.mpc.messages import EncryptedShare, MaskedProduct
 from secure_vfl.mpc.pair import nothing
 from secure_vfl.mpc.post import Step
-from secure_vfl.mpc.shared import Input, Shared, same_pair, whole_bits
+from secure_vfl.mpc.shared import Input, Shared, same_pair, signed_bits
 
 
 class ProductWork(NamedTuple):
@@ -43,16 +43,12 @@ def _columns(shape: tuple[int, ...]) -> int:
     return math.prod(shape[1:])
 
 
-def _signed_bits(bound: float, bits: int) -> int:
-    return min(64, whole_bits(bound, bits) + 1)
-
-
 async def hold(left: Shared, right: Input | tuple[int, ...], uses: int = 1) -> Held:
     """For products with such an input, or with shared arrays of such a shape."""
     pair, post, inner = left.pair, left.pair.post, left.shape[-1]
     owner, bits, other = None, 64, right
     if isinstance(right, Input):
-        owner, bits, other = right.owner, _signed_bits(right.largest, right.bits), right.shape
+        owner, bits, other = right.owner, signed_bits(right.largest, right.bits), right.shape
     if other[0] != inner:
         cause = f"arrays of shapes {left.shape} and {other} have no product"
         raise ProtocolError(cause, "transpose one of them")
@@ -77,7 +73,7 @@ async def _times(held: Held, right: Shared) -> Shared:
     left, shape = held.matrix, held.shape
     pair, post = same_pair([left, right]), left.pair.post
     fits = (len(right), _columns(right.shape)) == shape[1:3]
-    short = _signed_bits(right.bound, right.bits) <= shape.bits
+    short = signed_bits(right.bound, right.bits) <= shape.bits
     if not (fits and short and held.multiplier in (None, right.owner)):
         raise ProtocolError("a matrix was held for another multiplier", "`hold` it for this one")
     ours, multipliers = left.words.reshape(shape[:2]), right.words.reshape(shape[1:3])

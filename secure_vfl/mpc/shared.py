@@ -42,6 +42,11 @@ def whole_bits(bound: float, bits: int) -> int:
     return int(math.ldexp(bound, bits)).bit_length()
 
 
+def signed_bits(bound: float, bits: int) -> int:
+    """The bits of a word that such a number takes, with its sign."""
+    return min(64, whole_bits(bound, bits) + 1)
+
+
 def check_room(bound: float, bits: int, most: int) -> None:
     if not math.ldexp(bound, bits) < 2.0**most:
         cause = f"values up to {bound:.3g} with {bits} fraction bits could wrap modulo 2⁶⁴"

@@ -1,7 +1,7 @@
 """What a job will cost, worked out from public numbers. Each protocol's `cost` adds its lines."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -37,14 +37,10 @@ class Work(NamedTuple):
 
 
 @dataclass
-class PhaseCosts:
-    bytes: int = 0
-    ciphertexts: int = 0
-    hops: int = 0
-    """Messages that each wait for the one before."""
-    work: Counter[Work] = field(default_factory=Counter)
-    other_work: Counter[Hashable] = field(default_factory=Counter)
-    """By name, IDs, transfers and work on shares. By scoring function, cells. And products."""
+class PhaseCosts(Count):
+    """Its `work` has IDs and work on shares by name, cells by scoring function, and products."""
+
+    cipher_work: Counter[Work] = field(default_factory=Counter)
 
 
 class Costs:
@@ -78,7 +74,7 @@ class Costs:
             costs.bytes += count.bytes
             costs.ciphertexts += count.ciphertexts
             costs.hops += count.hops
-            costs.other_work += count.work
+            costs.work += count.work
 
     @property
     def bytes(self) -> int:
@@ -114,10 +110,10 @@ class Costs:
     ) -> None:
         work = Work(cipher, operation, cipher.key.size(layout).exported_bytes, bits, columns)
         if work.exported_bytes and columns and copies:
-            self.phases[self.phase].work[work] += self._times * copies
+            self.phases[self.phase].cipher_work[work] += self._times * copies
 
     def compute(self, what: Score | str, amount: int) -> None:
-        self.phases[self.phase].other_work[what] += self._times * amount
+        self.phases[self.phase].work[what] += self._times * amount
 
     def weigh(self, block: Layout, weight_bits: int, mean_weight: float) -> None:
         """The server's `scale_rows`, and its export."""

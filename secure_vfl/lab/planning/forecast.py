@@ -58,9 +58,10 @@ def compute_seconds(costs: Costs) -> dict[str, float]:
 
     seconds = {
         name: sum(
-            n * cast(TimedCipher, work.cipher).seconds(work) for work, n in phase.work.items()
+            n * cast(TimedCipher, work.cipher).seconds(work)
+            for work, n in phase.cipher_work.items()
         )
-        + sum(count * unit(what) for what, count in phase.other_work.items())
+        + sum(count * unit(what) for what, count in phase.work.items())
         for name, phase in costs.phases.items()
     }
     seconds["setup"] += sum(cast(TimedCipher, cipher).setup_seconds for cipher in costs.ciphers)
@@ -77,7 +78,9 @@ def memory_bytes(costs: Costs, workload: Workload) -> float:
     """The peak of a run in one process: the tables, the matrices made from them, and buffers."""
     offered, sizes = workload.offered, workload.final.sizes
     cells = (offered.rows + workload.test_rows) * (3 * offered.columns + 6 * costs.parties)
-    largest = max([0, *(work.exported_bytes for x in costs.phases.values() for work in x.work)])
+    largest = max(
+        [0, *(work.exported_bytes for x in costs.phases.values() for work in x.cipher_work)]
+    )
     planning = 100 * min(sizes.sampled, BLOCK_ROWS) * sizes.columns  # Of a product's buckets.
     arrays = 8 * (cells + 4 * sizes.sampled * sizes.columns)
     buffers = planning + (6 + 4 * costs.parties) * largest + costs.kept_bytes

@@ -113,7 +113,7 @@ def _on_shares(what: str, rows: int, columns: int) -> Callable[[], object]:
 
 
 def clear_seconds(what: Score | str) -> float:
-    """For one of what `PhaseCosts.other_work` counts, but for products."""
+    """For one of what `PhaseCosts.work` counts, but for products."""
     return _clear_seconds(what, worker_count())
 
 

@@ -4,12 +4,14 @@ The point s = Rᵀt stays in shares, so nobody sees coefficients or an unrotated
 partner stands in for B in the products with its own columns.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from secure_vfl.arrays import Floats, span
 from secure_vfl.mpc import Input, Session, Shared
+from secure_vfl.mpc.post import block_size
 from secure_vfl.mpc.products import Held
 from secure_vfl.protocols.sealed import objective
 from secure_vfl.protocols.sealed.objective import Objective
@@ -86,8 +88,8 @@ class Passes:
         n, d, bits = ranges.sizes.rows, ranges.sizes.columns, ranges.weighted_bits
         # 15. Pass
         s = await session.truncate(await self.sealed.turned_back(t), MARGIN - bits)
-        count = -(-(n + d) // min(BLOCK_ROWS, BLOCK_CELLS // d))
-        points, sums = await self._held_points(s, most := -(-(n + d) // count), count), []
+        most = block_size(n + d, min(BLOCK_ROWS, BLOCK_CELLS // d))
+        points, sums = await self._held_points(s, most, math.ceil((n + d) / most)), []
         for run in session.blocks(n + d, most, alike=n):
             session.report(f"passing over {span(run):,} rows, from {run.start + 1:,} of {n + d:,}")
             sums.append(await self._sums(points, await self.source.rows(run, bits, at_owners=True)))
