@@ -1,18 +1,19 @@
-"""Exact comparison and rounding. Both come down to whether the low bits of two shares carry.
+"""Exact comparison and rounding. They come down to whether the low bits of two shares carry.
 
 That is the millionaires' problem, solved digit by digit as in Rathee and others, "CrypTFlow2:
 practical 2-party secure inference".
 """
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
-from secure_vfl.arrays import Planes, Words, planes_of
+from secure_vfl.arrays import Floats, Planes, Words, planes_of
 from secure_vfl.crypto.transfer.lookups import packed_flags
-from secure_vfl.mpc.arithmetic import chosen, planes, widened
+from secure_vfl.mpc.arithmetic import chosen, planes, select, widened
 from secure_vfl.mpc.pair import Pair
-from secure_vfl.mpc.shared import Bits, Shared, check_room, whole_bits
+from secure_vfl.mpc.shared import Bits, Shared, check_room, concatenate, whole_bits
 
 DIGIT_BITS, JOINED = 6, 4  # A table of 64 flags fills a word, and four verdicts index one of 256.
 
@@ -86,3 +87,27 @@ async def rounded(x: Shared, bits: int = 0) -> Shared:
 
     down, up = await pair.post.turns.together(widened(pair, share, [64], [shift]), carries())
     return Shared((down + up).reshape(x.shape), bits, raised.bound, pair)
+
+
+async def positive_part(x: Shared) -> Shared:
+    return replace(x - await select(await is_negative(x), x), bound=x.bound)
+
+
+async def minimum(x: Shared, y: Shared | float | Floats) -> Shared:
+    y = y if isinstance(y, Shared) else x.constant(y)
+    return replace(x - await positive_part(x - y), bound=max(x.bound, y.bound))
+
+
+async def clip(x: Shared, low: float, high: float) -> tuple[Shared, Shared]:
+    """x within these bounds; and along a new last axis, by how much it was below and above."""
+    beyond = await positive_part(concatenate([(low - x)[..., None], (x - high)[..., None]], -1))
+    bound = x.constant(np.array([low, high])).bound
+    return replace(x + beyond[..., 0] - beyond[..., 1], bound=bound), beyond
+
+
+async def largest(x: Shared) -> Shared:
+    """Along the last axis."""
+    while (count := x.shape[-1]) > 1:
+        half = -(-count // 2)  # Of an odd count, the middle one meets itself.
+        x = -await minimum(-x[..., :half], -x[..., count - half :])
+    return x[..., 0]

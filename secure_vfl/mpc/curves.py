@@ -105,3 +105,12 @@ EXPONENTIAL = Curve(
     )
 )
 """e^z is within 2e-4 of its own size, up to one below the ceiling."""
+
+MANTISSA_CELLS = 16
+MANTISSA = Curve(
+    (
+        Series(lambda z: np.log(1.5 + z / MANTISSA_CELLS), 20, (13, 7), 0, 0, 1),
+        Series(lambda z: 1 / (1.5 + z / MANTISSA_CELLS), 20, (13, 7), 1.25, 0, 0),
+    )
+)
+"""log(m) and 1/m, for m = 1.5 + z/16 between 1 and 2."""

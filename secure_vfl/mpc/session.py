@@ -9,7 +9,17 @@ from secure_vfl.arrays import Floats, Words, signed
 from secure_vfl.crypto.digests import Ids
 from secure_vfl.crypto.fixed_point import dequantise
 from secure_vfl.errors import ProtocolError
-from secure_vfl.mpc import arithmetic, comparison, gather, intersection, products, shared, sigmoid
+from secure_vfl.mpc import (
+    arithmetic,
+    comparison,
+    gather,
+    intersection,
+    products,
+    ratios,
+    shared,
+    sigmoid,
+    tally,
+)
 from secure_vfl.mpc.holders import Holders
 from secure_vfl.mpc.keys import Keys
 from secure_vfl.mpc.post import Post
@@ -48,8 +58,15 @@ class Session(Holders):
     lookup_bits = staticmethod(arithmetic.lookup_bits)
     round = staticmethod(comparison.rounded)
     is_negative = staticmethod(comparison.is_negative)
+    positive_part = staticmethod(comparison.positive_part)
+    minimum = staticmethod(comparison.minimum)
+    clip = staticmethod(comparison.clip)
+    largest = staticmethod(comparison.largest)
+    divide = staticmethod(ratios.divide)
+    logarithm = staticmethod(ratios.logarithm)
     curve = staticmethod(sigmoid.through)
     gather = gather.gather
+    tally = tally.tally
 
     def constant(self, value: float | Floats, bits: int = 0) -> Shared:
         return shared.constant(self.pair, value, bits)
@@ -78,11 +95,11 @@ class Session(Holders):
         if to not in x.pair.holders:
             x = await self.move(x, self.partner if to == self.hub else to)
         came = await self.send_words(x.pair.other(to), to, x.words)
-        return (
-            np.asarray(dequantise(signed(np.add(x.words, came)), x.bits))
-            if self.name == to
-            else None
-        )
+        if self.name != to:
+            return None
+        values = np.asarray(dequantise(signed(np.add(x.words, came)), x.bits))
+        self.post.watch(f"opened {leak}", values)
+        return values
 
     async def open_sum(self, like: Input, values: Floats | None, leak: str) -> Floats | None:
         """The hub gets the sum of the other parties' values, each of which is like this input.

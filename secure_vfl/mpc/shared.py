@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from secure_vfl.arrays import Floats, Planes, Words
+from secure_vfl.arrays import Floats, Planes, Rows, Words
 from secure_vfl.crypto.fixed_point import quantise
 from secure_vfl.errors import CapacityError, ProtocolError
 from secure_vfl.mpc.pair import Pair, nothing
@@ -142,6 +142,26 @@ class Shared:
         shape = np.delete(self.shape, axis).tolist()
         words = self.pair.local(shape, lambda: np.asarray(self.words.sum(axis)))
         return replace(self, words=words, bound=self.bound * self.shape[axis])
+
+    def cumsum(self, axis: int = 0) -> "Shared":
+        return self.mapped(lambda words: words.cumsum(axis), bound=self.bound * self.shape[axis])
+
+    def sums_by(self, groups: Rows, count: int) -> "Shared":
+        """The sum of each of so many public groups of its rows."""
+
+        def sums() -> Words:
+            return np.stack([self.words[groups == k].sum(0) for k in range(count)])
+
+        words = self.pair.local((count, *self.shape[1:]), sums)
+        return replace(self, words=words, bound=self.bound * len(self))
+
+    def times(self, factors: float | Floats, bits: int) -> "Shared":
+        """By public numbers, which are rounded to so many fraction bits. It gains those."""
+        whole = np.asarray(quantise(np.asarray(factors, np.float64), bits))
+        shape, most = np.broadcast_shapes(self.shape, whole.shape), np.abs(whole).max(initial=0)
+        words = self.pair.local(shape, lambda: np.asarray(self.words * whole.view(np.uint64)))
+        bound = self.bound * math.ldexp(most, -bits)
+        return replace(self, words=words, bits=self.bits + bits, bound=bound)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
