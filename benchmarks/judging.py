@@ -66,7 +66,7 @@ def worse_than_alone(data):
 
 def changing_signs(data):
     """Coefficients that are positive under one seed and negative under another."""
-    for protocol, options in product(PROTOCOLS, [{}, {"refine": 10}, {"coreset": None}]):
+    for protocol, options in product(PROTOCOLS, [{"refine": 0}, {"refine": 10}, {"coreset": None}]):
         job = {"protocol": protocol, **PROTOCOLS[protocol], **options}
         models = [train(*credit_default(data), random_state=seed, **job) for seed in range(8)]
         values = np.array([[own["value"] for own in model] for model in models])

@@ -88,7 +88,7 @@ def synthetic_fit(rows, columns):
 
 
 def pass_costs(rows, columns):
-    """The mean of three."""
+    """The mean of three. The first two marks are the anchor's."""
     marks, sent = [], Counter()
 
     def count(delivery):
@@ -98,7 +98,9 @@ def pass_costs(rows, columns):
 
     job = federation(rows, columns, 2, protocol="sealed", coreset=300, refine=3)
     one_process.train(*job, "", Observers(record=count))
-    return dict(zip(("cpu_seconds", "megabytes"), np.diff(marks, axis=0).mean(axis=0), strict=True))
+    return dict(
+        zip(("cpu_seconds", "megabytes"), np.diff(marks[2:], axis=0).mean(axis=0), strict=True)
+    )
 
 
 # The parts.

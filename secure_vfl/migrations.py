@@ -56,6 +56,8 @@ def _keep_what_was_agreed(job: Data) -> None:
     settings.setdefault("scheme", "paillier")
     if roster.get("program") == "sealed":
         settings.setdefault("protocol", "sealed")
+        if settings.get("coreset", "auto") == "auto":
+            settings["refine"] = settings.get("refine") or 0
         if len(roster["parties"]) > 2:
             settings["first_partner"] = _first_listed_partner(roster)
         return
@@ -134,6 +136,7 @@ def _keep_the_runs_defaults(run: Data) -> None:
     if run.get("protocol") == "sealed":
         usual = "guided"
         run.setdefault("scheme", "paillier")
+        run.setdefault("refine", 0)
     else:
         usual = "uniform" if run.get("epsilon") else "paper"
         run["protocol"] = run.get("protocol") or "mediated"
@@ -189,6 +192,7 @@ def earlier_spellings(cell: Data) -> Iterator[Data]:
         if "scheme" not in options:
             return  # It is lattice, and the same words meant paillier.
         implied, usual = ["scheme"] if options["scheme"] == "paillier" else [], "guided"
+        implied += ["refine"] if options.get("refine") == 0 else []
     else:
         steps = ["score_step", "margin_step"] if protocol == "shuffled" else ["score_step"]
         if any(step not in options for step in steps):

@@ -38,6 +38,8 @@ GUARDED = (
     "stores/folders.py",
     "stores/names.py",
     "jobs/compatibility.py",
+    "jobs/approval.py",
+    "stores/linear.py",
     "agreed/job.py",
     "api/given_coreset.py",
     "api/inputs.py",

@@ -1,11 +1,14 @@
 """Sealed jobs for the tests, and programs on given shares."""
 
 import numpy as np
-from federations import federation, synthetic
+from federations import federation, standardised, synthetic
+from sklearn.linear_model import LogisticRegression, Ridge
 
 from secure_vfl import mpc
+from secure_vfl.jobs import one_process
 from secure_vfl.lab.audit.recording import record
 from secure_vfl.mpc import Bits, Shared
+from secure_vfl.runtime.context import Observers
 
 A, B, C = "party1", "party2", "party3"
 
@@ -18,6 +21,33 @@ def sealed(x=None, y=None, parties=2, model="logistic", **options):
 
 def recorded(*data, **options):
     return record(*sealed(*data, **options), readable=True)
+
+
+def fit(*data, record=None, **options):
+    return one_process.train(*sealed(*data, **options), "id", Observers(record=record))
+
+
+def coefficients(run):
+    parts = [run.parties[name].part for name in run.job.roster.parties]
+    return np.concatenate([*(own.coefficients for own in parts), [parts[0].intercept]])
+
+
+def excess(run, x, y, strength=1.0):
+    """Of the objective on all rows, over scikit-learn's."""
+    x, binary = standardised(x), run.job.settings.family.binary
+    y, other = (
+        (y, LogisticRegression(C=0.5 / strength, tol=1e-9))
+        if binary
+        else (standardised(y), Ridge(strength))
+    )
+
+    def value(q):
+        z = x @ q[:-1] + q[-1]
+        losses = np.logaddexp(0, z) - y * z if binary else (z - y) ** 2
+        return losses.sum() + strength * q[:-1] @ q[:-1]
+
+    best = np.append(other.fit(x, y).coef_, other.intercept_)
+    return value(coefficients(run)) / value(best) - 1, np.abs(coefficients(run) - best).max()
 
 
 def on_shares(program, *arrays, bits=0, bound=None, scheme="insecure-plain", parties="ab"):

@@ -106,6 +106,13 @@ PROTECTIONS = {
     "protocols/scores.py": [
         ("a fine step counts as a remedy", "< COARSE_STEP", "== 0"),
         ("exact scores get no warning", "encoding.categorical(table)[:1]", "[]"),
+        ("a lone column is not exposed", "count <= settings.targets", "False"),
+        ("few records are not exposed", "SCORE_SPAN = 8", "SCORE_SPAN = 0"),
+        (
+            "exact scores of categories expose none",
+            "if EXACT.holds(job) and len(",
+            "if False and len(",
+        ),
     ],
     "protocols/mediated/samplers/two_stage.py": [
         ("the pilot's margins are not rounded", "_BITS, step)", "_BITS)")
@@ -256,9 +263,41 @@ PROTECTIONS = {
         ("nothing is rotated", "q * np.sign(r.diagonal())", "np.eye(size)"),
         ("the rotation is not uniform", " * np.sign(r.diagonal())", ""),
     ],
-    "protocols/sealed/rounds.py": [
-        ("the release is exact", "POINT - 4", "POINT + 20"),
+    "stores/linear.py": [("the model is kept exactly", "SHARE_BITS = 18", "SHARE_BITS = 20")],
+    "protocols/sealed/release.py": [
+        ("too many columns are released", "PEOPLE_A_COLUMN = 20", "PEOPLE_A_COLUMN = 0"),
+        ("columns that single out are released", "MOST_LEVERAGE = 0.4", "MOST_LEVERAGE = 9"),
+        (
+            "one person's rows count as many",
+            "count = sizes.rows if people is None else",
+            "count = sizes.rows if True else",
+        ),
+        ("and do not stand out together", "each if people is None else", "each if True else"),
+        ("a thin draw is released", "needed * width", "0"),
     ],
+    "protocols/sealed/figures.py": [
+        ("few people are tested", "FEWEST_OF_A_CLASS = 100, 10", "FEWEST_OF_A_CLASS = 0, 10"),
+        ("a rare class is tested", "FEWEST_OF_A_CLASS = 100, 10", "FEWEST_OF_A_CLASS = 100, 0"),
+        ("one heavy weight is tested", ">= FEWEST_PEOPLE / 2", ">= 0"),
+        ("the figures are exact", "LOG_STEP = 2.0**-10", "LOG_STEP = 2.0**-24"),
+        (
+            "single positives are plotted",
+            "clip(min=2 * self.weights @ self.weights)",
+            "clip(min=0)",
+        ),
+    ],
+    "protocols/sealed/judging.py": [
+        ("the plots have small groups", "PEOPLE_A_RUN = 100", "PEOPLE_A_RUN = 10"),
+        ("the spreads are exact", "VARIANCE_STEP = 2.0**-2", "VARIANCE_STEP = 2.0**-20"),
+        (
+            "the plots' sums are exact",
+            "await session.round(await session.multiply(sums, factors))",
+            "await session.multiply(sums, factors)",
+        ),
+        ("few people's losses are opened", "        if self.has_enough:", "        if True:"),
+        ("a rare class's loss is opened", "1.0 * shown", "1.0 + 0 * shown"),
+    ],
+    "mpc/tally.py": [("the trees' roots are fixed", "Stream(fresh_key())", "Stream(bytes(32))")],
     "protocols/sealed/descent.py": [
         ("any point is tried", "point / max(1,", "point / min(1, 1 +"),
         ("flat directions are not probed", "0.02, 6, 8", "0.02, 0, 8"),
@@ -277,6 +316,13 @@ PROTECTIONS = {
     ],
     "protocols/sealed/prediction.py": [
         ("scores are not rounded", "settings.score_step or ", ""),
+        (
+            "a part is rounded at random",
+            "session.round(z, -exponent)",
+            "session.truncate(z, -exponent)",
+        ),
+        ("a long test row is not shrunk", "np.maximum(lengths / LONGEST_ROW, 1)", "1"),
+        ("a long new row is shrunk", "strict=True) for owner", "strict=False) for owner"),
     ],
     "protocols/sealed/passes.py": [
         ("a pass's gradient is exact", "BLURRED_BITS = 4", "BLURRED_BITS = 0"),
@@ -312,7 +358,6 @@ PROTECTIONS = {
         ("R outlives the release", "me.context.checkpoint.discard()", "pass"),
     ],
     "protocols/sealed/workflow.py": [
-        ("a thin draw gets no warning", "leaks.thin_draws(me.job, ranges)", "[]"),
         ("a short key is found late", "key.traffic(Shape(", "(Shape("),
     ],
     "protocols/skeleton.py": [
@@ -517,6 +562,16 @@ PROTECTIONS = {
         ("a renamed key may be an output", ".startswith(_OPENINGS)", " is None"),
     ],
     "jobs/member.py": [
+        (
+            "training skips the approval's columns",
+            "self._check_own(approved, scores, table, None)",
+            "pass",
+        ),
+        (
+            "scoring skips them",
+            "self._check_own(approved, scores, table :=",
+            "(approved, scores, table :=",
+        ),
         (
             "an edited federation file is not checked",
             "check(settings := federation.settings)",

@@ -17,6 +17,7 @@ from secure_vfl.typed import convert
 KEY_BITS, SHORTEST_KEY = (2048, 3072, 4096), 512
 MOST_STRENGTHS, MOST_CLASSES, LARGEST_STRENGTH = 12, 50, 1e100
 COARSE_STEP = 0.0625  # Sums of coefficients that are rounded more finely can still be decoded.
+PASSED_ROWS = 2_000_000  # By default, in all the passes of a job together.
 _STEPS = Range(1e-6, 16, zero="exact")
 
 FITS, OF_THE_LABEL = "fits", "label"
@@ -155,12 +156,12 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
         ),
     ] = None
     refine: Annotated[
-        int | None,
+        int | Literal["auto"] | None,
         Option(
             "After the coreset, go on for up to K passes over all rows. 1 only checks.",
             "K",
-            within=Range(1),
-            off=0,
+            within=Range(0),
+            follows="under sealed with no --coreset, up to two million rows in all; otherwise 0",
             common=True,
             refusal="makes no passes over all rows",
             page="judging.md#refining",
@@ -214,6 +215,22 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
             page="security.md#categorical-columns",
         ),
     ] = COARSE_STEP
+    release_coefficients: Annotated[
+        bool,
+        Option(
+            "Each party gets its own coefficients. Otherwise the model stays in shares.",
+            refusal="always gives each party its coefficients",
+            page="security.md#what-a-job-gives-out",
+        ),
+    ] = False
+    open_test_scores: Annotated[
+        bool,
+        Option(
+            "The label party gets each test row's score, and its own coefficients.",
+            refusal="always opens the test scores",
+            page="security.md#what-a-job-gives-out",
+        ),
+    ] = False
     margin_step: Annotated[
         float | None,
         Option(
@@ -409,6 +426,12 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
         ]
         for asked, what, remedy in unfit:
             require(not asked, f"{tool} does not cover {what}", remedy)
+
+    def passes(self, rows: int) -> int:
+        """The most that each fit may make over so many rows."""
+        if self.refine != "auto":
+            return self.refine or 0
+        return min(PASSED_ROWS // (rows * self.targets * len(self.strengths)), self.max_rounds)
 
     def draws(self, rows: int, columns: int) -> int | None:
         """The size m that it asks of a coreset, or None if that leaves out no row."""

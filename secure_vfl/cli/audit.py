@@ -17,7 +17,7 @@ from secure_vfl.tables.options import FIT, Reading
 @click.command("audit")
 @options.party_files()
 @options.training_files(without=Reading.declared(FIT))
-@options.settings(without=["align", "refine", *Settings.declared(FITS)])
+@options.settings(without=["align", *Settings.declared(FITS)])
 @options.operators
 @click.option("--out", type=flags.PATH, metavar="DIR", help=f"Save {PAGE} and {FIGURES} here.")
 @options.as_json

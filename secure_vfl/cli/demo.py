@@ -45,7 +45,8 @@ DESIGNS = (
         "sealed, the default",
         {},
         "Each party draws rows that the other never learns of, and the two train on shares of "
-        "them. The label party sees losses, and gradients in a secret basis.",
+        "them. A few passes over all rows then reach the pooled model. The label party sees "
+        "losses, and gradients in a secret basis.",
         "no third party",
     ),
 )

@@ -61,6 +61,11 @@ def _schema(path: str) -> Schema:
     return read_schema(Path(path))
 
 
+def _passes(text: str) -> int | str:
+    whole: click.ParamType[Any] = click.INT
+    return "auto" if text.lower() == "auto" else int(whole.convert(text, None, None))
+
+
 def _coreset_size(text: str) -> int | str:
     if text.lower() in ("none", "auto"):
         return text.lower()
@@ -83,6 +88,7 @@ def _strengths(text: str) -> float | list[float]:
 _READERS: dict[str, Callable[[str], object]] = {
     "schema": _schema,
     "coreset": _coreset_size,
+    "refine": _passes,
     "lambda": _strengths,
 }
 """For the options whose text is more than a name or a number."""

@@ -71,7 +71,7 @@ def command(as_json: bool, **rest: Any) -> None:
     for name, title in [("coreset", "The coreset"), ("all_rows", "All rows")]:
         if refusal := result[name].get("refused"):
             say(f"{title} would be refused: {refusal}.")
-    if (one := result.get("pass")) and (passes := settings.refine):
+    if (one := result.get("pass")) and (passes := result["coreset"]["passes"]):
         priced = f"{in_bytes(one['bytes'])} and {in_time(one['seconds'])}"
         say(f"The coreset's figures include {passes} pass(es). One more would add {priced}.")
     say(BASIS)

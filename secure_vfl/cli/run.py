@@ -8,24 +8,24 @@ import click
 
 from secure_vfl.cli import flags, options
 from secure_vfl.cli.summaries import show_page, show_summary
-from secure_vfl.cli.terminal import progress, show_json
+from secure_vfl.cli.terminal import progress, say, show_json
 from secure_vfl.errors import SecureVflError, require
 from secure_vfl.files import write_files
-from secure_vfl.jobs import preview
+from secure_vfl.jobs import approval, preview
 from secure_vfl.jobs.member import PREDICTIONS, Member, open_role
 from secure_vfl.lab.report import statement
 from secure_vfl.lab.report.model_page import model_page
 from secure_vfl.net.connecting import Timeouts
-from secure_vfl.stores.names import check_output_file
+from secure_vfl.stores.names import APPROVAL, check_output_file
 from secure_vfl.stores.predictions import superseding
+from secure_vfl.stores.record import Summary
 from secure_vfl.tables.options import FILE, WRITING, Reading
 
 SILENCE, ARRIVAL = 60.0, 900.0
 SECONDS = click.FloatRange(1, 1e6)
 
 
-def _check(member: Member, predict: bool, out: Path | None, as_json: bool) -> None:
-    about = preview.of_member(member, predict)
+def _show_page(about: Summary, out: Path | None, as_json: bool) -> None:
     page = statement.to_sign(about)
     if out:
         write_files({out: page.html()})
@@ -33,6 +33,15 @@ def _check(member: Member, predict: bool, out: Path | None, as_json: bool) -> No
         show_json(about)
     else:
         show_page(page)
+
+
+def _approve(member: Member, about: Summary, accepting: bool) -> list[str]:
+    """Notes on what follows from it."""
+    approval.approve(member.folder, about, accepting)
+    notes = [f"Approved, in {member.folder.path / APPROVAL}. A run that differs is now refused."]
+    if about["exposed"] and not accepting:
+        notes.append("No row will be scored until you approve with --accept-exposed-records.")
+    return notes
 
 
 @click.command("run")
@@ -64,6 +73,14 @@ def _check(member: Member, predict: bool, out: Path | None, as_json: bool) -> No
     "--check", is_flag=True, help="Run nothing: show what the job discloses, as a page to sign."
 )
 @click.option(
+    "--approve", is_flag=True, help="As --check, and from now on refuse a run that differs from it."
+)
+@click.option(
+    "--accept-exposed-records",
+    is_flag=True,
+    help="With --approve: score even if that gives away most of this party's records.",
+)
+@click.option(
     "--model", metavar="RUN", help="With --predict, an earlier one. Every party names it."
 )
 @options.reading("threshold")
@@ -80,6 +97,8 @@ def command(
     wait: float | None,
     listen: str | None,
     check: bool,
+    approve: bool,
+    accept_exposed_records: bool,
     threshold: float | None,
     model: str | None,
     score_unmatched: bool,
@@ -87,6 +106,8 @@ def command(
     **rest: Any,
 ) -> None:
     """Run the role whose folder is DIR. After a break, run it again to resume."""
+    require(approve or not accept_exposed_records, "only an approval accepts that", "add --approve")
+    check = check or approve
     try:
         folder, reading = open_role(path, training=not predict), flags.take_reading(rest)
     except SecureVflError:
@@ -121,7 +142,11 @@ def command(
         )
         if page:
             check_output_file(page, inputs=[])
-        _check(member, predict, page, as_json)
+        about = preview.of_member(member, predict, needs_columns=approve)
+        about["notes"] += _approve(member, about, accept_exposed_records) if approve else []
+        _show_page(about, page, as_json)
+        for note in () if as_json else about["notes"]:
+            say(f"\n{note}")
         return
     with progress() as report:
         member = replace(member, report=report)

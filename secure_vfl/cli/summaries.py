@@ -39,6 +39,8 @@ def _show_consequences(worst: str, remedy: str) -> None:
 def show_sections(sections: Iterable[Section]) -> None:
     for section in sections:
         heading(section.title)
+        for lead, facts in section.lists:
+            terminal.show_list(lead, facts)
         for line in section.lines:
             show_wrapped(line)
         if section.rows:

@@ -1,6 +1,6 @@
 """When a model is not good enough, what to say and what to do about it."""
 
-from secure_vfl.agreed.settings import Settings
+from secure_vfl.agreed.settings import PASSED_ROWS, Settings
 from secure_vfl.errors import spell
 from secure_vfl.models.optimisers import Limit, Verdict
 from secure_vfl.programs import SEALED
@@ -9,12 +9,8 @@ from secure_vfl.protocols.methods import method_for
 from secure_vfl.units import in_percent
 
 STOPPED = "training stopped at"
-LARGE_GAP = 0.02
+LARGE_GAP, NEAR = 0.02, 1e-3
 _HIGHER_IS_BETTER = {"log_loss": False, "auc": True, "deviance": False, "rmse": False}
-
-
-def _is_coarse(settings: Settings, sampled: bool) -> bool:
-    return sampled and (settings.refine or 0) < 2
 
 
 def _refine(settings: Settings) -> str:
@@ -23,9 +19,24 @@ def _refine(settings: Settings) -> str:
     return f"⟨refine=10⟩ with ⟨protocol={SEALED}⟩"
 
 
+def _beyond_the_budget(settings: Settings, verdict: Verdict, above: str) -> str:
+    """If the passes that a job makes by default were too few."""
+    budget = f"by default all passes together cover up to {PASSED_ROWS:,} rows"
+    remedy = "to go on, give ⟨refine⟩ a number, such as 30"
+    if verdict.gap is None:
+        return f"this is a coreset's model, and was not checked on all rows: {budget}; {remedy}"
+    only_checked = verdict.passes == settings.targets and verdict.gap > max(settings.tol, NEAR)
+    if only_checked or verdict.limit is Limit.PASSES:
+        stopped = f"{STOPPED} {verdict.passes} pass(es) before it was sure to have converged"
+        return f"{stopped}, at {above}: {budget}; {remedy}"
+    return ""
+
+
 def on_convergence(settings: Settings, verdict: Verdict) -> list[str]:
     """Warnings."""
     above = f"an estimated {in_percent(verdict.gap or 0)} above the best objective on all rows"
+    if settings.refine == "auto" and (warning := _beyond_the_budget(settings, verdict, above)):
+        return [spell(warning)]
     if verdict.converged:
         checked = f"the coreset's model is {above}; raise ⟨refine⟩, as to 10, or ⟨coreset⟩"
         return [spell(checked)] * (settings.refine == 1 and (verdict.gap or 0) > LARGE_GAP)
@@ -41,22 +52,22 @@ def on_convergence(settings: Settings, verdict: Verdict) -> list[str]:
     return [spell(warning + coarse)]
 
 
-def on_coefficients(settings: Settings, sampled: bool) -> list[str]:
-    """Notes."""
-    if settings.private or not _is_coarse(settings, sampled):
+def on_coefficients(settings: Settings, coarse: bool) -> list[str]:
+    """Notes. A `coarse` model is a coreset's, which no pass has improved."""
+    if settings.private or not coarse:
         return []
     noisy = "A coreset's coefficients are noisy, and small ones may change sign from run to run."
     return [spell(f"{noisy} Before you interpret them, use {_refine(settings)}.")]
 
 
-def _remedy(settings: Settings, sampled: bool) -> str:
+def _remedy(settings: Settings, coarse: bool) -> str:
     if settings.private:
         return (
             "privacy's noise outweighs the partners' columns, so raise ⟨epsilon⟩ or use more rows"
         )
     if not method_for(settings).true_loss and settings.family.binary:
         return f"this protocol fits a stand-in for the loss, so use ⟨protocol={SEALED}⟩"
-    if not _is_coarse(settings, sampled):
+    if not coarse:
         return (
             "the partners' columns may add nothing here, so try a larger ⟨lambda⟩ or a list of "
             "them, or keep the label party's own model"
@@ -67,7 +78,7 @@ def _remedy(settings: Settings, sampled: bool) -> str:
     return f"{cause}, so use {_refine(settings)} or a larger ⟨coreset⟩{other}"
 
 
-def on_baseline(settings: Settings, sampled: bool, party: str, found: Assessment) -> list[str]:
+def on_baseline(settings: Settings, coarse: bool, party: str, found: Assessment) -> list[str]:
     """A warning if the joint model's loss, or its ranking, is the worse on the test rows."""
     (joint, alone), worse, sure = found.metrics, [], False
     for name, higher in _HIGHER_IS_BETTER.items():
@@ -81,4 +92,4 @@ def on_baseline(settings: Settings, sampled: bool, party: str, found: Assessment
         return []
     figures = ", ".join(worse) + ("" if sure else ", which may be chance")
     cause = f"on the test rows the joint model is worse than {party}'s columns alone ({figures})"
-    return [f"{cause}; {spell(_remedy(settings, sampled))}"]
+    return [f"{cause}; {spell(_remedy(settings, coarse))}"]

@@ -13,8 +13,9 @@ from secure_vfl.errors import spell
 from secure_vfl.files import write_private
 from secure_vfl.protocols.workflow import Predictions
 from secure_vfl.stores import record
+from secure_vfl.stores.linear import margins_of
 from secure_vfl.stores.names import OF_SCORES
-from secure_vfl.stores.parts import ModelPart, margins_of
+from secure_vfl.stores.parts import ModelPart
 from secure_vfl.stores.predictions import JOINT, OWN, SCORED_BY, by_id
 from secure_vfl.stores.record import Summary
 from secure_vfl.tables.cells import Text
@@ -64,8 +65,9 @@ class Batch:
         places[cast(Rows, found.rows)] = np.arange(found.scored)
         rows = np.flatnonzero(places[people] >= 0)
         scores = cast(Floats, found.scores)[places[people[rows]]]
-        if self.repeated_ids:  # Another row of an ID differs only in the label party's own part.
-            own = cast(Target, self.part.target).scores(self.part.margins(self.table))
+        # Another row of an ID differs only in the label party's own part.
+        if self.repeated_ids and found.part and len(rows):
+            own = cast(Target, self.part.target).scores(found.part.margins(self.table))
             scores = scores + (own[rows] - own[first[people[rows]]])
         return rows, scores
 

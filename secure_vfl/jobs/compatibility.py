@@ -44,9 +44,15 @@ def needs(settings: Settings) -> Iterator[Need]:
     )
     yield _noise(method, settings.private)
     yield Need(
-        settings.penalty in method.penalties,
-        f"an l1 penalty does not survive the rotation that hides {name}'s gradients",
-        "use ⟨penalty=l2⟩, or ⟨protocol=shuffled⟩",
+        settings.penalty in method.penalties
+        and (settings.penalty != "l1" or method.takes_l1(family)),
+        f"the protocol {name} has no {settings.penalty} penalty for {family.name}",
+        "use the other ⟨penalty⟩, or ⟨protocol=mediated⟩",
+    )
+    yield Need(
+        settings.refine != "auto" or method.refines,
+        f"the protocol {name} does not choose a number of passes",
+        "give ⟨refine⟩ a number",
     )
     yield Need(
         settings.sum_scheme == settings.scheme or not PROGRAMS[method.program].paired,

@@ -30,7 +30,9 @@ def _under(method: Method, given: Mapping[str, Any], family: Family) -> Settings
     scheme = LATTICE if PROGRAMS[method.program].paired and key_bits in _LATTICE_KEYS else PAILLIER
     usual: dict[str, Any] = {
         "scheme": scheme,
-        "penalty": (penalties or family.penalties)[0],
+        "penalty": method.penalty
+        if method.penalty in penalties
+        else (penalties or family.penalties)[0],
         "sampler": "uniform" if "epsilon" in given else method.sampler,
         "sum_scheme": given.get("scheme", scheme),
         "tol": (squared and method.tolerance_for_squares) or method.tolerance,
@@ -42,6 +44,10 @@ def _under(method: Method, given: Mapping[str, Any], family: Family) -> Settings
     # Under differential privacy a sample buys no more of it, and makes the noise weigh more.
     if chosen.get("coreset", "auto") == "auto" and ("epsilon" in given or not chosen["sampler"]):
         chosen["coreset"] = "none"
+    if method.refines and chosen.get("coreset", "auto") == "auto":
+        chosen.setdefault("refine", "auto")
+    elif chosen.get("refine") == 0:
+        del chosen["refine"]
     return Settings.parse(chosen)
 
 
@@ -51,7 +57,11 @@ def _shortcomings(
     """What its protocol cannot do, the gravest first. The last do no harm, but show a wish."""
     method = METHODS[settings.protocol]
     program = PROGRAMS[method.program]
-    wished = [x for x, own in Settings.declared().items() if own.option.refusal and x in given]
+    wished = [
+        x
+        for x, own in Settings.declared().items()
+        if own.option.refusal and given.get(x, False) is not False
+    ]
     return [
         *(not need.is_met for need in needs(settings)),
         any(role in HELPERS and role not in program.helpers for role in roles),

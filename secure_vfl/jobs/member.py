@@ -10,9 +10,9 @@ from typing import Any, cast
 from msgspec import structs
 
 from secure_vfl.agreed.job import Job
-from secure_vfl.errors import DataError, SettingsError, as_key, require, spelled
+from secure_vfl.errors import DataError, SettingsError, as_key, require, spell, spelled
 from secure_vfl.files import check_writable, json_bytes, write_private
-from secure_vfl.jobs import outputs, summary
+from secure_vfl.jobs import approval, outputs, summary
 from secure_vfl.jobs.batch import Batch
 from secure_vfl.jobs.catalogue import workflow_for
 from secure_vfl.jobs.compatibility import check
@@ -21,12 +21,15 @@ from secure_vfl.jobs.party_files import read_for_scoring, read_own
 from secure_vfl.net.connecting import Timeouts
 from secure_vfl.programs import PROGRAMS
 from secure_vfl.protocols.methods import method_for
+from secure_vfl.protocols.scores import SCORES
 from secure_vfl.protocols.settling import HeldModels, settle
 from secure_vfl.protocols.workflow import PartyInput, Predictions, Result
 from secure_vfl.runtime.context import Context, RoleFunction
+from secure_vfl.runtime.ledger import disclosures
 from secure_vfl.runtime.networked import run_role
 from secure_vfl.runtime.views import Declaration
 from secure_vfl.stores import history, record
+from secure_vfl.stores.approvals import Approval
 from secure_vfl.stores.folders import Folder, open_folder
 from secure_vfl.stores.names import (
     DRAFT,
@@ -60,6 +63,18 @@ def open_role(path: Path, training: bool) -> Folder:
         remedy = "give every role the corrected file"
         raise DataError(f"{path / FEDERATION}: {error}", remedy) from None
     return folder
+
+
+def _on_coefficients(part: ModelPart) -> list[str]:
+    """Notes."""
+    family = part.job.settings.family
+    if part.hidden:
+        later = " It gets them when the model first scores." if part.target else ""
+        return [f"The model is in shares, so this party has no coefficients.{later}"]
+    notes = ["The intercept is its share; the parties' shares add up."]
+    if not (family.binary or family.counts or part.target):
+        notes.append("Its figures are in standard deviations of the label.")
+    return notes
 
 
 @dataclass(frozen=True)
@@ -110,6 +125,22 @@ class Member:
         repeated_ids = self.job.settings.repeated_ids
         return read_for_scoring(path, reading, part, repeated_ids, score_unmatched)
 
+    def _approval(self, view: list[Declaration]) -> tuple[Approval | None, bool]:
+        """Its approval, if this job keeps to it; and whether the job opens any score."""
+        names = [entry["name"] for entry in disclosures(self.job, view)]
+        return approval.check_job(self.folder, names), SCORES.name in names
+
+    def _check_own(
+        self, approved: Approval | None, scores: bool, table: Table, part: ModelPart | None
+    ) -> None:
+        if not (approved or scores):
+            return
+        own = approval.OwnData.of(self.folder, self.own_file()[1], table, part)
+        if approved:
+            approval.check_columns(self.folder, approved, own, training=not part)
+        if scores:
+            approval.check_exposure(self.folder, approved, own)
+
     def _run(
         self, task: str, view: list[Declaration], role: RoleFunction, **more: Any
     ) -> tuple[Any, Context]:
@@ -126,11 +157,16 @@ class Member:
         return record.record_file(path, stamped, run, {"role": self.name, **known}, model)
 
     def _outcome(
-        self, ended: Result, context: Context, page: outputs.ModelPage, table: Table | None
+        self,
+        ended: Result,
+        context: Context,
+        page: outputs.ModelPage,
+        table: Table | None,
+        approved: Approval | None,
     ) -> tuple[Summary, dict[Path, bytes]]:
         """What it reports of a training, and every file that it keeps."""
         (run, counts, trained, own, verdict), job = ended, self.job
-        saved, family = self.folder.path / f"{self.name}{SUFFIX}", job.settings.family
+        saved = self.folder.path / f"{self.name}{SUFFIX}"
         files, model = {}, {}
         if trained:
             result = summary.of_trained(job, trained, context.meter)
@@ -143,9 +179,9 @@ class Member:
             result = summary.with_parties(result, {self.name: own}, counts)
             files[saved] = model[saved.name] = json_bytes(own.part)
             result["notes"].append(f"This party's part is {saved}, beside {OF_TRAINING}.")
-            result["notes"].append("The intercept is its share; the parties' shares add up.")
-            if not (family.binary or family.counts or own.part.target):
-                result["notes"].append("Its figures are in standard deviations of the label.")
+            result["notes"] += _on_coefficients(own.part)
+            if own.part.exposed and not approval.accepts_exposure(self.folder, approved):
+                result["warnings"].append(spell(approval.exposure(self.folder)))
             shown = page(result | counts._asdict(), own.assessment)
             result["notes"].append(outputs.note(own))
             files |= outputs.files(self.folder.path, shown, own, table.ids)
@@ -153,19 +189,22 @@ class Member:
             q, name = trained.fit.coefficients, "standardised_coefficients"
             places, model = enumerate(job.roster.order), {name: q.astype("<f8").tobytes()}
             result[name] = {party: q[trained.sizes.own(k)].tolist() for k, party in places}
-        result["model"] = run
+        result |= {"model": run, "approved": approved and approved.date}
         return result, files | self._record(OF_TRAINING, run, result | counts._asdict(), model)
 
     def train(self, page: outputs.ModelPage) -> Summary:
         check_writable(folder := self.folder.path)
+        approved, scores = self._approval(summary.views_ahead(self.job)["training"])
         table = self.own_table() if self.name in self.job.roster.parties else None
+        if table:
+            self._check_own(approved, scores, table, None)
         inputs = {self.name: PartyInput(table, "", keeps_own_model=True)} if table else {}
         workflow = workflow_for(self.job)
 
         async def role(context: Context) -> Summary:
             # The job ends only once every role's files are on disk, and none is replaced before.
             ended: Result = await workflow.train(inputs)[self.name](context)
-            result, files = await to_thread(self._outcome, ended, context, page, table)
+            result, files = await to_thread(self._outcome, ended, context, page, table, approved)
             earlier = await to_thread(history.keep_earlier, folder)
             result["notes"] += outputs.kept_note(earlier) if table else []
             await to_thread(history.write_drafts, folder, files)
@@ -204,6 +243,7 @@ class Member:
     ) -> Summary:
         job, workflow, name = self.job, workflow_for(self.job), self.name
         is_party, view = name in job.roster.parties, workflow.prediction_view(job)
+        approved, scores = self._approval(view)
         folder = (
             history.earlier_model(self.folder.path, run) if run and is_party else self.folder.path
         )
@@ -214,7 +254,8 @@ class Member:
         def batch() -> Batch:
             part = self.own_part(folder).with_threshold(threshold)
             repeated_ids = bool(job.settings.repeated_ids and part.target)
-            return Batch(part, self.own_table(part, score_unmatched), repeated_ids, score_unmatched)
+            self._check_own(approved, scores, table := self.own_table(part, score_unmatched), part)
+            return Batch(part, table, repeated_ids, score_unmatched)
 
         async def role(context: Context) -> Predictions:
             if (chosen := await settle(context, held)) and held and chosen != held.current:
@@ -231,6 +272,10 @@ class Member:
             result | context.meter.cost() if name == job.roster.listener else self._reported(result)
         )
         result = {"rows": own.scored, **({"model": batch().part.run} if is_party else {}), **result}
+        result["approved"] = approved and approved.date
+        if own.part and batch().part.hidden and not own.part.hidden:
+            result |= summary.coefficients_of({name: own.part})
+            result["notes"] += _on_coefficients(own.part)
         result["notes"] += own.notes
         result["warnings"] += own.warnings
         model = {saved.name: saved.read_bytes()} if is_party else {}

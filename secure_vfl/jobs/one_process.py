@@ -8,6 +8,7 @@ from secure_vfl.agreed.job import Job
 from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats
 from secure_vfl.jobs.catalogue import workflow_for
+from secure_vfl.jobs.whole_model import whole
 from secure_vfl.protocols.workflow import PartyInput, PartyResult, Predictions, Prepare, Trained
 from secure_vfl.runtime.context import UNOBSERVED, Observers
 from secure_vfl.runtime.one_process import Outcome, run_roles
@@ -30,7 +31,7 @@ def train(
     roles = workflow.train(inputs)
     run = run_roles(job, workflow.training_view(job, True, True), roles, observers)
     parties = {name: own.party for name, own in run.parties.items()}
-    return Outcome(job, run.result.trained, parties, run.meter)
+    return Outcome(job, run.result.trained, whole(job, parties), run.meter)
 
 
 def predict(

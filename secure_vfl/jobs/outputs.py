@@ -15,7 +15,9 @@ ModelPage: TypeAlias = Callable[[Summary, Assessment | None], bytes]
 
 
 def note(own: PartyResult) -> str:
-    scores = f", and {TEST_SCORES} has the test rows' scores" * bool(own.assessment)
+    scores = f", and {TEST_SCORES} has the test rows' scores" * bool(
+        own.assessment and own.assessment.scores
+    )
     return f"In that folder, {PAGE} is the model's page{scores}."
 
 
@@ -25,9 +27,9 @@ def kept_note(earlier: Path | None) -> list[str]:
 
 def files(folder: Path, page: bytes, party: PartyResult, ids: Text) -> dict[Path, bytes]:
     """`ids` are those of the table that this party trained with."""
-    if not (found := party.assessment):
+    if not (found := party.assessment and party.assessment.scores):
         return {folder / PAGE: page}
     order = found.rows.argsort()
     ids, labels = ids[found.rows[order]], found.labels.take(order)
-    scores = scored_rows(party.part, ids, labels, *(x[order] for x in found.scores))
+    scores = scored_rows(party.part, ids, labels, found.joint[order], found.alone[order])
     return {folder / PAGE: page, folder / TEST_SCORES: scores}

@@ -14,7 +14,7 @@ from secure_vfl.protocols.assessment import Assessment
 from secure_vfl.protocols.workflow import Counts, PartyResult, Trained
 from secure_vfl.runtime.ledger import assumptions, disclosures, ledger
 from secure_vfl.runtime.views import Declaration
-from secure_vfl.stores.parts import in_own_units
+from secure_vfl.stores.parts import ModelPart, in_own_units
 from secure_vfl.stores.record import Summary
 
 VERSION = 1
@@ -24,6 +24,11 @@ _EVEN_IF_UNSET = "insecure_short_key", "seed", "sampler", "epsilon", "delta", "s
 def one_process_note(job: Job) -> str:
     how = {"local": "joined on their IDs locally", "private": "aligned by private set intersection"}
     return f"All roles ran in one process, and the files were {how[job.settings.align]}."
+
+
+def whole_model_notes(job: Job) -> list[str]:
+    held = "Since you hold every file, you see the whole model and exact test figures."
+    return [f"{held} No role does: see the ledger."] if job.roster.program.paired else []
 
 
 def of_settings(settings: CommonSettings) -> Summary:
@@ -54,17 +59,29 @@ def of_run(job: AnyJob, declarations: Sequence[Declaration], meter: Meter) -> Su
     return of_job(job, declarations) | meter.cost()
 
 
-def before_training(job: Job, sampled: bool, tested: bool, predicts: bool = False) -> Summary:
-    view = (workflow := workflow_for(job)).training_view(job, sampled, tested)
-    later = workflow.prediction_view(job) if predicts else []
-    summary = of_job(job, [*view, *(own for own in later if own not in view)])
-    return summary | {"assumptions": summary["assumptions"] + taken_on_trust(job.settings)}
+def views_ahead(job: Job) -> dict[str, list[Declaration]]:
+    """By task, before any size is known."""
+    workflow, settings = workflow_for(job), job.settings
+    training = workflow.training_view(job, settings.coreset != "none", settings.test_fraction > 0)
+    return {"training": training, "scoring": workflow.prediction_view(job)}
+
+
+def of_tasks(job: Job, views: Mapping[str, Sequence[Declaration]]) -> Summary:
+    """One ledger for them all. `during` has, for each task, who learns each of its entries."""
+    summary = of_job(job, [*dict.fromkeys(x for view in views.values() for x in view)])
+    summary["assumptions"] += taken_on_trust(job.settings) if "training" in views else []
+    summary["during"] = {
+        task: {entry["name"]: entry["who"] for entry in disclosures(job, view)}
+        for task, view in views.items()
+    }
+    return summary
 
 
 def of_training(job: Job, counts: Counts, predicts: bool = False) -> Summary:
     """The ledger covers the protocols that ran and, if the model `predicts` later, that too."""
-    sampled, tested = counts.coreset_rows < counts.rows, predicts or counts.test_rows > 0
-    return before_training(job, sampled, tested, predicts)
+    workflow, sampled = workflow_for(job), counts.coreset_rows < counts.rows
+    views = {"training": workflow.training_view(job, sampled, counts.test_rows > 0)}
+    return of_tasks(job, views | ({"scoring": workflow.prediction_view(job)} if predicts else {}))
 
 
 def with_verdict(summary: Summary, settings: Settings, verdict: Verdict) -> Summary:
@@ -86,6 +103,8 @@ def of_trained(job: Job, trained: Trained, meter: Meter, predicts: bool = False)
         **of_training(job, trained.counts, predicts),
         **meter.cost(),
     }
+    if computed := trained.computed_bytes:
+        summary["saving"] = {"all_rows_bytes": computed[1], "factor": computed[1] / computed[0]}
     if pilot := trained.workload.pilot:
         summary["pilot"] = {"rows": pilot.sizes.sampled, "rounds": pilot.rounds}
     if job.settings.private:
@@ -101,17 +120,28 @@ def of_trained(job: Job, trained: Trained, meter: Meter, predicts: bool = False)
     return with_verdict(summary, job.settings, verdict)
 
 
-def _fitted(parties: Mapping[str, PartyResult], place: int) -> Summary:
-    coefficients, intercept = in_own_units({x: own.part for x, own in parties.items()}, place)
-    for name, result in parties.items():
-        for column in (*result.constant, *result.left_out):
-            coefficients[name].setdefault(column, 0.0)
-    return {"coefficients": coefficients, "intercept": intercept}
+def coefficients_of(
+    parts: Mapping[str, ModelPart], unused: Mapping[str, list[str]] = {}
+) -> Summary:
+    """Nothing, if they are in shares. Without the label party they lack the label's unit."""
+    if any(part.hidden for part in parts.values()):
+        return {}
+    target = next((part.target for part in parts.values() if part.target), None)
+    fits = []
+    for place in range(count := next(iter(parts.values())).job.settings.targets):
+        coefficients, intercept = in_own_units(parts, place)
+        for name, columns in unused.items():
+            for column in columns:
+                coefficients[name].setdefault(column, 0.0)
+        fits.append({"coefficients": coefficients, "intercept": intercept})
+    # Only the label party knows what the classes are called.
+    names = target.classes if target else [f"class {place + 1}" for place in range(count)]
+    return {"by_class": dict(zip(names, fits, strict=True))} if count > 1 else fits[0]
 
 
 def _assessed(found: Assessment) -> Summary:
     deciles = [{"joint": joint, "baseline": alone} for joint, alone in found.calibration]
-    by_class = dict(zip(found.labels.classes, deciles, strict=False))
+    by_class = dict(zip(found.classes, deciles, strict=False))
     return {
         "baseline": found.metrics[1],
         "difference": found.differences,
@@ -120,17 +150,14 @@ def _assessed(found: Assessment) -> Summary:
 
 
 def of_parties(parties: Mapping[str, PartyResult]) -> Summary:
-    """What these parties know. Without the label party, coefficients lack the label's unit."""
+    """What these parties know."""
     label_party = next((result for result in parties.values() if result.part.target), None)
     target = label_party.part.target if label_party else None
     settings = next(iter(parties.values())).part.job.settings
-    classes = list(target.classes) if target else []
-    # Only the label party knows what the classes are called.
-    names = classes or [f"class {place + 1}" for place in range(settings.targets)]
-    fits = [_fitted(parties, place) for place in range(settings.targets)]
+    unused = {name: [*result.constant, *result.left_out] for name, result in parties.items()}
     summary: Summary = {
-        **({"by_class": dict(zip(names, fits, strict=True))} if settings.classes else fits[0]),
-        "classes": classes,
+        **coefficients_of({name: result.part for name, result in parties.items()}, unused),
+        "classes": list(target.classes) if target else [],
         "test": label_party.test if label_party else {},
         "left_out": {name: result.left_out for name, result in parties.items()},
         "notes": [f"{name}: {note}" for name, result in parties.items() for note in result.notes],
@@ -140,6 +167,8 @@ def of_parties(parties: Mapping[str, PartyResult]) -> Summary:
         summary["threshold"] = target.threshold
     if label_party and label_party.assessment:
         summary |= _assessed(label_party.assessment)
+    if label_party and label_party.on_shares:
+        summary["test_on_shares"] = label_party.on_shares.metrics[0]
     if label_party and label_party.validation:
         compared = zip(settings.strengths, label_party.validation, strict=True)
         summary["validation"] = [{"lambda": strength, **own} for strength, own in compared]
@@ -149,12 +178,13 @@ def of_parties(parties: Mapping[str, PartyResult]) -> Summary:
 
 
 def with_parties(summary: Summary, parties: Mapping[str, PartyResult], counts: Counts) -> Summary:
-    own, sampled = of_parties(parties), counts.coreset_rows < counts.rows
-    settings = next(iter(parties.values())).part.job.settings
-    own["notes"] += advice.on_coefficients(settings, sampled)
+    own, settings = of_parties(parties), next(iter(parties.values())).part.job.settings
+    coarse = counts.coreset_rows < counts.rows and settings.passes(counts.rows) < 2
+    if own.keys() & {"coefficients", "by_class"}:
+        own["notes"] += advice.on_coefficients(settings, coarse)
     for name, result in parties.items():
         if result.assessment:
-            own["warnings"] += advice.on_baseline(settings, sampled, name, result.assessment)
+            own["warnings"] += advice.on_baseline(settings, coarse, name, result.assessment)
     if settings.lambdas:
         own["settings"] = summary["settings"] | {"lambda": settings.strength}
     return summary | own | {key: summary[key] + own[key] for key in ("notes", "warnings")}

@@ -38,7 +38,7 @@ def train(
     job, tables = read_for_training(files, reading, settings, operators)
     run = one_process.train(job, tables, "", Observers(progress), keeps_own_model=True)
     result = summary.of_trained(job, run.result, run.meter)
-    result["notes"].append(summary.one_process_note(job))
+    result["notes"] += [summary.one_process_note(job), *summary.whole_model_notes(job)]
     own = run.parties[label_party := job.roster.label_party]
     if out:
         saved = f"The model is in {out}, one part for each party, beside {OF_TRAINING}."

@@ -37,12 +37,13 @@ def run_audit(
     if out:
         check_writable(out)
     job, tables = read_for_training(files, reading, settings, operators)
-    require(not settings.refine, "the audit does not measure passes", "leave out ⟨refine⟩")
+    cause = "the audit does not measure the passes of a mediated protocol"
+    require(job.roster.program.paired or not settings.refine, cause, "leave out ⟨refine⟩")
     require_a_pooled_twin(job.settings, "the audit")
     seen = record(job, tables, report, readable=True)
     report("audit: running the attacks")
     findings = [*scenarios.findings(seen, lambda x: report(f"comparison without a cipher: {x}"))]
-    result = summary.of_trained(job, seen.run.result, seen.run.meter)
+    result = summary.of_trained(job, seen.run.result, seen.run.meter, predicts=True)
     result = summary.with_parties(result, seen.run.parties, seen.run.result.counts)
     del result["coefficients"], result["intercept"]
     result["notes"] += [NO_CIPHER] if PLAIN in (settings.scheme, settings.sum_scheme) else []

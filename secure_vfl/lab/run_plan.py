@@ -33,6 +33,7 @@ def _forecast(job: Job, workload: Workload, network: LinkSpeed) -> dict[str, Any
     return {
         "rows": workload.final.sizes.sampled,
         "rounds": workload.final.rounds,
+        "passes": workload.final.passes,
         "bytes": {"total": costs.bytes, "by_phase": by_phase},
         "ciphertexts": sum(own.ciphertexts for own in costs.phases.values()),
         "seconds": {

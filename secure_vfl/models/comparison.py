@@ -25,6 +25,12 @@ class Decile(TypedDict):
     observed: float
 
 
+def interval(value: float, reach: float) -> Difference:
+    """NaN is what is undefined."""
+    middle, low, high = (None if np.isnan(x) else x for x in (value, value - reach, value + reach))
+    return Difference(value=middle, low=low, high=high)
+
+
 def differences(
     people: Rows, measure: Callable[[Rows], tuple[Metrics, Metrics]]
 ) -> dict[str, Difference]:
@@ -50,10 +56,7 @@ def differences(
     for name, value in on(np.arange(len(people))).items():
         variance = (GROUPS - 1) * np.var([own[name] for own in without] or [np.nan])
         reach = STUDENTS_T * float(np.sqrt(variance * used / count))
-        middle, low, high = (
-            None if np.isnan(x) else x for x in (value, value - reach, value + reach)
-        )
-        found[name] = Difference(value=middle, low=low, high=high)
+        found[name] = interval(value, reach)
     return found
 
 
@@ -72,11 +75,15 @@ def calibration(observed: Floats, predicted: Floats, weights: Floats | None) -> 
     ]
 
 
-def roc_curve(labels: Floats, scores: Floats, weights: Floats | None) -> Floats:
-    """Enough of its points to draw it: the false and the true positive rate. None for one class."""
-    counted = np.column_stack(flagged(labels, scores, weights)[:2])
+def rates(counted: Floats) -> Floats:
+    """From running counts of negatives and positives, enough points to draw. None for one class."""
     if not counted[-1].all():
         return counted[:0]
-    rates = counted / counted[-1]
-    moves = np.diff(rates.sum(axis=1) // CURVE_STEP) > 0
-    return np.asarray(rates[np.append(moves, True) | np.append(True, moves)])
+    shares = counted / counted[-1]
+    moves = np.diff(shares.sum(axis=1) // CURVE_STEP) > 0
+    return np.asarray(shares[np.append(moves, True) | np.append(True, moves)])
+
+
+def roc_curve(labels: Floats, scores: Floats, weights: Floats | None) -> Floats:
+    """The false and the true positive rate."""
+    return rates(np.column_stack(flagged(labels, scores, weights)[:2]))

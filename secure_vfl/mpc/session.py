@@ -1,6 +1,6 @@
 """One party's side of a computation on shares. Every party runs the same program on its own."""
 
-from collections.abc import Collection, Coroutine, Iterator, Mapping
+from collections.abc import Collection, Coroutine, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -101,16 +101,20 @@ class Session(Holders):
         self.post.watch(f"opened {leak}", values)
         return values
 
-    async def open_sum(self, like: Input, values: Floats | None, leak: str) -> Floats | None:
+    async def open_sum(
+        self, like: Input, values: Floats | None, leak: str, shared: Sequence[Shared] = ()
+    ) -> Floats | None:
         """The hub gets the sum of the other parties' values, each of which is like this input.
 
-        Each two add pads that cancel, so only all the others together could find one's part.
+        Each two add pads that cancel, so only all the others together could find one's part. A
+        party may have its part `shared` with the hub, on the same scale, and then gives zeros.
         """
         partners = self.parties[:-1]
         words = self.words(
             like._replace(owner=self.name if self.name in partners else partners[0]), values
         )
-        check_room(len(partners) * like.largest, like.bits, 63)
+        words = sum((x.words for x in shared), words)
+        check_room(len(partners) * like.largest + sum(x.bound for x in shared), like.bits, 63)
         self._disclose(self.hub, leak)
         for name, stream in self.keys.pads.items():
             pad = stream.words(words.size).reshape(words.shape)
@@ -121,7 +125,7 @@ class Session(Holders):
         if self.name != self.hub:
             return None
         self.post.watch("parts", parts)
-        return dequantise(signed(np.add.reduce(parts)), like.bits)
+        return dequantise(signed(np.add.reduce(parts) + words), like.bits)
 
     async def intersect(self, ids: Ids, counts: Mapping[str, int], leak: str) -> Any:
         """A flag for each of its IDs, which are distinct: whether every party has it.

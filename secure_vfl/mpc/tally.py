@@ -65,25 +65,30 @@ class _Trees:
 
         return np.concatenate(self._each(one), -1)
 
-    def _by_group(self, at: int, leaves: Words, groups: Rows, into: Words) -> None:
+    def _by_group(self, at: int, leaves: Words, groups: Rows) -> tuple[Rows, Words]:
         names, starts = np.unique(groups[self._pieces[at]], return_index=True)
-        into[names] += np.add.reduceat(leaves, starts, -1).T
+        return names, np.add.reduceat(leaves, starts, -1).T
 
     def leaves(self, keys: BatchKeys, groups: Rows, into: Words) -> tuple[Words, Words]:
         """Adds their words to each group's bins. It gives each row's sum of them, and of flags."""
 
-        def one(at: int) -> tuple[Words, Words, Words]:
-            words, part = self._hashed(at, keys, into.shape[-1]), np.zeros_like(into)
-            self._by_group(at, words, groups, part)
-            return part, words.sum(1), self._flags[at].sum(0, np.uint64)
+        def one(at: int) -> tuple[tuple[Rows, Words], Words, Words]:
+            words = self._hashed(at, keys, into.shape[-1])
+            return (
+                self._by_group(at, words, groups),
+                words.sum(1),
+                self._flags[at].sum(0, np.uint64),
+            )
 
         parts, sums, flags = zip(*self._each(one), strict=True)
-        into += sum(parts)
+        for names, part in parts:
+            into[names] += part
         return np.concatenate(sums, -1), np.concatenate(flags)
 
     def add_at_flags(self, words: Words, groups: Rows, into: Words) -> None:
         for at, piece in enumerate(self._pieces):
-            self._by_group(at, words[:, None, piece] * self._flags[at], groups, into)
+            names, part = self._by_group(at, words[:, None, piece] * self._flags[at], groups)
+            into[names] += part
 
 
 async def _swapped(holders: Holders, pair: Pair, words: Words) -> Words:

@@ -11,7 +11,7 @@ from secure_vfl.models.comparison import Decile, Difference
 from secure_vfl.models.metrics import Metrics
 from secure_vfl.models.newton import newton
 from secure_vfl.models.objective import Penalty
-from secure_vfl.stores.parts import Linear, margins_of
+from secure_vfl.stores.linear import Linear, margins_of
 from secure_vfl.tables.columns.labels import Labels
 from secure_vfl.tables.features.local_data import LocalData
 from secure_vfl.tables.features.target import Target
@@ -20,17 +20,26 @@ from secure_vfl.tables.table import Table
 TOLERANCE, KEPT_CELLS = 1e-8, 25_000_000
 
 
+class TestScores(NamedTuple):
+    rows: Rows
+    """The test rows' places in the label party's table."""
+    labels: Labels
+    joint: Floats
+    alone: Floats
+
+
 class Assessment(NamedTuple):
     """Each pair has the joint model's, and then that of the label party's columns alone."""
 
-    rows: Rows
-    """The test rows' places in its own table."""
-    labels: Labels
-    scores: tuple[Floats, Floats]
+    classes: tuple[str, ...]
     metrics: tuple[Metrics, Metrics]
     differences: dict[str, Difference]
     calibration: list[tuple[list[Decile], list[Decile]]]
     """For the label, or for each of several classes."""
+    curves: list[tuple[Floats, Floats]]
+    """Likewise the ROC curves, if there are classes."""
+    scores: TestScores | None = None
+    """If they were opened."""
 
 
 def _own_fit(data: LocalData, settings: Settings, strength: float) -> Linear:
@@ -92,8 +101,14 @@ def assess(
         pairs = by_target(labels, np.nan_to_num(on_scale, posinf=1e300))
         return [comparison.calibration(*pair, labels.weights) for pair in pairs]
 
+    def roc_curves(own: Floats) -> list[Floats]:
+        ranked = own if own.ndim == 1 else family.predictions(own)
+        return [comparison.roc_curve(*pair, labels.weights) for pair in by_target(labels, ranked)]
+
     every = np.arange(len(test))
     metrics = measure(every)
     differences = comparison.differences(every if test.people is None else test.people, measure)
     calibration = [*zip(*map(deciles, scores), strict=True)]
-    return Assessment(rows, labels, scores, metrics, differences, calibration)
+    curves = [*zip(*map(roc_curves, scores), strict=True)] if labels.classes else []
+    opened = TestScores(rows, labels, *scores)
+    return Assessment(labels.classes, metrics, differences, calibration, curves, opened)

@@ -49,7 +49,7 @@ def saves_traffic(
         sizes = Sizes(offered.rows, rows, offered.widths, offered.spread)
         return FitWorkload(sizes, FEW_ROUNDS, passes)
 
-    passes = min(job.settings.refine or 0, USUAL_PASSES)
+    passes = min(job.settings.passes(offered.rows), USUAL_PASSES)
     drawn, whole = _no_costs(priced), _no_costs(priced)
     try:
         cost(drawn, Workload(offered, fit(pilot) if pilot else None, fit(sampled, passes), 0, []))

@@ -50,6 +50,12 @@ class Method:
     tolerance_for_squares: float | None = None
     """In its place, where the loss is a square."""
     penalties: tuple[str, ...] = ("l1", "l2")
+    takes_l1: Callable[[Family], object] = lambda family: True
+    """If that is among them."""
+    penalty: str | None = None
+    """Its default, where a family allows it. With none, the family's."""
+    refines: bool = False
+    """Whether passes follow a coreset whose size the user has not given."""
     sampler: str | None = None
     """Its default. With none it trains on all rows, unless the user names one."""
     fewest_draws: int = 0

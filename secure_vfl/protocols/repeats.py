@@ -30,6 +30,7 @@ DECLARATION = Declaration(
         Who.FEATURE_PARTY,
         Stake.ROWS,
         "how many rows the label party has for each common ID",
+        brief="how many rows each person has",
         worst="How many loans, claims or visits a named person has, which may hint at the label.",
         remedy="Give the label party one row for each ID.",
     ),

@@ -1,21 +1,22 @@
 """What a party makes of a finished job, under either program."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from msgspec import structs
 
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.errors import DataError
+from secure_vfl.models.metrics import Metrics
 from secure_vfl.net.messages import Message
-from secure_vfl.protocols.assessment import assess, own_model
+from secure_vfl.protocols.assessment import Assessment, assess, own_model
 from secure_vfl.protocols.flags import DataFlags, warnings_of
 from secure_vfl.protocols.roles import BaseRole
-from secure_vfl.protocols.scores import decoding_warnings
-from secure_vfl.protocols.split import Partition
-from secure_vfl.protocols.workflow import PartyInput, PartyResult, Predictions
-from secure_vfl.runtime.views import Leak, Stake, Who
-from secure_vfl.stores.parts import Linear, ModelPart
+from secure_vfl.protocols.scores import decoding_warnings, is_exposed
+from secure_vfl.protocols.workflow import Aligned, Local, PartyInput, PartyResult, Predictions
+from secure_vfl.runtime.views import Leak, Stake, When, Who
+from secure_vfl.stores.linear import Linear
+from secure_vfl.stores.parts import ModelPart
 from secure_vfl.tables.features.drift import Concern
 from secure_vfl.tables.features.local_data import LocalData
 from secure_vfl.tables.table import Table
@@ -25,10 +26,29 @@ OWN_COEFFICIENTS = Leak(
     Who.PARTY,
     Stake.LABELS,
     "its own coefficients, which show how its columns relate to the label",
-    worst="It can guess each person's label as well as its own columns allow. A level that "
-    "few people have points to their labels.",
-    remedy="No option removes it. A higher --min-support protects small groups.",
-    metrics=("auc",),
+    brief="its own part of the model, which helps it guess people's outcomes",
+    worst="It can guess each person's label as well as its own columns allow. A level that few "
+    "people have points to their labels. If its columns single a person out, or are many for the "
+    "rows, it can read labels outright; sealed withholds a partner's coefficients then.",
+    remedy="Use sealed without --release-coefficients. A higher --min-support protects small "
+    "groups.",
+    metrics=("auc", "labels_read"),
+)
+LABEL_PARTYS_COEFFICIENTS = Leak(
+    "label-party-coefficients",
+    Who.LABEL_PARTY,
+    Stake.ROWS,
+    "its own coefficients, each of which is an equation in the partners' parts of the training "
+    "rows' scores",
+    brief="its own part of the model, which on small tables can show who has a rare trait at a "
+    "partner",
+    worst="If it has many columns for the rows, it can solve for who has a rare flag at a partner. "
+    "If the partners have one column in all, it has that column's correlation with each of "
+    "its own.",
+    remedy="No option removes it once rows are scored, since the scores would give the "
+    "coefficients away. Many more rows than columns make the equations too few.",
+    when=When("no --epsilon", lambda job: not job.settings.private),
+    metrics=("flags_found",),
 )
 
 
@@ -41,68 +61,56 @@ def check_one_model(names: list[str]) -> None:
         raise DataError("the model's parts come from different runs", "use the parts of one run")
 
 
-class Aligned(NamedTuple):
-    """A party's common rows, and how they are split."""
+def own_fits(data: LocalData, settings: Settings, given: PartyInput, rows: Aligned) -> list[Linear]:
+    """The model of the label party's columns alone, if it is to be tested against or kept."""
+    needed = len(rows.partition.test) or _keeps_own_model(given, settings)
+    return own_model(data, settings, rows.validation) if data.target and needed else []
 
-    table: Table
-    places: Rows
-    """In the table that it was given."""
-    partition: Partition
 
-    @property
-    def validation(self) -> Table:
-        return self.table.take(self.partition.validation)
+def _keeps_own_model(given: PartyInput, settings: Settings) -> bool:
+    return given.keeps_own_model and not settings.private  # It has no noise.
 
-    @property
-    def test(self) -> Table:
-        return self.table.take(self.partition.test)
+
+def tested(local: Local, settings: Settings, margins: Floats) -> Assessment:
+    """From the test rows' whole margins."""
+    data, rows, _, alone = local
+    return assess(data, settings, alone, rows.test, rows.places[rows.partition.test], margins)
 
 
 def model_part(
-    me: BaseRole, given: PartyInput, data: LocalData, fits: Sequence[Linear], choice: int
+    me: BaseRole, given: PartyInput, local: Local, fits: Sequence[Linear], choice: int
 ) -> ModelPart:
-    """Of the fits for every class and λ, it keeps those with the chosen λ."""
-    strengths = me.settings.strengths
-    first, *further = fits[choice :: len(strengths)]
-    return ModelPart(
+    """`fits` are those with the chosen λ."""
+    first, *further = fits
+    part = ModelPart(
         run=me.run,
         party=me.name,
-        job=me.job.changed(strength=strengths[choice]),
+        job=me.job.changed(strength=me.settings.strengths[choice]),
         id_column=key if len(key := given.table.key) > 1 else "".join(key) or given.id_column,
         layout=given.table.layout,
         **structs.asdict(first),
-        target=data.target,
+        target=local.data.target,
         further_classes=tuple(further),
+        alone=tuple(local.alone) if _keeps_own_model(given, me.settings) else (),
     )
+    return structs.replace(part, exposed=is_exposed(me.job, me.name, part.widest, local.data.table))
 
 
 def of_training(
     part: ModelPart,
-    data: LocalData,
-    rows: Aligned,
-    margins: Floats | None,
+    local: Local,
     warnings: list[str],
-    keeps_own_model: bool = False,
+    assessment: Assessment | None,
+    validation: Sequence[Metrics],
 ) -> PartyResult:
-    """`margins` are the test rows' joint ones."""
-    full, table = data.encoding, rows.table
+    full, table = local.data.encoding, local.rows.table
     constant = [name for name in table.columns if name not in full.kinds]
     notes = [*table.notes, *full.notes(table)]
     notes += [f"left out constant columns: {', '.join(constant)}"] if constant else []
-    warnings = warnings + decoding_warnings(part.job, part.party, part.widest, data.table)
+    warnings = warnings + decoding_warnings(part.job, part.party, part.widest, local.data.table)
     warnings += [*table.warnings, *full.warnings(table)]
     left_out = [*dict.fromkeys(x for fit in part.fits for x in full.left_out(fit.encoding))]
-    result = PartyResult(part, constant, left_out, notes, warnings, {})
-    settings, tested = part.job.settings, margins is not None and len(margins)
-    kept = keeps_own_model and not settings.private  # It has no noise.
-    if not (part.target and (tested or kept)):
-        return result
-    alone = own_model(data, settings, rows.validation)
-    result = result._replace(part=structs.replace(part, alone=tuple(alone) if kept else ()))
-    if margins is None or not tested:
-        return result
-    found = assess(data, settings, alone, rows.test, rows.places[rows.partition.test], margins)
-    return result._replace(test=found.metrics[0], assessment=found)
+    return PartyResult(part, constant, left_out, notes, warnings, local, assessment, validation)
 
 
 def of_prediction(
@@ -123,4 +131,4 @@ def of_prediction(
         texts.append(part.caveat)
     warnings += [*table.warnings, *texts, *warnings_of(raised)]
     notes = [*table.notes, *part.widest.notes(table)]
-    return Predictions(me.run, len(rows), rows, scores, notes, warnings, texts, raised)
+    return Predictions(me.run, len(rows), rows, scores, notes, warnings, texts, raised, part)

@@ -1,5 +1,9 @@
 """What joint scores show the label party, under either program."""
 
+import math
+
+import numpy as np
+
 from secure_vfl.agreed.job import AnyJob
 from secure_vfl.agreed.settings import COARSE_STEP
 from secure_vfl.errors import spell
@@ -7,6 +11,9 @@ from secure_vfl.runtime import cases
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
 from secure_vfl.tables.features.encoding import Encoding
 from secure_vfl.tables.table import Table
+
+SCORE_SPAN = 8  # Of a partner's parts, at most: odds from 1 in 55 to 55 to 1, or ±4 deviations.
+FEWEST_JUDGED = 100  # Among fewer rows, equal records may be chance.
 
 EXACT = When("--score-step below 0.0625", lambda job: job.settings.score_step < COARSE_STEP)
 STEP_REMEDY = "Use --score-step 0.0625, the default, which rounds each party's part of a score."
@@ -16,6 +23,7 @@ SCORES = Leak(
     Stake.RECORDS,
     "one score for each test row or predicted row and, by taking its own part away, the other "
     "parties' summed part",
+    brief="each scored person's score, which tells of their data at the others",
     worst="That part mostly reflects their most influential columns. If many people have the "
     "same values there, even a rounded score lets it guess many records, and the scores of "
     "several models tell it more. If only one other party has columns in the model, the part "
@@ -39,6 +47,7 @@ DECLARATION = Declaration(
         Who.LABEL_PARTY,
         Stake.ROWS,
         "the other party's own part of each score",
+        brief="each scored person's score, which tells of their data at the others",
         worst="If that party has one column, each scored person's value in it, apart from its "
         "scale.",
         remedy=cases.THIRD_PARTY,
@@ -50,6 +59,7 @@ DECLARATION = Declaration(
         Who.LABEL_PARTY,
         Stake.RECORDS,
         "the scores so precisely that it can work out which categories went into each",
+        brief="people's whole records, from exact scores",
         worst="Where the others' columns are categories, or numbers whose values often repeat, "
         "the whole record of nearly every scored person, once it knows the records of a few.",
         remedy=STEP_REMEDY,
@@ -59,10 +69,51 @@ DECLARATION = Declaration(
 )
 
 
+WHO_IS_SCORED = Declaration(
+    {},
+    Leak(
+        "who-is-scored",
+        Who.FEATURE_PARTY,
+        Stake.ROWS,
+        "when new rows are scored, which of its own people the label party asks about",
+        brief="which of its people are scored",
+        worst="That a named person has, say, applied for a loan.",
+        remedy="The label party can list more people than it needs scores for.",
+    ),
+)
+
+
+def _shows_scores(job: AnyJob, party: str) -> bool:
+    """Whether another organisation gets them."""
+    return party not in (job.roster.label_party, *job.roster.allies(job.roster.label_party))
+
+
+def is_exposed(job: AnyJob, party: str, encoding: Encoding, table: Table) -> bool:
+    """Whether its parts of the scores could give away most of a partner's records.
+
+    It does not know its coefficients, so it assumes the worst: each score stands for one record.
+    """
+    settings, count = job.settings, len(encoding.features)
+    if not (count and _shows_scores(job, party)):
+        return False
+    if count <= settings.targets:  # As many sums as there are columns.
+        return True
+    if len(table) < FEWEST_JUDGED:
+        return False
+    if EXACT.holds(job) and len(encoding.categorical(table)) == len(encoding.encoders):
+        return True
+    apart = np.random.default_rng(0).normal(size=count)  # Equal sums are then equal records.
+    if table.people is not None:
+        table = table.take(np.unique(table.people, return_index=True)[1])
+    counts = np.sort(np.unique(encoding.margins(table, apart), return_counts=True)[1])[::-1]
+    scores = math.ceil(SCORE_SPAN / (settings.score_step or 1 / len(table))) ** settings.targets
+    return bool(2 * counts[counts > 1][: min(scores, len(table))].sum() > len(table))
+
+
 def decoding_warnings(job: AnyJob, party: str, encoding: Encoding, table: Table) -> list[str]:
     """For a party whose records the label party could decode. Only it knows its columns."""
     label_party = job.roster.label_party
-    if not EXACT.holds(job) or party in (label_party, *job.roster.allies(label_party)):
+    if not (EXACT.holds(job) and _shows_scores(job, party)):
         return []
     remedy = spell("use ⟨score_step=0.0625⟩ or more")
     return [

@@ -5,13 +5,14 @@ A program fills in `Steps` for its parties. A server takes the same turns as a l
 
 from abc import ABC, abstractmethod
 from asyncio import to_thread
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from secure_vfl.agreed.job import Job
 from secure_vfl.arrays import Floats
+from secure_vfl.models.metrics import Metrics
 from secure_vfl.models.optimisers import Verdict
 from secure_vfl.protocols import (
     flags,
@@ -22,14 +23,24 @@ from secure_vfl.protocols import (
     settling,
     several_fits,
 )
+from secure_vfl.protocols.assessment import Assessment
 from secure_vfl.protocols.flags import DataFlags
 from secure_vfl.protocols.listener import collected, to_label_party
-from secure_vfl.protocols.results import Aligned, ModelName
+from secure_vfl.protocols.results import ModelName
 from secure_vfl.protocols.roles import BaseRole
 from secure_vfl.protocols.split import Partition, count_rows, split_key
-from secure_vfl.protocols.workflow import Counts, PartyInput, Predictions, Result, Trained
+from secure_vfl.protocols.workflow import (
+    Aligned,
+    Counts,
+    Local,
+    PartyInput,
+    Predictions,
+    Result,
+    Trained,
+)
 from secure_vfl.runtime.views import Declaration
-from secure_vfl.stores.parts import Linear, ModelPart
+from secure_vfl.stores.linear import Linear
+from secure_vfl.stores.parts import ModelPart
 from secure_vfl.tables.cells import Text
 from secure_vfl.tables.features import drift
 from secure_vfl.tables.features.local_data import LocalData
@@ -41,6 +52,13 @@ class Fitted(NamedTuple):
     every: list[Linear]
     """Its part of each fit: class by class, and for each the largest λ first."""
     sampled: int
+    warnings: list[str]
+
+
+class Finished(NamedTuple):
+    fits: list[Linear]
+    """Its part of the model, as it will keep it."""
+    assessment: Assessment | None
     warnings: list[str]
 
 
@@ -61,7 +79,7 @@ class Steps(ABC):
     async def fit(self, data: LocalData) -> Fitted: ...
 
     @abstractmethod
-    async def score(self, margins: Floats) -> Floats | None:
+    async def score(self, fits: Sequence[Linear], table: Table) -> Floats | None:
         """Adds its part of each margin. The label party gets the whole ones, and others None."""
 
     @abstractmethod
@@ -73,25 +91,45 @@ class Steps(ABC):
             return await self.intersect(ids)
         return Matched(np.arange(len(ids)))
 
+    async def ready_to_score(self, fits: Sequence[Linear]) -> Sequence[Linear]:
+        """After this, the label party has its own coefficients."""
+        return fits
+
+    async def choose(self, local: Local) -> tuple[int, Sequence[Metrics]]:
+        """At the label party, the best λ's place in the list, and each one's figures."""
+        if (margins := await self.score(local.every, table := local.rows.validation)) is None:
+            return 0, []
+        found = await to_thread(several_fits.compared, local.data, self.me.settings, table, margins)
+        return several_fits.least_loss(found), found
+
+    async def finish(self, local: Local, fits: list[Linear]) -> Finished:
+        """Tests the fits that were chosen."""
+        margins = await self.score(fits, local.rows.test)
+        if margins is None or not len(margins):
+            return Finished(fits, None, [])
+        return Finished(fits, await to_thread(results.tested, local, self.me.settings, margins), [])
+
 
 class Views(NamedTuple):
     """A program's own declarations, to which the skeleton's are added."""
 
     every_job: Iterable[Declaration]
-    scoring: Declaration
+    scoring: Iterable[Declaration]
     predicting: Declaration
 
     def of_training(
-        self, job: Job, fitting: Iterable[Declaration], tested: bool
+        self, job: Job, fitting: Iterable[Declaration], scored: bool
     ) -> list[Declaration]:
         found = [intersection.DECLARATION, *self.every_job, repeats.DECLARATION, *fitting]
-        if tested or job.settings.lambdas:
-            found += [scores.DECLARATION, self.scoring, several_fits.SCORES]
+        found += [several_fits.CHOOSING]
+        if scored:
+            found += [scores.DECLARATION, *self.scoring, several_fits.SCORES]
         return [declared for declared in found if declared.when.holds(job)]
 
     def of_prediction(self, job: Job) -> list[Declaration]:
         found = [intersection.DECLARATION, *self.every_job, self.predicting, scores.DECLARATION]
-        found += [self.scoring, several_fits.SCORES, flags.DECLARATION, settling.DECLARATION]
+        found += [*self.scoring, several_fits.SCORES, flags.DECLARATION, settling.DECLARATION]
+        found += [scores.WHO_IS_SCORED]
         return [declared for declared in found if declared.when.holds(job)]
 
 
@@ -112,15 +150,18 @@ async def train(steps: Steps, given: PartyInput) -> Result:
     rows = Aligned(table, matched.rows, Partition.of(len(table), settings, key, table.people))
     data = await to_thread(given.prepare, table.take(rows.partition.train), me.name, settings)
     every, sampled, warnings = await steps.fit(data)
-    choice, compared = await several_fits.choose(me, steps.score, data, every, rows.validation)
+    local = Local(data, rows, every, await to_thread(results.own_fits, data, settings, given, rows))
+    choice, compared = await steps.choose(local) if settings.lambdas else (0, ())
+    if settings.lambdas:
+        choice = await several_fits.tell_choice(me, choice)
     trained, verdict = await steps.ending(choice, rows.partition)
-    part = results.model_part(me, given, data, every, choice)
-    margins = await several_fits.scored(steps.score, await to_thread(part.margins, rows.test))
+    fits, assessment, more = await steps.finish(local, every[choice :: len(settings.strengths)])
+    part = await to_thread(results.model_part, me, given, local, fits, choice)
     result = await to_thread(
-        results.of_training, part, data, rows, margins, warnings, given.keeps_own_model
+        results.of_training, part, local, warnings + more, assessment, compared
     )
     counts = Counts(len(data.table), len(rows.partition.test), sampled)
-    return Result(me.run, counts, trained, result._replace(validation=compared), verdict)
+    return Result(me.run, counts, trained, result, verdict)
 
 
 async def predict(steps: Steps, part: ModelPart, table: Table) -> Predictions:
@@ -130,7 +171,9 @@ async def predict(steps: Steps, part: ModelPart, table: Table) -> Predictions:
     await check_one_model(me, part)
     matched = await steps.align(table.ids)
     await count_rows(me, len(table := matched.of(table.anonymous())))
-    margins = await several_fits.scored(steps.score, await to_thread(part.margins, table))
+    if len(table):
+        part = part.with_fits(await steps.ready_to_score(part.fits))
+    margins = await steps.score(part.fits, table)
     # 4. Flag
     concerns = await to_thread(drift.concerns, part.widest, table)
     heard = await to_label_party(me, DataFlags, DataFlags.of(concerns))

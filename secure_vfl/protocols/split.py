@@ -36,7 +36,7 @@ SIZES = Leak(
     "sizes",
     Who.EVERYONE,
     Stake.SIZES,
-    "the number of rows, of each party's columns, and of rounds",
+    "the number of rows, of each party's columns, and of rounds and passes",
     worst="How many of each party's columns and levels are too rare to be used.",
 )
 

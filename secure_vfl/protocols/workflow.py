@@ -11,9 +11,11 @@ from secure_vfl.models.metrics import Metrics
 from secure_vfl.models.optimisers import Optimiser, ScaledBfgs, Verdict
 from secure_vfl.protocols.assessment import Assessment
 from secure_vfl.protocols.sizes import Sizes, Workload
+from secure_vfl.protocols.split import Partition
 from secure_vfl.runtime.context import RoleFunction
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration
+from secure_vfl.stores.linear import Linear
 from secure_vfl.stores.parts import ModelPart
 from secure_vfl.tables.cells import Text
 from secure_vfl.tables.features.local_data import LocalData
@@ -51,6 +53,8 @@ class Fit(NamedTuple):
     """Its standard deviation, under differential privacy."""
     passes: int = 0
     gap: float | None = None
+    anchoring: int = 0
+    """Those of its rounds that went to follow the gradient of all rows."""
 
     @property
     def verdict(self) -> Verdict:
@@ -75,13 +79,15 @@ class Trained(NamedTuple):
     """As `Workload.every` has them."""
     choice: int = 0
     """The returned model's place among the values of λ."""
+    computed_bytes: tuple[int, int] | None = None
+    """With a hidden coreset: the job's traffic, and that of one with as many rounds on all rows."""
 
     def returned(self, settings: Settings) -> Sequence[Fit]:
         return self.every[self.choice :: len(settings.strengths)] or [self.fit]
 
     def verdict(self, settings: Settings) -> Verdict:
         each = [fit.verdict for fit in self.returned(settings)]
-        return Verdict.together(each, settings.max_rounds, settings.refine or 0)
+        return Verdict.together(each, settings.max_rounds, settings.passes(self.sizes.rows))
 
     @property
     def sizes(self) -> Sizes:
@@ -92,17 +98,51 @@ class Trained(NamedTuple):
         return Counts(self.sizes.rows, self.workload.test_rows, self.sizes.sampled)
 
 
+class Aligned(NamedTuple):
+    """A party's common rows, and how they are split."""
+
+    table: Table
+    places: Rows
+    """In the table that it was given."""
+    partition: Partition
+
+    @property
+    def validation(self) -> Table:
+        return self.table.take(self.partition.validation)
+
+    @property
+    def test(self) -> Table:
+        return self.table.take(self.partition.test)
+
+
+class Local(NamedTuple):
+    """What a party worked with."""
+
+    data: LocalData
+    rows: Aligned
+    every: list[Linear]
+    """Its part of each fit: class by class, and for each the largest λ first."""
+    alone: list[Linear]
+    """At the label party, the model of its own columns, if it needed one."""
+
+
 class PartyResult(NamedTuple):
     part: ModelPart
     constant: list[str]
     left_out: list[str]
     notes: list[str]
     warnings: list[str]
-    test: Metrics
-    assessment: Assessment | None = None
-    """At the label party, if there are test rows."""
-    validation: Sequence[Metrics] = ()
+    local: Local
+    assessment: Assessment | None
+    """At the label party, if there are enough test rows."""
+    validation: Sequence[Metrics]
     """There too, for each λ of a list."""
+    on_shares: Assessment | None = None
+    """In one process, what the label party's role got. The `assessment` is then exact."""
+
+    @property
+    def test(self) -> Metrics:
+        return self.assessment.metrics[0] if self.assessment else {}
 
 
 class Result(NamedTuple):
@@ -127,6 +167,8 @@ class Predictions(NamedTuple):
     """Those of the warnings that are about its own rows, or its own part."""
     flags: Mapping[str, list[str]] = {}
     """At the label party, what each partner found wrong with its rows."""
+    part: ModelPart | None = None
+    """A party's. The label party's has its coefficients, if any row was scored."""
 
 
 class Workflow(NamedTuple):
@@ -143,5 +185,3 @@ class Workflow(NamedTuple):
     """For so many rows and draws, how many rows the fit has, and how many a pilot."""
     align: Callable[[Mapping[str, Text]], dict[str, RoleFunction]] | None = None
     """Alignment alone, for a benchmark. The listener ends with a workload's `blinded_ids`."""
-    notes: Callable[[Job], list[str]] = lambda job: []
-    """For whoever approves the training."""

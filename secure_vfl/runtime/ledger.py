@@ -15,6 +15,7 @@ class Disclosure(TypedDict):
     name: str
     who: list[str]
     learns: str
+    brief: str
     worst: str
     remedy: str
     stake: str
@@ -27,6 +28,7 @@ UNENCRYPTED = Leak(
     Who.EVERYONE,
     Stake.RECORDS,
     "all that is in the clear in the messages it received",
+    brief="the others' data, which is NOT encrypted",
     worst="The role that listens reads the parties' columns and labels, and the others much of "
     "them.",
     remedy="Leave out --scheme. The default is a cipher.",
@@ -46,6 +48,7 @@ def _disclosure(leak: Leak, who: list[str]) -> Disclosure:
         name=leak.name,
         who=who,
         learns=leak.what,
+        brief=leak.brief,
         worst=leak.worst,
         remedy=leak.remedy,
         stake=leak.stake.name.lower(),
@@ -65,7 +68,7 @@ def _pooled(job: AnyJob, own: list[Disclosure]) -> Iterator[Disclosure]:
 
 def disclosures(job: AnyJob, declarations: Sequence[Declaration]) -> list[Disclosure]:
     roster, found = job.roster, []
-    for leak in (leak for declared in declarations for leak in declared.leaks):
+    for leak in {leak.name: leak for declared in declarations for leak in declared.leaks}.values():
         who = [name for name in roster.roles if Who.of(name, job) & leak.who]
         found += [_disclosure(leak, who)] if who and leak.when.holds(job) else []
     found += [*_pooled(job, found)]

@@ -77,6 +77,8 @@ class Leak:
     _: KW_ONLY
     worst: str
     """The worst that it is known to allow."""
+    brief: str = ""
+    """The same in a few plain words, for the first screen of the page to sign."""
     remedy: str = "No option removes it."
     when: When = ALWAYS
     metrics: tuple[str, ...] = ()

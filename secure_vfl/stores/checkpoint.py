@@ -36,8 +36,8 @@ class SealedState(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     draw_key: bytes
     rotation_key: bytes = b""
     """For the fit that is under way."""
-    released: list[list[float]] = []
-    """Its own coefficients of each finished fit."""
+    kept: list[dict[str, bytes]] = []
+    """Its shares of each finished fit."""
     verdicts: list[Verdict] = []
     """At the label party, how each of those went."""
 

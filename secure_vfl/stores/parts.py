@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from msgspec import structs
+from msgspec import field, structs
 from numpy.typing import NDArray
 
 from secure_vfl.agreed.job import Job
@@ -14,6 +14,7 @@ from secure_vfl.errors import DataError
 from secure_vfl.files import json_bytes, read_record
 from secure_vfl.migrations import PART
 from secure_vfl.models.metrics import EVEN_ODDS
+from secure_vfl.stores.linear import Hidden, Linear, margins_of
 from secure_vfl.stores.names import EARLIER, SUFFIX
 from secure_vfl.tables.columns.column import Kind
 from secure_vfl.tables.features.encoding import Encoding
@@ -26,46 +27,6 @@ from secure_vfl.typed import Record
 LARGEST_COUNT = 2.0**53
 
 
-class Linear(Record, frozen=True, kw_only=True):
-    """A party's part of one fit."""
-
-    encoding: Encoding
-    """The columns that had support."""
-    coefficients: list[float]
-    """One for each standardised feature."""
-    intercept: float = 0.0
-
-    @classmethod
-    def of(cls, encoding: Encoding, q: Floats) -> "Linear":
-        """The label party's `q` ends with the intercept."""
-        count = len(encoding.features)
-        own, rest = q[:count].tolist(), float(q[count:].sum())
-        return cls(encoding=encoding, coefficients=own, intercept=rest)
-
-    def __post_init__(self) -> None:
-        if len(self.coefficients) != len(self.encoding.features):
-            raise DataError("the coefficients do not match the columns")
-
-    def margins(self, table: Table) -> Floats:
-        """This party's share of each row's margin."""
-        offsets = 0 if table.offsets is None else table.offsets
-        return self.encoding.margins(table, self.coefficients) + self.intercept + offsets
-
-    def in_own_units(self) -> tuple[dict[str, float], float]:
-        """Coefficients for the columns as the file has them, and this part of the intercept."""
-        pairs = list(zip(self.encoding.features, self.coefficients, strict=True))
-        shift = sum(q * feature.mean / feature.scale for feature, q in pairs)
-        values = {feature.name: q / feature.scale for feature, q in pairs}
-        merged = {level: values.get(common, 0.0) for level, common in self.encoding.merged.items()}
-        return values | merged, self.intercept - shift
-
-
-def margins_of(fits: Sequence[Linear], table: Table) -> Floats:
-    """With several fits, a column for each."""
-    each = [fit.margins(table) for fit in fits]
-    return np.column_stack(each) if len(each) > 1 else each[0]
-
-
 class ModelPart(Record, frozen=True, kw_only=True):
     version: int = PART.version
     run: str
@@ -74,9 +35,11 @@ class ModelPart(Record, frozen=True, kw_only=True):
     job: Job
     id_column: str | tuple[str, ...]
     encoding: Encoding
-    coefficients: list[float]
+    coefficients: list[float] | None
     intercept: float = 0.0
-    """These three are a `Linear`: the only fit, or that of the first of several classes."""
+    hidden: Hidden | None = None
+    shares: dict[str, bytes] = field(default_factory=dict)
+    """These five are a `Linear`: the only fit, or that of the first of several classes."""
     target: Target | None = None
     further_classes: tuple[Linear, ...] = ()
     layout: Layout = Layout()
@@ -84,6 +47,8 @@ class ModelPart(Record, frozen=True, kw_only=True):
     """At the label party, each fit of a model of its own columns."""
     caveat: str | None = None
     """A warning for whoever scores with it."""
+    exposed: bool = False
+    """At a partner, whether scores could give away most of the records that it trained on."""
 
     def __post_init__(self) -> None:
         if (self.target is None) == (self.party == self.job.roster.label_party):
@@ -93,6 +58,10 @@ class ModelPart(Record, frozen=True, kw_only=True):
             raise DataError("the coefficients do not match the classes")
         if self.alone and len(self.alone) != len(self.fits):
             raise DataError("the label party's own model does not match the classes")
+        for fit in self.fits:
+            width = len(fit.hidden.start) if fit.hidden else 0
+            if len(fit.shares.get(self.party, b"")) != 8 * width:
+                raise DataError("the shares do not match the columns")
 
     @property
     def key(self) -> tuple[str, ...]:
@@ -118,6 +87,9 @@ class ModelPart(Record, frozen=True, kw_only=True):
     def fits(self) -> list[Linear]:
         first = {name: getattr(self, name) for name in Linear.__struct_fields__}
         return [Linear(**first), *self.further_classes]
+
+    def with_fits(self, fits: Sequence[Linear]) -> "ModelPart":
+        return structs.replace(self, **structs.asdict(fits[0]), further_classes=tuple(fits[1:]))
 
     @property
     def widest(self) -> Encoding:
@@ -177,6 +149,17 @@ def load_part(folder: Path, party: str, remedy: str) -> ModelPart:
     return part
 
 
+def joined(everyones: Mapping[str, Sequence[Linear]]) -> dict[str, list[Linear]]:
+    """Whoever has every party's part of some fits has their coefficients."""
+    return {
+        party: [
+            fit.joined(party, [x[place] for x in everyones.values()])
+            for place, fit in enumerate(fits)
+        ]
+        for party, fits in everyones.items()
+    }
+
+
 def load_parts(folder: Path, party: str = "") -> dict[str, ModelPart]:
     """All the parts of the model that this party, or else the folder's newest part, belongs to."""
     remedy = "use the folder and the party names that it was saved with"
@@ -188,7 +171,8 @@ def load_parts(folder: Path, party: str = "") -> dict[str, ModelPart]:
     if len({part.run for part in parts.values()}) > 1:
         remedy = f"use the parts of one run, such as those of a folder in {folder / EARLIER}"
         raise DataError(f"{folder}: its parts come from different runs", remedy)
-    return parts
+    whole = joined({name: part.fits for name, part in parts.items()})
+    return {name: part.with_fits(whole[name]) for name, part in parts.items()}
 
 
 def in_own_units(

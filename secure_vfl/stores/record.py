@@ -20,7 +20,7 @@ _FROM_THE_SUMMARY = (
     *("role", "settings", "parties", "label_party", "rows", "test_rows", "coreset_rows"),
     *("features", "rounds", "converged", "privacy", "test", "warnings", "disclosures"),
     *("assumptions", "baseline", "difference", "threshold", "passes", "gap", "validation"),
-    *("model", "unmatched", "flags"),
+    *("model", "unmatched", "flags", "saving", "approved"),
 )
 
 

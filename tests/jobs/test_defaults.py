@@ -14,7 +14,6 @@ from secure_vfl.jobs.catalogue import job_for, workflow_for
 from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.lab.bench.suite import read_suite
 from secure_vfl.lab.bench.training_cell import TrainingCell
-from secure_vfl.protocols.sealed.leaks import thin_draws
 from secure_vfl.protocols.sealed.ranges import Ranges
 from secure_vfl.protocols.sizes import Sizes
 
@@ -26,7 +25,7 @@ PRIVATE = {"epsilon": 1, "delta": 1e-6, "schema": {}}
 def test_the_example_runs_sealed_with_no_warning(cli, command):
     result = cli.json(command, *flags(EXAMPLE_FILES), *JOB, "--scheme=insecure-plain", "--seed=1")
     assert set(result["ledger"]) == set(EXAMPLE_FILES) and result["warnings"] == []
-    assert result["coreset_rows"] < result["rows"] and result["converged"]
+    assert result["gap"] < 1e-3 and result["converged"]
     assert not {"exact-scores", "sample"} & {entry["name"] for entry in result["disclosures"]}
 
 
@@ -45,8 +44,9 @@ def test_two_programs_need_only_their_own_certificates(cli, address):
         Path("f", name, "federation.toml").write_bytes(Path("federation.toml").read_bytes())
     assert not any(freeze.run_all("f"))
     record = json.loads(Path("f/insurer/record.json").read_text())
-    assert record["settings"]["protocol"] == "sealed" and record["warnings"] == []
-    assert cli(*federate, "--penalty", "l1").code == 1
+    (warning,) = record["warnings"]
+    assert record["settings"]["protocol"] == "sealed" and "so few different records" in warning
+    assert cli(*federate, "--margin-step", 0.25).code == 1
     assert "runs under shuffled, and no certificate" in cli.err
 
 
@@ -92,7 +92,10 @@ def test_the_functions_and_the_other_commands_take_it_too(cli):
         ({}, "abcdefghijk", "shuffled", "gram"),
         (PRIVATE, "ab", "gram", "gram"),
         (PRIVATE | {"protocol": "mediated"}, "ab", "gram", "gram"),
-        ({"penalty": "l1"}, "ab", "shuffled", None),
+        ({"penalty": "l1"}, "ab", "sealed", None),
+        ({"release_coefficients": True, "open_test_scores": True}, "ab", "sealed", "sealed"),
+        ({"release_coefficients": True}, ["a", "b", "server"], "sealed", "sealed"),
+        ({"release_coefficients": True, "protocol": "mediated"}, "ab", None, None),
         ({"margin_step": 0.25}, "ab", "shuffled", None),
         ({"margin_step": 0}, "ab", "shuffled", "sealed"),
         ({"round_form": "encrypted"}, "ab", "shuffled", None),
@@ -205,7 +208,7 @@ def traffic(run):
     ],
 )
 def test_all_rows_are_used_where_a_coreset_would_send_more(job, few, many):
-    x, y = synthetic(job["model"], rows=many)
+    (x, y), job = synthetic(job["model"], rows=many), job | {"refine": 0}
     assert train(x, y, max_rounds=1, **job).result.sizes.sampled <= 1300
     real = {"scheme": "paillier", "max_rounds": 3}
     chosen, asked = (train(x[:few], y[:few], coreset=m, **job, **real) for m in ("auto", 1300))
@@ -224,11 +227,11 @@ def test_the_default_size_leaves_no_partner_a_thin_draw():
     job = job_for(settings_from({"model": "logistic"}), "abcdefgh", "h")
     widths = (90, 1, 1, 1, 1, 1, 1, 4)
     size = workflow_for(job).draws(job, Sizes(500_000, 500_000, widths))
-    thin = [
-        thin_draws(job, Ranges.of(Sizes(500_000, m, widths), job.settings.family))
+    usual, grown = (
+        Ranges.of(Sizes(500_000, m, widths), job.settings.family).counts[0]
         for m in (job.settings.draws(500_000, 99), size)
-    ]
-    assert [len(warnings) for warnings in thin] == [1, 0]
+    )
+    assert usual < 5 * 90 <= grown
 
 
 def test_all_rows_are_not_chosen_where_they_would_be_refused():

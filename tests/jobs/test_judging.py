@@ -248,6 +248,7 @@ def test_the_page_stands_alone_and_keeps_users_text_as_text(cli):
 @pytest.mark.parametrize("protocol", ["shuffled", "sealed"])
 def test_between_programs_a_page_holds_only_what_its_party_may_know(cli, address, protocol):
     job = [*as_files(X, np.take(["repaid", "defaulted"], Y)), *LOGISTIC, "--protocol", protocol]
+    job += ["--release-coefficients", "--test-fraction", 0.4] * (protocol == "sealed")
     cli.ok(
         "init",
         "f",
@@ -265,7 +266,8 @@ def test_between_programs_a_page_holds_only_what_its_party_may_know(cli, address
         label_party, partner = (running[name].result() for name in "ab")
     assert {"baseline", "gap"} <= label_party.keys() and not {"baseline", "gap"} & partner.keys()
     assert {path.parent.name for path in Path("f").glob("*/model.html")} == {"a", "b"}
-    assert [path.parent.name for path in Path("f").glob("*/test-scores.csv")] == ["a"]
+    opened = [path.parent.name for path in Path("f").glob("*/test-scores.csv")]
+    assert opened == ["a"] * (protocol != "sealed")
     first, second = (Path(f"f/{name}/model.html").read_text("utf-8") for name in "ab")
     auc = f"{label_party['test']['auc']:.4f}"
     for ours, theirs in [("<td>x0<", "<td>x5<"), ("repaid", "page of b"), (auc, "Only a sees")]:
@@ -282,7 +284,7 @@ def test_the_walkthrough_runs_and_finds_what_its_page_says(cli):
             runs.append(cli.json(*words[1:], "--scheme", "insecure-plain"))
         else:
             job = words[0].removeprefix("JOB=")
-    survey, insurer, checked, final = runs
+    survey, insurer, final = runs
     assert survey["difference"]["auc"]["low"] < 0 < insurer["difference"]["auc"]["low"]
-    assert checked["gap"] < 1e-3 and final["lambda"] == 1 and final["test"]["recall"] > 0.45
+    assert insurer["gap"] < 1e-3 and final["lambda"] == 1 and final["test"]["recall"] > 0.45
     assert all(Path(name).exists() for name in re.findall(r"`(model/[\w.-]+)`", page))

@@ -80,6 +80,7 @@ def test_a_model_of_version_1_notices_what_it_can(cli, rng):
     part = json.loads(Path("m/b.model.json").read_text()) | {"version": 1}
     for encoder in part["encoding"]["encoders"]:
         encoder.pop("style", None), encoder.pop("profile")
+    del part["job"]["settings"]["refine"]
     Path("m/b.model.json").write_text(json.dumps(part))
     for name in ("nothing", "a rare level renamed", "cents", "mostly empty"):
         CHANGES[name][0](b).to_csv("b.csv", index=False)

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from federations import (
     EXACT,
+    PAPERS_JOB,
     PLAIN,
     SHORT_KEY,
     TWO_FILES,
@@ -286,10 +287,12 @@ def test_neither_privacy_nor_the_audit_claims_to_cover_them(cli, option):
         secure_vfl.audit(TWO_FILES, **job)
 
 
-def test_nor_does_the_audit_measure_passes(cli):
+def test_nor_does_the_audit_measure_mediated_passes(cli):
     as_files(X, Y)
-    with pytest.raises(SettingsError, match="does not measure passes"):
-        secure_vfl.audit(TWO_FILES, id="id", label="y", model="logistic", refine=1, **PLAIN)
+    with pytest.raises(SettingsError, match="passes of a mediated protocol"):
+        secure_vfl.audit(
+            TWO_FILES, id="id", label="y", model="logistic", refine=1, **PAPERS_JOB, **PLAIN
+        )
 
 
 # Bins.
@@ -318,7 +321,8 @@ def test_a_list_keeps_the_lambda_that_suits_rows_apart_from_the_test_rows(cli, p
     assert result["lambda"] == result["settings"]["lambda"] == 1
     assert [own["lambda"] for own in result["validation"]] == [1e5, 3000, 1]
     assert (result["rows"], result["validation_rows"], result["test_rows"]) == (192, 48, 60)
-    assert {"every-fit", "chosen-lambda"} <= {own["name"] for own in result["disclosures"]}
+    names = {own["name"] for own in result["disclosures"]}
+    assert "chosen-lambda" in names and ("every-fit" in names) == (protocol != "sealed")
     tested = pd.read_csv("m/test-scores.csv")
     cli.ok(*job, "--out", "single")
     assert tested.id.equals(pd.read_csv("single/test-scores.csv").id)
@@ -379,7 +383,9 @@ def test_between_programs_a_broken_job_goes_on_from_the_fit_that_it_was_in(
 ):
     job = [*as_files(X, THREE, w=WEIGHTS + 1), "--model", "logistic", "--weight", "w", "--seed", 1]
     job += ["--protocol", protocol, "--tol", 1e-7, "--lambda", "1,1000"]
+    job += ["--release-coefficients"] * (protocol == "sealed")
     cli.ok("init", "f", "--address", address, *job)
+    cli.ok("run", "f/b", "--approve", "--accept-exposed-records")  # Three columns, three scores.
     roles = [path.name for path in Path("f").iterdir() if path.is_dir()]
     owner, name = (descent, "_steadying") if protocol == "sealed" else (gram_pass, "expand_at_zero")
     begin, begun = getattr(owner, name), []
@@ -397,7 +403,7 @@ def test_between_programs_a_broken_job_goes_on_from_the_fit_that_it_was_in(
     with threads(*roles) as running:
         apart = {role: own.result() for role, own in running.items()}
     assert any("Resumed" in note for own in apart.values() for note in own["notes"])
-    assert protocol != "sealed" or begun.count("fit") == 6  # None is released twice.
+    assert protocol != "sealed" or begun.count("fit") == 6  # None is fitted twice.
     together = cli.json("train", *job)["by_class"]
     assert [*apart["b"]["by_class"]] == ["class 1", "class 2", "class 3"]
     for party in "ab":

@@ -32,7 +32,10 @@ from secure_vfl.tables.features.schema import read_schema
 ROOT = Path(__file__).parent.parent.parent
 RELEASED = json.loads((Path(__file__).parent / "5aafd98" / "manual.json").read_text("utf-8"))
 TODAY = {x: blocks for x, blocks in freeze.code_blocks(ROOT).items() if blocks != RELEASED.get(x)}
-UPGRADE_STEPS = {"fed/survey/survey.crt": "--first-partner insurer"}
+UPGRADE_STEPS = {
+    "fed/survey/survey.crt": "--first-partner insurer",
+    "fed/insurer --check": "--approve --accept-exposed-records",
+}
 """What the changelog adds to a released command that has these words."""
 NOT_RUN = re.compile(r"^make |^pip install \"?\.|--data DIR|--dask |^TRAINER = |^Leak\(")
 """What needs the internet or a cluster, and two fragments of the examples."""
@@ -123,7 +126,7 @@ class Reader:
                     )
             elif arguments := self._arguments(line.partition(" > ")[0]):
                 self.count += 1
-                if arguments[0] == "run" and "--check" not in arguments:
+                if arguments[0] == "run" and not {"--check", "--approve"} & {*arguments}:
                     roles.append([*arguments, "--wait", "60"])
                 else:
                     assert run(arguments) == 0, line

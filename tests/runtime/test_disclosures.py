@@ -148,8 +148,8 @@ def test_the_page_to_sign_is_for_its_reader(cli):
 
     text = cli.ok("run", "f/survey", "--check", "--out", "page.html")
     order = [
-        "Summary",
-        "clinic, which runs server",
+        "In short",
+        "clinic (server and clinic) learns",
         "health",
         "At worst:",
         own["job_digest"],
@@ -160,7 +160,7 @@ def test_the_page_to_sign_is_for_its_reader(cli):
         assert sorted(order, key=page.index) == order
         assert not any(word in page for word in ("coinsurance", "excellent"))
     assert "&lt;b&gt;odd" in html
-    assert "The file of survey stays" in html
+    assert "from the file of survey" in html
     assert re.search(r"score_step +off", text)
     assert sorted(path.name for path in Path("f/survey").iterdir()) == [
         "federation.toml",

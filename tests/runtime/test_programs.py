@@ -65,7 +65,9 @@ async def count_columns(own, context):
         await context.channels[roster.label_party].send(Width(features))
     model = {"encoding": data.encoding, "coefficients": [0.0] * features, "target": data.target}
     part = ModelPart(run="r", party=context.name, job=job, id_column=own.id_column, **model)
-    return Result("r", Counts(rows, 0, rows), trained, PartyResult(part, [], [], [], [], {}))
+    return Result(
+        "r", Counts(rows, 0, rows), trained, PartyResult(part, [], [], [], [], None, None, ())
+    )
 
 
 @pytest.fixture

@@ -3,7 +3,20 @@
 An attack that finds nothing in the view falls back on that guess.
 """
 
-from secure_vfl.lab.audit import gram, hosts, labels, scores, sealed_outputs, wire
+from collections.abc import Callable, Iterable
+
+from secure_vfl.lab.audit import (
+    coefficients,
+    gram,
+    hosts,
+    labels,
+    scores,
+    sealed_outputs,
+    sealed_sums,
+    wire,
+)
+from secure_vfl.lab.audit.findings import Finding
+from secure_vfl.lab.audit.recording import Recording
 
 ON_EVERY_RUN = (  # What these see is the same under every scheme.
     gram.gram_recovered,
@@ -11,6 +24,8 @@ ON_EVERY_RUN = (  # What these see is the same under every scheme.
     labels.labels_from_weights,
     labels.labels_from_membership,
     labels.labels_from_coefficients,
+    coefficients.labels_read,
+    coefficients.flags_found,
     scores.features_from_scores,
     scores.records_from_scores,
     scores.records_from_the_pilot,
@@ -18,12 +33,19 @@ ON_EVERY_RUN = (  # What these see is the same under every scheme.
     scores.records_from_margins,
     hosts.as_arranged,
 )
-ON_A_SEALED_RUN = (
-    sealed_outputs.from_gradients,
+ON_COEFFICIENTS = (  # Under sealed. Each can be granted those that its role was not given.
     sealed_outputs.labels_from_coefficients,
     sealed_outputs.labels_of_small_groups,
+    coefficients.labels_read,
+    coefficients.flags_found,
+)
+ON_A_SEALED_RUN: tuple[Callable[[Recording], Iterable[Finding]], ...] = (
+    sealed_outputs.from_gradients,
+    *ON_COEFFICIENTS,
     scores.features_from_scores,
     scores.records_from_scores,
+    scores.records_unopened,
+    sealed_sums.parts_from_figures,
 )
 ON_THE_CIPHER = wire.labels_in_the_clear, wire.openings_unmasked, wire.columns_unmasked
 BESIDE_NO_CIPHER = {  # These also run on the same job without one.

@@ -11,6 +11,16 @@ MEASURES = {
     "the mean",
     "labels_up_to_sign": "the share of the labels whose distance from the mean is read to within "
     "0.01 standard deviations. It works under the samplers that use leverage",
+    "labels_read": "the share of labels that are guessed rightly or, for ridge, put on the right "
+    "side of their mean. The baseline always guesses the commoner",
+    "flags_found": "of the people who have the partners' rarest flag, the share found among as "
+    "many guesses. Only for a flag that at most a tenth have, in up to 5,000 rows",
+    "parts_from_figures": "the share of test rows whose part at the partners is put on the right "
+    "side of its mean. The attacker is granted its own coefficients and the values of those parts. "
+    "The baseline has those and the labels too",
+    "value_from_retraining": "the share of tries in which the added person's value at the partners "
+    "is read to within a quarter of a standard deviation, up to its sign. Of several columns, it "
+    "is one sum over them",
     "correlation": "between a guess and the partner's column that is exposed most",
     "gram_recovered": "the share of the squared correlations between columns that the server can "
     "explain",
@@ -45,8 +55,16 @@ COUNTS = "records_recovered", "records_by_differencing", "rows_identified"
 """All the others run from 0 to 1."""
 STAKES = {
     Stake.RECORDS: [x for x in MEASURES if x.startswith("records_")] + ["share_unmasked"],
-    Stake.LABELS: ["auc", "precision", "label_rank", "labels_up_to_sign"],
-    Stake.ROWS: ["correlation", "rows_identified", "share_linked", "share_exact"],
+    Stake.LABELS: ["auc", "precision", "label_rank", "labels_up_to_sign", "labels_read"],
+    Stake.ROWS: [
+        "correlation",
+        "rows_identified",
+        "share_linked",
+        "share_exact",
+        "flags_found",
+        "parts_from_figures",
+        "value_from_retraining",
+    ],
     Stake.TOTALS: ["gram_recovered", "explained", "closeness"],
 }
 """What a finding by each metric is about."""

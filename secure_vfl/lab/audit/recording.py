@@ -22,6 +22,7 @@ from secure_vfl.protocols.mediated.trainers import Trainer, trainer_for
 from secure_vfl.protocols.mediated.trainers.gradient import ResidualParts
 from secure_vfl.protocols.mediated.trainers.lean_round import MaskedColumns
 from secure_vfl.protocols.mediated.trainers.margins import Shuffle, Shuffling
+from secure_vfl.protocols.results import LABEL_PARTYS_COEFFICIENTS, OWN_COEFFICIENTS
 from secure_vfl.protocols.split import Split, split_rows
 from secure_vfl.protocols.workflow import PartyResult, Prepare, Trained
 from secure_vfl.runtime import transcript
@@ -123,6 +124,11 @@ class Recording:
     def sealed(self) -> bool:
         return self.job.roster.program.paired
 
+    def has_coefficients(self, party: str) -> bool:
+        """Whether its role was given its own. The recording has them all, to mark attacks with."""
+        names = (f"opened {leak.name}" for leak in (OWN_COEFFICIENTS, LABEL_PARTYS_COEFFICIENTS))
+        return not self.sealed or any(name in self.views[party].held for name in names)
+
     @property
     def coreset(self) -> Coreset:
         return cast(Coreset, self.run.result.coreset)  # No attack on a sealed job asks for it.
@@ -158,7 +164,7 @@ class Recording:
             part = self.run.parties[name].part
             widths = [len(encoder.features) for encoder in part.encoding.encoders]
             column = np.repeat(np.arange(len(widths)), widths)
-            used = np.isin(column, column[np.flatnonzero(part.coefficients)])
+            used = np.isin(column, column[np.flatnonzero(part.fits[0].plain)])
             parts.append(part.encoding.apply(table)[:, used])
         return np.hstack(parts)
 

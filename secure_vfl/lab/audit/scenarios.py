@@ -7,17 +7,30 @@ from dataclasses import replace
 import numpy as np
 from msgspec import structs
 
+from secure_vfl.agreed.job import Job
 from secure_vfl.errors import DataError
 from secure_vfl.jobs import one_process
 from secure_vfl.jobs.catalogue import job_for
-from secure_vfl.lab.audit import attacks, gram, hosts, scores, sealed_outputs, sealed_wire
+from secure_vfl.lab.audit import (
+    attacks,
+    coefficients,
+    gram,
+    hosts,
+    scores,
+    sealed_outputs,
+    sealed_sums,
+    sealed_wire,
+)
 from secure_vfl.lab.audit.findings import AS_RUN, Finding
 from secure_vfl.lab.audit.recording import Recording, record
 from secure_vfl.programs import SERVER
 from secure_vfl.protocols.methods import SAMPLERS
+from secure_vfl.protocols.sealed import leaks
 from secure_vfl.tables.table import Table
 
 RETRAININGS, MOST_SCORED = 3, 20_000
+SEALED_RETRAININGS, MOST_RETRAINED = 8, 2_000
+RETRAINED = "if it were retrained with one more row"
 _optional = contextlib.suppress(DataError)  # A further run on a tiny table may draw just one class.
 CAVEAT = (
     "These are lower bounds from simple attacks, not proofs. A figure at its baseline means that "
@@ -72,7 +85,7 @@ def _first_rows(tables: Mapping[str, Table], count: int) -> dict[str, Table]:
 
 
 def in_use(seen: Recording) -> Iterator[Finding]:
-    """For a job with no test rows: its model scores the rows that it was trained on."""
+    """For a job that opens no test scores: its model scores the rows of the table."""
     job = seen.job.unencrypted()
     parts = {name: structs.replace(own.part, job=job) for name, own in seen.run.parties.items()}
     tables, target = _first_rows(seen.tables, MOST_SCORED), parts[job.roster.label_party].target
@@ -81,6 +94,8 @@ def in_use(seen: Recording) -> Iterator[Finding]:
     rows = scores.scored(seen, tables, totals)
     yield from scores.features_from_scores(seen, rows)
     yield from scores.records_from_scores(seen, rows)
+    if not seen.has_coefficients(job.roster.label_party):
+        yield from coefficients.flags_found(seen, granted=True)
 
 
 def _retrained(seen: Recording, progress: Progress) -> Iterator[Finding]:
@@ -108,12 +123,35 @@ def _exposed(seen: Recording, progress: Progress) -> Recording:
     return record(bare, seen.tables, progress, readable=True)
 
 
+def sealed_again(job: Job, tables: Mapping[str, Table], progress: Progress) -> Iterator[Finding]:
+    """Short runs, each on one row more. Opening their test scores only saves time."""
+    job = job.unencrypted(max_rounds=1, refine=0, open_test_scores=True)
+    rows = min(len(next(iter(tables.values()))), MOST_RETRAINED)
+    counts = range(max(rows - SEALED_RETRAININGS, 2), rows + 1)
+    runs = [record(job, _first_rows(tables, count), progress, readable=True) for count in counts]
+    return sealed_sums.value_from_retraining(runs)
+
+
 def _sealed(seen: Recording, progress: Progress) -> Iterator[Finding]:
     yield from (finding for attack in sealed_wire.ATTACKS for finding in attack(seen))
     unrotated = sealed_outputs.from_gradients(seen, unrotated=True)
     yield from _labelled(unrotated, "if the gradients were not rotated")
+    if not all(map(seen.has_coefficients, seen.partners)):
+        granted = (x for attack in attacks.ON_COEFFICIENTS for x in attack(seen, granted=True))
+        yield from _labelled(granted, "if every party got its coefficients, and none were withheld")
     with _optional:
-        bare = record(seen.job.unencrypted(max_rounds=1), seen.tables, progress, readable=True)
+        yield from _labelled(sealed_again(seen.job, seen.tables, progress), RETRAINED)
+        if not leaks.FIXED_SPLIT.holds(seen.job):
+            fixed = sealed_again(seen.job.changed(seed=0), seen.tables, progress)
+            yield from _labelled(fixed, f"{RETRAINED}, and the same --seed")
+    with _optional:
+        size = seen.run.result.sizes.sampled
+        bare = record(
+            seen.job.unencrypted(max_rounds=1, refine=0, coreset=size, open_test_scores=True),
+            seen.tables,
+            progress,
+            readable=True,
+        )
         for attack in (sealed_wire.rows_drawn, sealed_wire.rows_read, sealed_wire.transfers_read):
             yield from _labelled(attack(bare), "if there were no cipher and no pads")
 
@@ -129,7 +167,7 @@ def findings(seen: Recording, progress: Progress = None) -> Iterator[Finding]:
         yield from _sealed(seen, progress)
         return
     with _optional:
-        yield from _labelled(_retrained(seen, progress), "if it were retrained with one more row")
+        yield from _labelled(_retrained(seen, progress), RETRAINED)
     if not seen.side(SERVER):
         hosted = f"if one of the T = {len(seen.tables)} parties ran the server"
         yield from _labelled(hosts.as_host(seen), hosted)

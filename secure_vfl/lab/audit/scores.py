@@ -94,6 +94,18 @@ def records_from_scores(seen: Recording, rows: ScoredRows | None = None) -> Iter
     )
 
 
+def records_unopened(seen: Recording) -> Iterator[Finding]:
+    """With test rows whose scores were not opened, it has only the guess."""
+    rows = seen.split()[1]
+    if seen.partners and len(rows) >= FEWEST_ROWS and not tested(seen):
+        records = seen.records({name: seen.tables[name].take(rows) for name in seen.partners})
+        unaided, target = (
+            Challenge(records).unaided(),
+            "the partners' whole records, from test scores",
+        )
+        yield Finding(together(seen.label_side), target, "records_guessed", unaided, unaided)
+
+
 def records_from_the_pilot(seen: Recording) -> Iterator[Finding]:
     view = seen.views[seen.job.roster.label_party]
     if view.opened(two_stage.PilotMargins) and seen.partners:

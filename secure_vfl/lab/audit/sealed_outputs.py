@@ -1,4 +1,4 @@
-"""Attacks on what sealed does show: the label party's gradients, and each party's coefficients."""
+"""Attacks on what sealed does show: the label party's gradients, and any coefficients."""
 
 from collections.abc import Iterator
 from typing import cast
@@ -58,9 +58,11 @@ def from_gradients(seen: Recording, unrotated: bool = False) -> Iterator[Finding
         yield Finding(me, target, "closeness", value, 0)
 
 
-def labels_from_coefficients(seen: Recording) -> Iterator[Finding]:
+def labels_from_coefficients(seen: Recording, granted: bool = False) -> Iterator[Finding]:
     def of(side: list[str]) -> Finding:
-        guess = np.sum([seen.run.parties[x].part.margins(seen.local[x].table) for x in side], 0)
+        known = [name for name in side if granted or seen.has_coefficients(name)]
+        parts = (seen.run.parties[x].part.margins(seen.local[x].table) for x in known)
+        guess = sum(parts, np.zeros(len(seen.labels)))
         unaided, target = unaided_auc(seen, side), "labels, from its final coefficients"
         return Finding(
             together(side), target, "auc", max(auc(seen.positive, guess), unaided), unaided
@@ -69,18 +71,19 @@ def labels_from_coefficients(seen: Recording) -> Iterator[Finding]:
     return worst(map(of, seen.partner_sides))
 
 
-def labels_of_small_groups(seen: Recording) -> Iterator[Finding]:
+def labels_of_small_groups(seen: Recording, granted: bool = False) -> Iterator[Finding]:
     """A column that is set in a few picks has a coefficient that follows their residuals."""
 
     def of(party: str) -> Iterator[Finding]:
         data, part = seen.local[party], seen.run.parties[party].part
         names = (feature.name for feature in part.encoding.features)
-        q, x = dict(zip(names, part.coefficients, strict=True)), data.encoding.apply(data.table)
+        q, x = dict(zip(names, part.fits[0].plain, strict=True)), data.encoding.apply(data.table)
         picks = next((drawn for _, drawn in seen.views[party].held.get("draw", ())), slice(None))
         x, positive = (x - np.median(x, axis=0))[picks], seen.positive[picks]
         rare = np.flatnonzero(np.count_nonzero(x, axis=0) <= SMALL_GROUP)
         if (rows := x[:, rare].any(axis=1)).any():
             guess = x[rows][:, rare] @ [q.get(data.encoding.features[k].name, 0.0) for k in rare]
+            guess *= granted or seen.has_coefficients(party)
             target = (
                 f"labels in groups of which it has up to {SMALL_GROUP} picks, from coefficients"
             )

@@ -181,7 +181,7 @@ def multipliers_from_products(seen: Recording) -> Iterator[Finding]:
 
 def parts_of_scores(seen: Recording) -> Iterator[Finding]:
     roster, rows = seen.job.roster, seen.split()[1]
-    if len(seen.partners) > 1 and len(rows):
+    if len(seen.partners) > 1 and "parts" in seen.views[roster.label_party].held:
         partner, unit = seen.partners[0], prediction.unit(seen.job.settings)
         margins: Floats = seen.run.parties[partner].part.margins(seen.tables[partner].take(rows))
         came = seen.views[roster.label_party].held["parts"][0][roster.order.index(partner)]

@@ -53,6 +53,8 @@ class Group:
 
 
 def setting_of(row: Row, without: Sequence[str] = ()) -> tuple[Any, ...]:
+    if "coreset" in without and row.get("refine") == "auto":  # That follows from the coreset.
+        row = row | {"refine": None}
     return tuple(row[name] for name in SETTINGS[row["kind"]] if name not in without)
 
 

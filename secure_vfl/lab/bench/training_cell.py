@@ -42,6 +42,7 @@ LABELLED = [
 ]
 """The options that have a column in the results. The sampler is in `method`."""
 _ONLY_IF_GIVEN = "tol", "max_rounds"
+_OFF_IF_FALSE = "score_step", "margin_step", "release_coefficients", "open_test_scores"
 _SAMPLERS = {ALL_ROWS: None, MINI_BATCH: PAPERS, UNWEIGHTED: UNIFORM}
 """Those of the baselines. Mini-batches get the traffic of the paper's coreset."""
 
@@ -54,7 +55,7 @@ def labels_of(settings: Settings, given: Collection[str] = ()) -> Row:
     values = msgspec.to_builtins(settings)
     labels = {name: values[name] for name in LABELLED}
     labels |= {name: None for name in _ONLY_IF_GIVEN if name not in given}
-    labels |= {name: labels[name] or None for name in ("score_step", "margin_step")}
+    labels |= {name: labels[name] or None for name in _OFF_IF_FALSE}
     method = ALL_ROWS if settings.coreset == "none" else settings.sampler
     return {"model": settings.model, "method": method, **labels}
 
@@ -66,6 +67,8 @@ def departures(row: Row) -> list[str]:
     usual |= {"rows": 0, "reverse": None}
     if row["method"] != ALL_ROWS:  # To name a sampler is to ask for a coreset.
         usual["coreset"] = "auto"
+    if row["coreset"] != "auto":  # No pass follows one whose size is given.
+        usual["refine"] = None
     return [name for name, value in usual.items() if row[name] != value]
 
 

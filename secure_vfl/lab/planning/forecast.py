@@ -7,6 +7,7 @@ from secure_vfl.jobs.catalogue import workflow_for
 from secure_vfl.lab.planning.session_costs import TimedProducts, timed_products
 from secure_vfl.lab.planning.unit_costs import TimedCipher, clear_seconds, timed_cipher
 from secure_vfl.mpc.products import ProductWork
+from secure_vfl.protocols.coreset_size import USUAL_PASSES
 from secure_vfl.protocols.sizes import BLOCK_ROWS, FitWorkload, Sizes, Workload
 from secure_vfl.runtime.costs import Costs, PhaseCosts
 from secure_vfl.tables.partition import even_split
@@ -104,5 +105,7 @@ def expected_workload(
     pilot = workload(min(first, distinct or rows)) if first else None
     test_rows = round(rows * settings.test_fraction / (1 - settings.test_fraction))
     final = workload(distinct if draws and distinct else sampled)
-    final = final._replace(passes=(settings.refine or 0) * bool(draws))
+    passes = settings.passes(rows)
+    passes = min(passes, USUAL_PASSES) if settings.refine == "auto" else passes
+    final = final._replace(passes=passes if draws else 0)
     return Workload(workload(rows).sizes, pilot, final, test_rows, [rows + test_rows] * parties)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from functools import cache, partial
 from typing import Any
 
@@ -13,8 +13,9 @@ from secure_vfl.crypto.products.contract import Shape
 from secure_vfl.crypto.registry import PLAIN, SCHEMES, products_of
 from secure_vfl.lab.planning.timing import LONG_ENOUGH, best_time
 from secure_vfl.mpc.products import ProductWork
+from secure_vfl.protocols.sealed.tallies import BINS
 
-SAMPLED_IDS, SAMPLED_ROWS = 20_000, 4096
+SAMPLED_IDS, SAMPLED_ROWS, TALLIED_ROWS = 20_000, 4096, 2048
 
 
 class TimedProducts:
@@ -73,6 +74,21 @@ def _transfers() -> tuple[float, float]:
 
 
 @cache
+def _tallied_leaf() -> float:
+    """Beside the transfers, which are counted apart."""
+
+    async def program(session: mpc.Session, _: None) -> float:
+        ones = await session.input(mpc.Input("a", (TALLIED_ROWS, 2), 1), np.ones((TALLIED_ROWS, 2)))
+        start, before = time.perf_counter(), session.post.meter.totals("bytes")["total"]
+        await session.tally(ones[:, 0], BINS, ones, np.zeros(TALLIED_ROWS, np.int64), 1)
+        sent = session.post.meter.totals("bytes")["total"] - before
+        return float(time.perf_counter() - start - sent * transferred)
+
+    transferred = _transfers()[1]
+    return max(0, float(mpc.run(program, dict.fromkeys("ab")).results["a"])) / (TALLIED_ROWS * BINS)
+
+
+@cache
 def _intersection(parties: int, count: int) -> float:
     names, ids = [*map(str, range(parties))], [*map(str, range(count))]
 
@@ -86,9 +102,10 @@ def _for_each_id(parties: int) -> float:
     return max(0, _intersection(parties, SAMPLED_IDS) - _intersection(parties, 1)) / SAMPLED_IDS
 
 
-UNITS = {
+UNITS: dict[str, Callable[[], float]] = {
     "connected pair": lambda: _transfers()[0],
     "transferred": lambda: _transfers()[1],
+    "tallied leaf": _tallied_leaf,
     "intersected ID": lambda: _for_each_id(2) / 2,
     "stored ID": lambda: max(0, _for_each_id(3) - _for_each_id(2)),
 }

@@ -8,9 +8,7 @@ from numpy.typing import ArrayLike
 from secure_vfl.lab.report import quality
 from secure_vfl.lab.report.statement import named
 from secure_vfl.lab.report.templates import filled
-from secure_vfl.models.comparison import roc_curve
-from secure_vfl.models.families import FAMILIES
-from secure_vfl.protocols.assessment import Assessment, by_target
+from secure_vfl.protocols.assessment import Assessment
 from secure_vfl.stores.record import Summary
 
 SIDE = 260  # Of a plot, in the page's units.
@@ -50,12 +48,7 @@ def _plots(summary: Summary, found: Assessment, place: int, name: str) -> list[P
         [(x["predicted"], x["observed"]) for x in own] for own in deciles.values()
     ]
     plots = [_plot(f"Calibration{of}", ("predicted, by decile", "observed"), points, dotted=True)]
-    if not found.labels.classes:
-        return plots
-    family = FAMILIES[summary["settings"]["model"]]
-    ranked = (x if x.ndim == 1 else family.predictions(x) for x in found.scores)
-    curves = [roc_curve(*by_target(found.labels, x)[place], found.labels.weights) for x in ranked]
-    if not len(curves[0]):
+    if not (found.curves and len((curves := found.curves[place])[0])):
         return plots
     axes = "false positive rate", "true positive rate"
     return [_plot(f"ROC{of}", axes, [*curves], dotted=False), *plots]
@@ -64,10 +57,10 @@ def _plots(summary: Summary, found: Assessment, place: int, name: str) -> list[P
 def _answer(summary: Summary) -> str:
     if "baseline" not in summary:
         if summary.get("role", summary["label_party"]) == summary["label_party"]:
+            if summary.get("test_rows"):
+                return "The test rows are too few for figures that say nothing of any one of them."
             return "No rows were held out, so the model was not tested."
-        return (
-            f"Only {summary['label_party']} sees the test rows' scores, and so the model's quality."
-        )
+        return f"Only {summary['label_party']} sees how good the model is."
     name = next((name for name in _DECIDING if summary["test"].get(name) is not None), None)
     if not name:
         return "The table below sets the joint model beside the label party's own."

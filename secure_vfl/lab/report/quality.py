@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from secure_vfl.crypto.registry import LATTICE
 from secure_vfl.stores.record import Summary
-from secure_vfl.units import in_bytes, in_percent, in_time
+from secure_vfl.units import in_bytes, in_percent, in_time, significant
 
 
 class Grid(NamedTuple):
@@ -46,7 +46,12 @@ def training(summary: Summary) -> Grid:
         lines["protocol"] += f", {summary['rounds']} round(s), {ending}"
     if (gap := summary.get("gap")) is not None:
         above = f"an estimated {in_percent(gap)} above the best objective on all rows"
-        lines["gap"] = f"{above}, after {summary['passes']} pass(es)"
+        lines["gap"] = (
+            f"{above}, after {summary['passes']} pass(es)" if summary["passes"] else above
+        )
+    if saving := summary.get("saving"):
+        whole = f"all rows would send {in_bytes(saving['all_rows_bytes'])} in as many rounds"
+        lines["saving"] = f"{whole}, or {significant(saving['factor'])} times this job (computed)"
     lines["scheme"] = settings["scheme"]
     if settings["scheme"] != LATTICE:  # Its key has one size.
         lines["scheme"] += f", {settings['key_bits']} bits"
@@ -63,8 +68,11 @@ def training(summary: Summary) -> Grid:
         lines["weights"] = ", then ".join(weights)
     if "bins" in settings:
         lines["bins"] = f"up to {settings['bins']} for each numeric column"
-    if "by_class" in summary:
-        lines["classes"] = f"{', '.join(summary['by_class'])}, each against the rest"
+    if "classes" in settings:
+        named = (
+            ", ".join(summary.get("classes") or summary.get("by_class", ())) or settings["classes"]
+        )
+        lines["classes"] = f"{named}, each against the rest"
     elif summary.get("classes"):
         above = f", predicted above {summary['threshold']:g}" if "threshold" in summary else ""
         lines["positive"] = summary["classes"][1] + above
@@ -103,7 +111,7 @@ def choice(summary: Summary) -> list[Grid]:
 def deciles(summary: Summary) -> dict[str, Summary]:
     """By class, or under an empty name if there is one fit."""
     found = summary.get("calibration", {})
-    return found if "by_class" in summary or not found else {"": found}
+    return found if "classes" in summary["settings"] or not found else {"": found}
 
 
 def calibration(name: str, own: Summary) -> Grid:

@@ -4,15 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from secure_vfl.lab.audit.measures import MEASURES
+from secure_vfl.lab.report.first_screen import STAKES, Listed, collusion, first_screen, listed
 from secure_vfl.lab.report.templates import filled
 from secure_vfl.names import fold
-from secure_vfl.protocols.sealed.leaks import SHARES_OF_OTHERS
 from secure_vfl.runtime.ledger import Disclosure
-from secure_vfl.runtime.views import Stake
 from secure_vfl.stores.record import Summary
 
-STAKES = {stake.name.lower(): stake.value for stake in Stake}
-SHOWN_STAKES = 3
 BASELINE = "The baseline is a guess made without the protocol."
 
 TERMS = {
@@ -24,7 +21,7 @@ TERMS = {
     "label": "The column that the model predicts.",
     "class": "One value of the label, such as yes or no.",
     "level": "One value of a column of categories, such as one region.",
-    "coefficient": "The model's multiplier for one column. Each party gets those of its own.",
+    "coefficient": "The model's multiplier for one column. Together they are the model.",
     "score": "The model's output for one person: the sum of one part from each party. In drawing "
     "a coreset, it is instead a measure of how unusual a row is.",
     "coreset": "The small sample of rows on which the model is trained.",
@@ -38,7 +35,8 @@ TERMS = {
     "loss": "How badly a trial model fits, summed over the rows.",
     "--epsilon": "The option for differential privacy, which adds noise and costs accuracy.",
     "partner": "A party other than the label party.",
-    "first partner": "The partner that holds the sample in shares with the label party.",
+    "first partner": "The partner that holds the sample and the model in shares with the label "
+    "party.",
     "share": "One of two random numbers that add up to a value. Alone it says nothing.",
     "basis": "The directions in which a model is written. A random one mixes all the columns.",
     "pass": "A round on all the training rows, after those on the coreset.",
@@ -59,6 +57,8 @@ class Section(NamedTuple):
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
     entries: Sequence[Entry] = ()
+    lists: Sequence[Listed] = ()
+    """They come before the lines."""
     figures: int = 0
     """How many of the last columns hold them."""
 
@@ -66,13 +66,11 @@ class Section(NamedTuple):
 class Page(NamedTuple):
     title: str
     sections: list[Section]
+    opening: int
+    """How many of them make up the first screen."""
 
     def html(self) -> bytes:
         return filled("statement.html", page=self)
-
-
-def listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def named(who: Sequence[str], about: Summary) -> str:
@@ -90,24 +88,6 @@ def _numbered(about: Summary) -> list[tuple[int, Disclosure]]:
     )
 
 
-def _gravest(about: Summary) -> Iterator[str]:
-    """A sentence for each organisation."""
-    organisations: dict[str, list[str]] = {}
-    for role, operator in about["operators"].items():
-        organisations.setdefault(fold(operator), []).append(role)
-    for roles in organisations.values():
-        numbers: dict[str, list[str]] = {}
-        for number, entry in _numbered(about):
-            own_labels = entry["stake"] == "labels" and about["label_party"] in roles
-            if set(roles) & set(entry["who"]) and not own_labels:
-                numbers.setdefault(STAKES[entry["stake"]], []).append(str(number))
-        stakes = [f"{stake} (see {', '.join(own)})" for stake, own in numbers.items()]
-        operator = about["operators"][roles[0]]
-        alone = [fold(role) for role in roles] == [fold(operator)]
-        who = operator if alone else f"{operator}, which runs {listed(roles)},"
-        yield f"{who} can at worst learn {listed(stakes[:SHOWN_STAKES])}."
-
-
 def _at_stake(about: Summary, reader: str) -> str:
     """Which entries bear on this party's data."""
     own = fold(about["operators"][reader])
@@ -119,46 +99,46 @@ def _at_stake(about: Summary, reader: str) -> str:
         and any(fold(about["operators"][role]) != own for role in entry["who"])
     ]
     above_all = f", above all in entries {listed(numbers)}" if numbers else ""
-    return (
-        f"The file of {reader} stays on its own machine. What others can learn from it is in the "
-        f"ledger{above_all}."
-    )
+    return f"What others can learn from the file of {reader} is in the ledger{above_all}."
 
 
-def _collusion(about: Summary) -> Iterator[str]:
-    for pair in (x["who"] for x in about["disclosures"] if x["name"] == SHARES_OF_OTHERS):
-        others = listed([name for name in about["parties"] if name not in pair])
-        (first,) = set(pair) - {about["label_party"]}
-        yield (
-            f"All this holds only if {about['label_party']} and {first}, the first partner, do not "
-            f"collude. Together they could read most of the data of {others}."
-        )
+def _warnings(about: Summary) -> list[Section]:
+    lines = [f"Warning: {warning}." for warning in about["warnings"]]
+    return [Section("Warnings", lines)] if lines else []
 
 
-def _summary(about: Summary, task: str) -> Section:
-    measured = "the tables below measure" if "findings" in about else "`secure-vfl audit` measures"
+def _opening(about: Summary) -> list[Section]:
+    return [Section(x.title, x.lines, lists=x.lists) for x in first_screen(about)]
+
+
+def _details(about: Summary) -> Section:
+    measured = "the tables above measure" if "findings" in about else "`secure-vfl audit` measures"
     lines = [
-        f"{listed(about['parties'])} {task} {about['settings']['model']} model. "
-        f"{about['label_party']} holds the outcome to be predicted, and alone gets the scores.",
         "The ledger below lists every known leak of this job, with its worst case and its remedy. "
-        f"A worst case may need data of a certain kind; {measured} it on a trial table.",
-        *_gravest(about),
-        *_collusion(about),
-        *(() if "findings" in about else about["notes"]),
+        f"A worst case may need data of a certain kind; {measured} it on a trial table."
     ]
     if about.get("role") in about["parties"]:
         lines.append(_at_stake(about, about["role"]))
-    return Section("Summary", [*lines, *(f"Warning: {warning}." for warning in about["warnings"])])
+    return Section("Details", lines)
+
+
+def _during(about: Summary, entry: Disclosure) -> str:
+    return (
+        f"In {listed([task for task, names in about['during'].items() if entry['name'] in names])}"
+    )
 
 
 def _ledger(about: Summary, learn: str) -> Iterator[Section]:
     text = "".join(x["learns"] + x["worst"] + x["remedy"] for x in about["disclosures"])
-    text += " ".join([*about["ledger"], *_collusion(about)]).replace("-", " ")
+    text += " ".join([*about["ledger"], *collusion(about)]).replace("-", " ")
     yield Section("Terms", rows=[pair for pair in TERMS.items() if pair[0] in text])
     for key, stake in STAKES.items():
         entries = [
             Entry(
-                number, f"{named(x['who'], about)} {learn}: {x['learns']}.", x["worst"], x["remedy"]
+                number,
+                f"{_during(about, x)}, {named(x['who'], about)} {learn}: {x['learns']}.",
+                x["worst"],
+                x["remedy"],
             )
             for number, x in _numbered(about)
             if x["stake"] == key
@@ -183,8 +163,8 @@ def _job(about: Summary) -> Iterator[Section]:
 
 def to_sign(about: Summary) -> Page:
     """For the role that `about` names or, if it names none, for all."""
-    reader, training = about.get("role"), about["task"] == "train"
-    sections = [_summary(about, "will train one" if training else "will score rows with their")]
+    reader, opening = about.get("role"), _opening(about)
+    sections = [*opening, *_warnings(about), _details(about)]
     if about.get("columns"):
         rows = [(own["name"], own["use"]) for own in about["columns"]]
         sections.append(Section(f"The columns of {reader}", header=["column", "use"], rows=rows))
@@ -202,11 +182,15 @@ def to_sign(about: Summary) -> Page:
     if reader:
         agreed = f"I accept these disclosures on behalf of {about['operators'][reader]}."
         same = "Every role's page must show the same digest."
+        binding = (
+            "`secure-vfl run --approve` then refuses any run with another digest or other columns."
+        )
+        if about["exposed"]:
+            binding += " To accept that scores give away records, add --accept-exposed-records."
         blanks = [f"{what}: {'_' * 40}" for what in ("Name", "Date", "Signature")]
-        sections.append(Section("Approval", [f"{agreed} {same}", *blanks]))
-    return Page(
-        "What this job discloses" + (f": the page for {reader}" if reader else ""), sections
-    )
+        sections.append(Section("Approval", [f"{agreed} {same}", binding, *blanks]))
+    title = "What this job discloses" + (f": the page for {reader}" if reader else "")
+    return Page(title, sections, len(opening))
 
 
 def findings(about: Summary) -> Iterator[Section]:
@@ -224,10 +208,6 @@ def findings(about: Summary) -> Iterator[Section]:
 
 
 def of_audit(about: Summary) -> Page:
-    sections = (
-        _summary(about, "trained one"),
-        *findings(about),
-        *_ledger(about, "learned"),
-        *_job(about),
-    )
-    return Page("What each role could infer", list(sections))
+    opening = _opening(about)
+    rest = *findings(about), _details(about), *_ledger(about, "learns"), *_job(about)
+    return Page("What each role could infer", [*opening, *_warnings(about), *rest], len(opening))

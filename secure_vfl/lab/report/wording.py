@@ -82,6 +82,8 @@ _SETTINGS = {
     "score_step": "score step {:g}",
     "margin_step": "margin step {:g}",
     "refine": "refine {}",
+    "release_coefficients": "coefficients released",
+    "open_test_scores": "test scores opened",
     "round_form": "{} rounds",
     "delta": "δ = {:g}",
     "tol": "tol {:g}",
@@ -109,7 +111,9 @@ _ABSENT = {
     "epsilon": "no noise",
     "score_step": "exact scores",
     "margin_step": "exact margins",
-    "refine": "not refined",
+    "refine": "the default passes",
+    "release_coefficients": "the model in shares",
+    "open_test_scores": "tested on shares",
     "round_form": "the cheaper rounds",
     "pf": "no pruning",
 }
@@ -124,6 +128,7 @@ def label(own: Group, names: Sequence[str]) -> str:
     silent = {
         "sum_scheme": own["scheme"],
         "coreset": "none",
+        "refine": "auto",
         "pf": 0,
         "pl": own["pl"] if "pf" in names else None,
     }

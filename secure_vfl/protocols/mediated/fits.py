@@ -16,7 +16,7 @@ from secure_vfl.protocols.sizes import WEIGHT_BITS, FitWorkload, Sizes, Workload
 from secure_vfl.protocols.workflow import Fit
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.stores.checkpoint import fit_name
-from secure_vfl.stores.parts import Linear
+from secure_vfl.stores.linear import Linear
 from secure_vfl.tables.features.local_data import LocalData
 
 RARE, ENOUGH = 0.05, 100  # A class with under that share of the rows needs this many in a sample.

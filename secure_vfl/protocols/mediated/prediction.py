@@ -30,6 +30,7 @@ DECLARATION = Declaration(
         Who.HOST,
         Stake.RECORDS,
         "exact scores together with the other parties' coefficients",
+        brief="people's whole records, from exact scores",
         worst="Where the others' columns are categories, the whole record of nearly every scored "
         "person. It need know only the columns' levels, and no record.",
         remedy=STEP_REMEDY,

@@ -22,7 +22,7 @@ from secure_vfl.protocols.workflow import Fit
 from secure_vfl.runtime import cases
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
-from secure_vfl.stores.parts import Linear
+from secure_vfl.stores.linear import Linear
 from secure_vfl.tables.features.local_data import LocalData
 
 
@@ -38,6 +38,7 @@ DECLARATION = Declaration(
         Who.EVERYONE,
         Stake.RECORDS,
         "what the entries on rounds list, for all training rows and not only the coreset",
+        brief="all this about everyone, and not only a sample",
         worst="The key holder gets every row's margin, so whatever margins show, they show of "
         "everyone. The server gets sums over all rows, and which columns were too rare in the "
         "coreset.",
@@ -48,7 +49,9 @@ DECLARATION = Declaration(
 
 
 def _form(settings: Settings, sizes: Sizes) -> ModuleType:
-    return shuffled.form_for(settings, sizes, (settings.refine or 0) + 1)  # With the linear term.
+    return shuffled.form_for(
+        settings, sizes, settings.passes(sizes.rows) + 1
+    )  # With the linear term.
 
 
 async def _receive_start(me: Server, sizes: Sizes, sample: Sizes) -> tuple[Floats, list[int]]:
@@ -72,7 +75,7 @@ def _widened(hessian: Floats, places: list[int]) -> Floats:
 
 async def server(me: Server, workload: FitWorkload, fit: Fit, name: str) -> tuple[FitWorkload, Fit]:
     """Goes on from the coreset's `fit`, and sends each party its coefficients."""
-    rows, most = workload.sizes.rows, me.settings.refine or 0
+    rows, most = workload.sizes.rows, me.settings.passes(workload.sizes.rows)
     me.meter.enter("refine", f"on all {rows:,} rows")
     # a. Start
     sizes = await setup.server_sizes(me, rows, rows)

@@ -33,6 +33,7 @@ DECLARATION = Declaration(
         Who.SERVER,
         Stake.ROWS,
         "the label party's weight for each row that is trained on, and roughly their mean",
+        brief="each person's weight",
         worst="Whatever the weights stand for, such as an amount or a group, for each of those "
         "rows. If they depend on the label, its label.",
         remedy=HIDE_THEM,
@@ -42,6 +43,7 @@ DECLARATION = Declaration(
         Who.SERVER,
         Stake.LABELS,
         "from the class weights, the label of each row that is trained on, and the classes' sizes",
+        brief="people's outcomes, without their names",
         worst="Those labels, exactly.",
         remedy=HIDE_THEM,
         when=When("--class-weight", lambda job: job.settings.class_weight),
@@ -51,6 +53,7 @@ DECLARATION = Declaration(
         Who.FEATURE_PARTY,
         Stake.LABELS,
         "from the coreset, which rows are likely to weigh most, since those are drawn more often",
+        brief="who is sampled, which hints at their outcomes",
         worst="With --class-weight, a list of people that holds much of the rare class.",
         remedy=f"{HIDE_THEM} --sampler uniform ignores them.",
         when=When("any sampler but uniform", lambda job: drawn_by_the_data(job.settings)),

@@ -1,6 +1,7 @@
 """The server's and the key holder's two jobs, and the skeleton's steps for a party."""
 
-from collections.abc import Mapping
+from asyncio import to_thread
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -40,6 +41,7 @@ from secure_vfl.protocols.split import VALIDATION_FRACTION, OwnRows, Partition, 
 from secure_vfl.protocols.workflow import Counts, PartyInput, Predictions, Result
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
+from secure_vfl.stores.linear import Linear, margins_of
 from secure_vfl.stores.parts import ModelPart
 from secure_vfl.tables.cells import Text
 from secure_vfl.tables.features.local_data import LocalData
@@ -48,7 +50,7 @@ from secure_vfl.tables.table import Table
 
 _VIEWS = skeleton.Views(
     (keys.DECLARATION, secure_sum.DECLARATION, alignment.DECLARATION),
-    prediction.DECLARATION,
+    (prediction.DECLARATION,),
     Declaration({Who.SERVER: (ModelName, OwnRows)}),
 )
 
@@ -76,7 +78,9 @@ def training_view(job: Job, sampled: bool = True, tested: bool = True) -> list[D
         found += samplers.sampler_for(job.settings).declarations
     found += [trainers.DECLARATION, *trainer_for(job.settings).declarations, ENDING]
     found += [row_weights.DECLARATION, *([refinement.DECLARATION] if sampled else [])]
-    return _VIEWS.of_training(job, [*found, several_fits.DECLARATION], tested)
+    return _VIEWS.of_training(
+        job, [*found, several_fits.DECLARATION], tested or bool(job.settings.lambdas)
+    )
 
 
 async def server(me: Server) -> Result:
@@ -138,8 +142,10 @@ class Steps(skeleton.Steps):
     async def fit(self, data: LocalData) -> skeleton.Fitted:
         return skeleton.Fitted(*await fits.party(self.me, data))
 
-    async def score(self, margins: Floats) -> Floats | None:
-        return await prediction.party(self.me, margins)
+    async def score(self, fits: Sequence[Linear], table: Table) -> Floats | None:
+        margins = await to_thread(margins_of, fits, table)
+        whole = await prediction.party(self.me, margins.ravel())  # Several travel as one vector.
+        return None if whole is None else whole.reshape(margins.shape)
 
     async def ending(self, choice: int, rows: Partition) -> tuple[None, Verdict | None]:
         return None, (await self.me.server.receive(Ending)).verdict if self.me.has_label else None

@@ -100,7 +100,7 @@ EXTREMES = Declaration(
 
 
 def _name_of(saved: SealedState) -> str:
-    return f"{saved.fit}, after {len(saved.released)}" if saved.released else saved.fit
+    return f"{saved.fit}, after {len(saved.kept)}" if saved.kept else saved.fit
 
 
 async def resume(me: Party, table: Table) -> None:

@@ -1,5 +1,8 @@
 """What a sealed job costs: its own steps, taken in a session that only counts."""
 
+import numpy as np
+
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.coresets.scores import ridge_leverage
 from secure_vfl.errors import CapacityError
 from secure_vfl.mpc import Session, keys
@@ -9,11 +12,14 @@ from secure_vfl.mpc.products import ProductWork
 from secure_vfl.mpc.runners import at_once
 from secure_vfl.net.messages import Message
 from secure_vfl.protocols.intersection import COMMON_IDS, IdCounts, Spelling
-from secure_vfl.protocols.sealed import objective, prediction, rounds
+from secure_vfl.protocols.sealed import model, objective, rounds
 from secure_vfl.protocols.sealed.agreement import Extremes, Weighing
 from secure_vfl.protocols.sealed.fits import groups_of
-from secure_vfl.protocols.sealed.leaks import NextPass, NextRound
+from secure_vfl.protocols.sealed.judging import Judge
+from secure_vfl.protocols.sealed.lasso import Lasso
+from secure_vfl.protocols.sealed.leaks import NextPass, NextRound, Withholding
 from secure_vfl.protocols.sealed.passes import Passes
+from secure_vfl.protocols.sealed.prediction import Scorer, unit
 from secure_vfl.protocols.sealed.ranges import Ranges, check_cells
 from secure_vfl.protocols.sealed.roles import has_cipher
 from secure_vfl.protocols.sealed.sample import Sample, Source
@@ -44,22 +50,57 @@ async def _align(session: Session, counts: list[int]) -> None:
         await session.intersect([], dict(zip(session.parties, each, strict=True)), COMMON_IDS.name)
 
 
-async def _fit(source: Source, picks: Sample | None, fit: FitWorkload) -> None:
+async def _fit(source: Source, picks: Sample | None, fit: FitWorkload, strength: float) -> None:
     session, post, ranges = source.session, source.session.post, source.ranges
     post.meter.phase = "train"
-    sealed = await objective.unsealed(session, ranges, None)
+    sealed = await objective.unsealed(session, ranges, None, Lasso.of(ranges, strength))
     await sealed.seal(source, picks, nothing(ranges.sizes.sampled, len(post.parties) - 1))
+    passes = Passes(Source(session, ranges.of_a_pass, None), sealed) if ranges.drawn else None
+    if passes:
+        _to_partners(post, NextPass(another=True))
+        await rounds.the_anchor(passes, None)
+        _to_partners(post, NextPass(another=False))
     with post.repeated(fit.rounds):
         post.note(NextRound(another=True), [post.hub], [session.partner])
         await rounds.a_round(sealed, None)
-    post.note(NextRound(another=False), [post.hub], [session.partner])
-    if fit.passes:
+    _to_partners(post, NextRound(another=False))
+    if passes and fit.passes:
         post.meter.phase = "refine"
         with post.repeated(fit.passes):
             _to_partners(post, NextPass(another=True))
-            await rounds.a_pass(Passes(Source(session, ranges.of_a_pass, None), sealed), None)
+            await rounds.a_pass(passes, None)
         _to_partners(post, NextPass(another=False))
-    await rounds.release(sealed, None)
+    await model.kept(sealed, None)
+
+
+async def _held_out(session: Session, settings: Settings, workload: Workload) -> None:
+    """It takes no partner's coefficients to be withheld."""
+    post, widths, fits = session.post, workload.offered.widths, [None] * settings.targets
+    hidden = dict(zip(session.parties, widths, strict=True))
+
+    def judge(rows: int) -> Judge:
+        return Judge(settings, Scorer(session, unit(settings), rows), widths, np.arange(rows))
+
+    async def open_blocks(owners: list[str]) -> None:
+        for owner in owners:
+            block = model.block_of(session, owner, hidden.pop(owner), None)
+            with post.repeated(len(fits)):
+                await session.open(block, owner, "")
+
+    if settings.lambdas:
+        await judge(workload.validation_rows).choose([None] * len(workload.fits))
+        _to_partners(post, Choice(0))
+    if not settings.open_test_scores:
+        await judge(workload.test_rows).test(fits, None)
+    if settings.release_coefficients:
+        post.meter.phase = "train"
+        _from_partners(post, Withholding(withheld=False))
+        await open_blocks(session.parties)
+    if settings.open_test_scores and workload.test_rows:
+        await open_blocks([name for name in hidden if name == session.hub])
+        post.meter.phase = "predict"
+        for _ in fits:
+            await judge(workload.test_rows).scorer.summed(hidden, None)
 
 
 async def _job(session: Session, costs: Costs, ranges: Ranges, workload: Workload) -> None:
@@ -80,18 +121,16 @@ async def _job(session: Session, costs: Costs, ranges: Ranges, workload: Workloa
         if ranges.drawn:
             post.meter.phase = "coreset"
             picks = await source.picks(nothing(0), nothing(0))
-        for _ in group:
-            await _fit(source, picks, next(fits))
-    scored = workload.validation_rows * len(workload.fits), workload.test_rows * settings.targets
-    for count in filter(None, scored):
-        post.meter.phase = "predict"
-        await prediction.summed(session, count, None)
-    if settings.lambdas:
-        _to_partners(post, Choice(0))
+        for strength in group:
+            await _fit(source, picks, next(fits), strength)
+    await _held_out(session, settings, workload)
 
 
 def cost(costs: Costs, workload: Workload) -> None:
-    job, ranges = costs.job, Ranges.of(workload.final.sizes, costs.settings.family)
+    job, ranges = (
+        costs.job,
+        Ranges.of(workload.final.sizes, costs.settings.family, costs.settings.penalty),
+    )
     try:
         check_cells(ranges.sizes.sampled, ranges.sizes.columns)
     except CapacityError as error:

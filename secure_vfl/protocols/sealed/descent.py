@@ -3,7 +3,7 @@
 import math
 from asyncio import to_thread
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -29,6 +29,8 @@ FINEST_TOLERANCE = 1e-7  # Below it, its errors in the gradient would keep a cla
 FINEST_PASS = 1e-5  # A pass is too dear to spend on less.
 STEADYING = {True: 2.0**-16, False: 2.0**-24}  # By whether the rows were gathered.
 HIDDEN_GAIN, MOST_PROBES, STRETCH = 0.02, 6, 8
+DAMPING = 0.2  # Of c·n. All rows bend more than a coreset where it has few rows of a column.
+ANCHORED_TOLERANCE, MOST_ANCHORING = 1e-4, 12  # A coreset is seldom nearer to all rows than that.
 FINEST_HIDDEN = 1e-3  # The gradient is too noisy to rule out less along a flat column.
 
 Report = Callable[[Floats], Awaitable[tuple[float, Floats]]]
@@ -125,8 +127,40 @@ def _blur(ranges: Ranges, loss: float) -> float:
     return ABOVE_NOISE * noise / math.sqrt(ranges.sizes.sampled)
 
 
-async def optimise(settings: Settings, ranges: Ranges, prepared: Prepared, report: Report) -> Fit:
-    """`report` runs a round, and gives the loss and the gradient at t."""
+def _damping(ranges: Ranges, prepared: Prepared) -> float:
+    return DAMPING * prepared.curvature * ranges.sizes.rows
+
+
+async def _anchored(
+    walk: _Walk, error: Floats, damping: float, steady: Penalty, most: int
+) -> tuple[Floats, int]:
+    """Minimises the coreset's objective plus error·u + damping·‖u‖²/2, for u the way from its fit.
+
+    It gives that point, and how many rounds it took.
+    """
+    start, hessian, rounds = walk.optimiser.best, walk.optimiser.hessian, 0
+
+    async def tilted(t: Floats) -> tuple[float, Floats]:
+        (loss, gradient), way = await walk.report(t), t - start
+        return loss + float(way @ (error + damping * way / 2)), gradient + error + damping * way
+
+    hessian = hessian + damping * np.eye(len(start))
+    optimiser = RefiningBfgs(start, hessian, steady, ANCHORED_TOLERANCE)
+    optimiser.tell(max(walk.loss, walk.least), walk.gradient + error)
+    further = replace(walk, optimiser=optimiser, report=tilted, gradient=walk.gradient + error)
+    while rounds < min(most, MOST_ANCHORING) and not (optimiser.converged or further.at_the_bound):
+        await further.step()
+        rounds += 1
+    return optimiser.best, rounds
+
+
+async def optimise(
+    settings: Settings, ranges: Ranges, prepared: Prepared, report: Report, anchor: Floats | None
+) -> Fit:
+    """`report` runs a round, and gives the loss and the gradient at t.
+
+    With a coreset, the `anchor` is the gradient of all rows at t = 0.
+    """
     n, d, steady = ranges.sizes.rows, ranges.sizes.columns, _steadying(ranges, prepared)
     loss, gradient = await report(np.zeros(d))
     optimiser: Optimiser
@@ -150,6 +184,12 @@ async def optimise(settings: Settings, ranges: Ranges, prepared: Prepared, repor
             break
     converged = not going and probing.is_sure(optimiser.best, walk.loss, walk.gradient)
     fit = Fit(optimiser.best, rounds, converged, optimiser)
+    if anchor is not None and not walk.at_the_bound:
+        # The first residuals explain this share of the last, and so of the coreset's error in them.
+        error = np.clip(walk.loss / (loss or 1), 0, 1) * (anchor - gradient)
+        left = settings.max_rounds - rounds
+        t, more = await _anchored(walk, error, _damping(ranges, prepared), steady, left)
+        return fit._replace(coefficients=t, rounds=rounds + more, anchoring=more)
     if ranges.drawn or not settings.refine:
         return fit
     # Every round was on all rows, so the best one is the check.
@@ -162,9 +202,11 @@ async def refine(
     settings: Settings, ranges: Ranges, prepared: Prepared, fit: Fit, report: Report
 ) -> Fit:
     """Goes on from a coreset's fit. `report` runs a pass."""
-    start, most = allowed(fit.coefficients), settings.refine or 1
+    start, most = allowed(fit.coefficients), settings.passes(ranges.sizes.rows)
     loss, gradient = await report(start)
     hessian, tol = cast(Optimiser, fit.optimiser).hessian, max(settings.tol, FINEST_PASS)
+    if ranges.linked and most > 1:  # It spares the first step an overshoot, and so a pass.
+        hessian = hessian + _damping(ranges, prepared) * np.eye(len(start))
     optimiser, passes = RefiningBfgs(start, hessian, steady := _steadying(ranges, prepared), tol), 1
     least = 0.0 if ranges.linked else ranges.sizes.rows * 2.0**-ranges.residual_bits
     optimiser.tell(max(loss, least), gradient)

@@ -5,13 +5,21 @@ import math
 from asyncio import to_thread
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import cast
 
 import numpy as np
 
-from secure_vfl.arrays import Floats, Rows
+from secure_vfl.arrays import Rows
 from secure_vfl.crypto.randomness import Stream, fresh_key
-from secure_vfl.protocols.sealed import agreement, descent, objective, prepare, rounds, weights
+from secure_vfl.protocols.sealed import (
+    agreement,
+    descent,
+    model,
+    objective,
+    prepare,
+    rounds,
+    weights,
+)
+from secure_vfl.protocols.sealed.lasso import LEAST_COEFFICIENT, Lasso
 from secure_vfl.protocols.sealed.passes import Passes
 from secure_vfl.protocols.sealed.prepare import Prepared
 from secure_vfl.protocols.sealed.ranges import Ranges
@@ -19,6 +27,7 @@ from secure_vfl.protocols.sealed.roles import Party
 from secure_vfl.protocols.sealed.sample import Sample, Source
 from secure_vfl.protocols.workflow import Fit
 from secure_vfl.stores.checkpoint import SealedState, fit_name
+from secure_vfl.stores.linear import Hidden, Linear
 from secure_vfl.tables.features.local_data import LocalData
 
 ALIKE = 16  # Whitened for one λ, a fit is still quick and within range for one this much smaller.
@@ -81,9 +90,9 @@ class Fits:
         return Source(self.me.session, ranges, prepared)
 
     async def _fit(
-        self, prepared: Prepared, picks: Sample | None, name: str, key: bytes
-    ) -> tuple[Floats, Fit | None]:
-        """Its block of Rᵀt and, at the label party, how the fit went."""
+        self, prepared: Prepared, lasso: Lasso | None, picks: Sample | None, name: str, key: bytes
+    ) -> tuple[dict[str, bytes], Fit | None]:
+        """Its shares of Rᵀt and, at the label party, how the fit went."""
         me, ranges, sizes = self.me, self.ranges, self.ranges.sizes
         me.context.meter.enter("train", f"on {sizes.sampled:,} rows")
         rotation, passes, fit = None, None, None
@@ -92,65 +101,75 @@ class Fits:
                 objective.rotation_from, self.secrets.rotation_key, sizes.columns
             )
             me.session.post.watch("rotation", rotation)
-        sealed = await objective.unsealed(me.session, ranges, rotation)
+        sealed = await objective.unsealed(me.session, ranges, rotation, lasso)
         dithers = Stream(key, nonce=1).uniform(sizes.sampled * (me.party_count - 1))
         await sealed.seal(
             self._source(prepared, ranges, key), picks, dithers.reshape(sizes.sampled, -1)
         )
-        if ranges.drawn and me.settings.refine:
+        if ranges.drawn:
             passes = Passes(self._source(prepared, ranges.of_a_pass, key), sealed)
         if me.has_label:
             fit = await rounds.steer(me, sealed, prepared, passes, name)
         else:
             await rounds.serve(me, sealed, passes)
-        if me.is_first_partner:  # After several releases under one R, A would know its block of it.
+        if me.is_first_partner:  # From several models under one R, A could find its block of it.
             me.context.checkpoint.discard()
-        block = await rounds.release(sealed, descent.allowed(fit.coefficients) if fit else None)
-        return cast(Floats, block), fit
+        return await model.kept(sealed, descent.allowed(fit.coefficients) if fit else None), fit
 
     def _flattest(self, prepared: Prepared, strength: float) -> float:
         if not self._halvings:
             return math.inf
         bulk = prepared.curvature * self.ranges.sizes.rows / 4.0**self._halvings
-        return bulk + math.ldexp(2 * strength, -self.scale)
+        return bulk + 2 * strength
 
-    def _keep(self, q: Floats, fit: Fit | None) -> None:
+    def _keep(self, shares: dict[str, bytes], fit: Fit | None) -> None:
         """The next fit gets a rotation of its own."""
         secrets = self.secrets
-        secrets.released.append(q.tolist())
+        secrets.kept.append(shares)
         if fit:
             secrets.verdicts.append(fit.verdict)
             self._fits.append(fit)
         if secrets.rotation_key:
             secrets.rotation_key = fresh_key()
 
-    async def _group(self, data: LocalData, strengths: list[float], first: int) -> None:
-        """Those of its fits that no broken run has finished."""
-        if (done := len(self.secrets.released) - first) >= len(strengths):
+    async def _group(
+        self, data: LocalData, prepared: Prepared, strengths: list[float], first: int
+    ) -> None:
+        """Those of its fits that no broken run has finished. The λ are on the objective's scale."""
+        if (done := len(self.secrets.kept) - first) >= len(strengths):
             return
         key, checkpoint = self.secrets.draw_key, self.me.context.checkpoint
         key = hashlib.sha256(key + fit_name(first).encode()).digest() if first else key
-        prepared = await self._prepared(data, strengths[0])
         drawn = (
             await self._draw(data, prepared, fit_name(first), key) if self.ranges.drawn else None
         )
         await to_thread(checkpoint.save)
         picks = await self._source(prepared, self.ranges, key).picks(*drawn) if drawn else None
         for place, strength in [*enumerate(strengths)][done:]:
-            roots = prepared.roots * math.sqrt(strength / (strengths[0] or 1))
+            lasso = Lasso.of(self.ranges, strength)
+            like_l2 = lasso.root**2 / 2 if lasso else strength
+            roots = prepared.roots * math.sqrt(like_l2 / (strengths[0] or 1))
             lighter = replace(prepared, roots=roots, flattest=self._flattest(prepared, strength))
-            block, fit = await self._fit(lighter, picks, fit_name(first + place), key)
-            self._keep(prepared.start + prepared.basis @ block, fit)
+            self._keep(*await self._fit(lighter, lasso, picks, fit_name(first + place), key))
             await to_thread(checkpoint.save)
 
-    async def run(self, data: LocalData) -> tuple[list[Floats], list[Fit]]:
-        """Its coefficients of every fit and, at the label party, how each went."""
-        settings, count = self.me.settings, 0
-        for x in self.secrets.verdicts:  # Released before a break, so t is gone.
+    async def run(self, data: LocalData) -> tuple[list[Linear], list[Fit]]:
+        """Its part of every fit and, at the label party, how each went."""
+        settings, ranges, parts = self.me.settings, self.ranges, list[Linear]()
+        encoding = data.supported(settings.min_support)
+        for x in self.secrets.verdicts:  # Finished before a break, so t is gone.
             self._fits.append(Fit(np.empty(0), x.rounds, x.converged, passes=x.passes, gap=x.gap))
         for target in range(settings.targets):
             of_target = data.of_target(target)
-            for strengths in groups_of(settings.strengths):
-                await self._group(of_target, strengths, count)
-                count += len(strengths)
-        return [np.array(q) for q in self.secrets.released], self._fits
+            for group in groups_of(settings.strengths):
+                prepared = await self._prepared(of_target, group[0])
+                scaled = [min(math.ldexp(x, -self.scale), ranges.strongest) for x in group]
+                await self._group(of_target, prepared, scaled, len(parts))
+                for strength in scaled:
+                    least = LEAST_COEFFICIENT if Lasso.of(ranges, strength) else 0
+                    hidden = Hidden.of(prepared.start, prepared.basis, least)
+                    shares = self.secrets.kept[len(parts)]
+                    parts.append(
+                        Linear(encoding=encoding, coefficients=None, hidden=hidden, shares=shares)
+                    )
+        return parts, self._fits

@@ -1,17 +1,19 @@
 """What sealed training sends each party, and what that party learns from it."""
 
-from secure_vfl.agreed.job import Job
-from secure_vfl.agreed.settings import Settings
-from secure_vfl.errors import spell
-from secure_vfl.mpc.messages import PRODUCTS, BaseTransfers, Choices, Offers, Shares
+from secure_vfl.mpc.messages import (
+    PRODUCTS,
+    BaseTransfers,
+    Choices,
+    EncryptedShare,
+    MaskedProduct,
+    Offers,
+    Shares,
+)
 from secure_vfl.net.messages import Message
-from secure_vfl.protocols.methods import sampling_for
-from secure_vfl.protocols.results import OWN_COEFFICIENTS
-from secure_vfl.protocols.sealed.ranges import SPREAD, Ranges, partner_picks
+from secure_vfl.protocols.results import LABEL_PARTYS_COEFFICIENTS, OWN_COEFFICIENTS
 from secure_vfl.protocols.sealed.roles import has_cipher
 from secure_vfl.protocols.several_fits import FEWER, SEVERAL
-from secure_vfl.runtime.cases import REFINED
-from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
+from secure_vfl.runtime.views import Declaration, Leak, Receives, Stake, When, Who
 
 
 class NextRound(Message, frozen=True):
@@ -22,29 +24,34 @@ class NextPass(Message, frozen=True):
     another: bool
 
 
+class Withholding(Message, frozen=True):
+    withheld: bool
+
+
+FRESH_SPLIT = 0.05  # With fewer test rows, two runs' training rows differ in too few.
+FIXED_SPLIT = When(
+    f"--seed, or a --test-fraction below {FRESH_SPLIT}",
+    lambda job: job.settings.seed is not None or job.settings.test_fraction < FRESH_SPLIT,
+)
+
 GATHER = Declaration(
     {Who.PARTY: (Choices, Offers)},
-    Leak(
-        "own-picks",
-        Who.FEATURE_PARTY,
-        Stake.LABELS,
-        "from its coefficients and its own draw, the labels in a group of which it drew few rows",
-        worst="The label of the only person whom it drew from a rare level.",
-        remedy="No option removes it. --sampler guided with the default --coreset draws several "
-        "rows from each level, and the label party is warned if a draw is thinner.",
-        metrics=("auc",),
-    ),
     Leak(
         "seeded-picks",
         Who.PARTY,
         Stake.ROWS,
         "with --seed, every party's random numbers for the draw",
+        brief="who is sampled",
         worst="Which rows the others drew, as far as it can guess their sampling scores.",
         remedy="Leave out --seed. It is for trials.",
         when=When("--seed in one process", lambda job: job.draw_seed is not None),
     ),
     linear=True,
 )
+_FOR_MARGINS: Receives = {
+    Who.FEATURE_PARTY: (BaseTransfers, EncryptedShare, Offers),
+    Who.LABEL_PARTY: (BaseTransfers, MaskedProduct, Choices, Shares),
+}
 _CIPHER = When("a cipher", has_cipher)
 BASE_TRANSFERS = Declaration({Who.PAIR: (BaseTransfers,)}, when=_CIPHER)
 GATHER_BASE_TRANSFERS = Declaration({Who.PARTY: (BaseTransfers,)}, when=_CIPHER)
@@ -61,9 +68,8 @@ ROTATED_GRADIENTS = Leak(
 )
 TRAINING = Declaration(
     {
-        Who.PAIR: (Choices, Offers, *PRODUCTS),
-        Who.FIRST_PARTNER: (NextRound,),
-        Who.PARTY: (Shares,),
+        Who.PAIR: (Choices, Offers, Shares, *PRODUCTS),
+        Who.FEATURE_PARTY: (NextRound,),
     },
     Leak(
         "timing",
@@ -80,8 +86,7 @@ TRAINING = Declaration(
         "from those gradients' lengths and angles, the Gram matrix up to a rotation of each side: "
         "how the two sides' columns are correlated as wholes, but not column by column",
         worst="How strongly the two sides' columns are correlated, and how the partners' part of "
-        "the score follows its own columns. If the partners have one column in all, that is its "
-        "correlation with each of the label party's.",
+        "the score follows its own columns.",
         remedy="No option removes it. Fewer rounds, through a looser --tol, show less of it.",
         metrics=("closeness",),
         assumes=(
@@ -89,30 +94,96 @@ TRAINING = Declaration(
             "rows, and is not proved in general.",
         ),
     ),
-    OWN_COEFFICIENTS,
+    Leak(
+        "repeated-training",
+        Who.LABEL_PARTY,
+        Stake.ROWS,
+        "if the job is run again with the same training rows but for a few, the difference between "
+        "two sums over all rows",
+        brief="a person's value at a partner, if the job is repeated with just them added",
+        worst="If the rows differ by one person and the partner has one column, that person's "
+        "value in it. With more columns, one sum over their record.",
+        remedy="Leave out --seed, and keep test rows. Each run then trains on other rows.",
+        when=FIXED_SPLIT,
+        metrics=("value_from_retraining",),
+    ),
     linear=True,
 )
+ANCHOR = Leak(
+    "anchor",
+    Who.LABEL_PARTY,
+    Stake.TOTALS,
+    "with a coreset, the gradient over all training rows at its own model, in the same unknown "
+    "basis",
+    worst="What a first round on all rows would show it, and how far the coreset is off there.",
+)
+ANCHORING = Declaration({Who.FEATURE_PARTY: (NextPass, EncryptedShare)}, ANCHOR)
 PASS_GRADIENTS = Leak(
     "passes",
     Who.LABEL_PARTY,
     Stake.TOTALS,
     "each pass's loss over all training rows, and its gradient in the same unknown basis",
     worst="What rounds on all rows would show it, and how far the coreset's model was off.",
-    remedy="Leave out --refine, or lower it.",
+    remedy="Give --coreset a size, or use --refine 0.",
 )
 PASSES = Declaration(
-    {Who.FEATURE_PARTY: (NextPass,), Who.PARTY: (*PRODUCTS, Shares)},
+    {Who.FEATURE_PARTY: PRODUCTS},
     PASS_GRADIENTS,
+    when=When("--refine, or no --coreset", lambda job: job.settings.refine),
+)
+TEST_FIGURES = Leak(
+    "test-figures",
+    Who.LABEL_PARTY,
+    Stake.TOTALS,
+    "the model's figures on the test rows, their intervals, up to ten groups' means for the plots "
+    "and, with a list, each λ's loss. Each is a rounded sum over many people",
+    brief="how good the model is",
+    worst="How much the partners' columns add. If the model gets one person very wrong, that can "
+    "make up most of a loss, though the loss does not say whom.",
+    remedy="Only a job with no test rows and one λ has none, and two such jobs can be differenced.",
+    metrics=("parts_from_figures",),
+)
+TESTING = Declaration(_FOR_MARGINS, TEST_FIGURES)
+SCORING = Declaration({Who.LABEL_PARTY: (Shares,)}, LABEL_PARTYS_COEFFICIENTS)
+SCORING_ON_SHARES = Declaration(
+    _FOR_MARGINS,
+    when=When("roles on their own machines", lambda job: job.networked),
+    linear=True,
+)
+RELEASE = Declaration(
+    {Who.LABEL_PARTY: (Withholding,), Who.FEATURE_PARTY: (Shares,)},
+    OWN_COEFFICIENTS,
+    LABEL_PARTYS_COEFFICIENTS,
+    Leak(
+        "withheld",
+        Who.LABEL_PARTY,
+        Stake.SIZES,
+        "whether a partner's coefficients are withheld",
+        worst="That some row stands out in that partner's columns, but not which.",
+    ),
+    Leak(
+        "own-picks",
+        Who.FEATURE_PARTY,
+        Stake.LABELS,
+        "from its coefficients and its own draw, the labels in a group of which it drew few rows",
+        brief="its own part of the model, which helps it guess people's outcomes",
+        worst="The label of the only person whom it drew from a rare level. Its coefficients are "
+        "withheld if it drew fewer than --min-support rows for each column.",
+        remedy="Leave out --coreset, so that passes follow it.",
+        when=When("a coreset", lambda job: job.settings.coreset != "none"),
+        metrics=("auc",),
+    ),
     Leak(
         "refined-coefficients",
         Who.FEATURE_PARTY,
         Stake.LABELS,
-        "how many passes there are. After two or more, its coefficients fit all rows and not a "
-        "hidden sample",
+        "after two passes or more, coefficients that fit all rows and not a hidden sample",
+        brief="its own part of the model, which helps it guess people's outcomes",
         worst="As without a coreset: equations in all the residuals, with no sampling noise.",
         remedy="--refine 1 only checks the coreset's model, and leaves it as it is.",
+        when=PASSES.when,
     ),
-    when=REFINED,
+    when=When("--release-coefficients", lambda job: job.settings.release_coefficients),
 )
 ROTATIONS = Declaration(
     {},
@@ -148,39 +219,3 @@ FURTHER_PARTIES = Declaration(
     ),
     when=When("three parties or more", lambda job: len(job.roster.parties) > 2),
 )
-
-
-def _thin_draw(settings: Settings) -> tuple[int, str]:
-    """The picks that a partner needs for each column, and what to say if it has fewer.
-
-    A level has a leverage of one, and so one column's picks. Under `uniform` it can count only on
-    the floor's share of those.
-    """
-    oblivious = sampling_for(settings).oblivious
-    harm = "its coefficient for a rare level can show it one person's label; raise ⟨coreset⟩"
-    if oblivious:
-        harm += ", or use ⟨sampler=guided⟩"
-    return settings.min_support * (SPREAD if oblivious else 1), spell(harm)
-
-
-def thin_draws(job: Job, ranges: Ranges) -> list[str]:
-    """Warnings for the label party."""
-    needed, harm = _thin_draw(job.settings)
-    partners = zip(job.roster.order[:-1], ranges.counts, ranges.sizes.widths, strict=False)
-    return [
-        f"{name} draws only {count:,} rows for its {width:,} columns, so {harm}"
-        for name, count, width in partners
-        if ranges.drawn and count < needed * width
-    ]
-
-
-def draw_notes(job: Job) -> list[str]:
-    """The same before a run, when no width is known. The default size grows with the widths."""
-    if isinstance(size := job.settings.coreset, str) or not job.settings.min_support:
-        return []
-    needed, harm = _thin_draw(job.settings)
-    count = partner_picks(size, len(job.roster.parties) - 1)
-    return [
-        f"A partner draws {count:,} rows. If it has more than {count // needed:,} column(s), with "
-        f"one for each level, {harm}."
-    ]

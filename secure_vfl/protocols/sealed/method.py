@@ -35,8 +35,10 @@ METHOD = Method(
     rounds=lambda features: 15,
     tolerance=1e-3,
     tolerance_for_squares=1e-10,
-    penalties=("l2",),
+    takes_l1=lambda family: family.binary,
+    penalty="l2",
+    refines=True,
     sampler=GUIDED.name,
     fewest_draws=FEWEST_DRAWS,
-    options=("refine", "first_partner"),
+    options=("refine", "first_partner", "release_coefficients", "open_test_scores"),
 )

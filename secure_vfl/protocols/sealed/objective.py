@@ -11,6 +11,7 @@ from secure_vfl.crypto.randomness import Stream
 from secure_vfl.mpc import Input, Session, Shared
 from secure_vfl.mpc.products import Held
 from secure_vfl.protocols.sealed import weights
+from secure_vfl.protocols.sealed.lasso import Lasso
 from secure_vfl.protocols.sealed.ranges import LEEWAY, POINT, REACH, ROTATION, ROW, SLACK, Ranges
 from secure_vfl.protocols.sealed.sample import Sample, Source
 
@@ -28,11 +29,13 @@ class Residuals(NamedTuple):
     r: Shared
     rests: Shared | None
     """With a curve, H of each data row."""
-    halved: Shared | float
-    """With a curve, ½·Σ z² over the penalty's rows."""
+    penalty: Shared | float
+    """With a curve, the loss less Σ r·z over the penalty's rows."""
 
 
-async def residuals(session: Session, ranges: Ranges, z: Shared, labels: Shared) -> Residuals:
+async def residuals(
+    session: Session, ranges: Ranges, lasso: Lasso | None, z: Shared, labels: Shared
+) -> Residuals:
     """The rows that have labels come first, and pass through the curve."""
     bits, z = ranges.residual_bits, session.within(z, SLACK * ranges.margin, "‖t‖ ≤ REACH")
     if not ranges.linked:
@@ -47,14 +50,17 @@ async def residuals(session: Session, ranges: Ranges, z: Shared, labels: Shared)
     async def of_penalty() -> tuple[Shared | None, Shared | float]:
         if not len(margins := z[len(labels) :]):
             return None, 0.0
+        if lasso:
+            r, rest = await lasso.residuals(session, margins, ranges)
+            return r, rest
         r, short = await session.together(
             *(session.truncate(margins, x) for x in (bits, ranges.root_bits))
         )
-        return r, (await session.multiply(short, short)).sum().doubled(-1)
+        return r, -(await session.multiply(short, short)).sum().doubled(-1)
 
-    (first, rests), (last, halved) = await session.together(of_data(), of_penalty())
+    (first, rests), (last, penalty) = await session.together(of_data(), of_penalty())
     return Residuals(
-        session.concatenate([x for x in (first, last) if x is not None]), rests, halved
+        session.concatenate([x for x in (first, last) if x is not None]), rests, penalty
     )
 
 
@@ -74,6 +80,7 @@ class Objective:
     session: Session
     ranges: Ranges
     rotation: Shared
+    lasso: Lasso | None
     blocks: dict[int, Block] = field(default_factory=dict)
     """By their first rows."""
 
@@ -145,7 +152,7 @@ class Objective:
         # 12. Margins
         z = await session.product(block.rows, t) + block.offsets
         # 13. Sigmoid
-        r, rests, halved = await residuals(session, self.ranges, z, block.labels)
+        r, rests, penalty = await residuals(session, self.ranges, self.lasso, z, block.labels)
         # 14. Gradient
         products = [session.product(block.weighted, r)]
         if rests is not None and block.weights:
@@ -153,8 +160,8 @@ class Objective:
         sums, *weighted_rests = await session.together(*products)
         if not self.ranges.linked:
             return cast(Shared, sums)
-        # A row's loss is r·z + H, and a penalty row's r·z - z²/2. The terms are opened as one sum.
-        loss = sums[d:] - halved
+        # A row's loss is r·z + H, and likewise a penalty row's. The terms are opened as one sum.
+        loss = sums[d:] + penalty
         if rests is not None:
             loss += weighted_rests[0] if weighted_rests else rests.sum()
         return session.concatenate([sums[:d], loss])
@@ -166,7 +173,9 @@ class Objective:
         return self.session.within(sum(others, first), SLACK * self.ranges.total, "Cauchy–Schwarz")
 
 
-async def unsealed(session: Session, ranges: Ranges, rotation: Floats | None) -> Objective:
+async def unsealed(
+    session: Session, ranges: Ranges, rotation: Floats | None, lasso: Lasso | None
+) -> Objective:
     """With no rows yet. Only B has the `rotation`."""
     declared = Input(session.partner, (ranges.sizes.columns,) * 2, LEEWAY, ROTATION)
-    return Objective(session, ranges, await session.input(declared, rotation))
+    return Objective(session, ranges, await session.input(declared, rotation), lasso)

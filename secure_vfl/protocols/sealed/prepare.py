@@ -14,9 +14,12 @@ from secure_vfl.coresets import guided
 from secure_vfl.coresets.scores import leverage, whitening, whole
 from secure_vfl.crypto.randomness import Stream
 from secure_vfl.models.families import FAMILIES, Family
+from secure_vfl.models.families.logistic import sigmoid
 from secure_vfl.models.newton import Examples, newton, weighted_gram
 from secure_vfl.models.objective import Penalty
+from secure_vfl.mpc.curves import CEILING
 from secure_vfl.protocols.methods import sampling_for
+from secure_vfl.protocols.sealed.lasso import Lasso
 from secure_vfl.protocols.sealed.ranges import FLOOR, Bound, Ranges
 from secure_vfl.tables.columns.labels import Labels
 from secure_vfl.tables.features.local_data import LocalData
@@ -144,13 +147,24 @@ def prepared(
 ) -> Prepared:
     """The objective is taken over 2^scale, so that the weights' mean is at most one."""
     family, block = FAMILIES[model], data.block(data.supported(least), data.table)
-    strength = math.ldexp(strength, -scale)
+    strength = min(math.ldexp(strength, -scale), ranges.strongest)
     if data.target:
         return _label_partys(data, block, family, strength, scale, ranges)
     roots = np.full(block.shape[1], np.sqrt(2 * strength / _kappa(family)))
     ridge = roots**2 / (PARTNER_CURVATURE if ranges.linked else 1)
     basis = _basis((block.T @ block + np.diag(ridge)) / len(block))
     return Prepared(block, basis, roots, 0 * roots, np.zeros(len(block)))
+
+
+def first_residuals(party: Prepared, ranges: Ranges, lasso: Lasso | None) -> Floats:
+    """At A, for t = 0: each row's residual with its weight, and then the penalty's rows'."""
+    r, sizes = party.offsets, ranges.sizes
+    if ranges.exponential:
+        r = np.exp(r.clip(max=CEILING)) - party.labels[:, 0]
+    elif ranges.linked:
+        r = sigmoid(r) - party.labels
+    margins = np.append(np.zeros(sizes.columns - sizes.widths[-1]), party.roots * party.start)
+    return np.append(party.weights * r, lasso.clear_residuals(margins) if lasso else margins)
 
 
 def check_bounds(party: Prepared, ranges: Ranges, place: int) -> None:

@@ -32,7 +32,7 @@ OFFSET_SIZE = 256  # The root mean square of a classifier's offsets is at most t
 COUNT_OFFSET_SIZE, WEIGHTED_OFFSET_SIZE = 32, 4  # Likewise for counts, and for weighted numbers.
 RAREST = 32  # No π is below the mean π over this, so that no weight is large.
 SPREAD = 8  # Nor is it below a row's share of the squared lengths over this: no w·ℓ² is large.
-LABEL_SHARE = 0.7  # Of the picks.
+LABEL_SHARE = 0.55  # Of the picks. The anchor leaves the error that partners' columns cause.
 LEEWAY = 1.01  # On the bounds that a party checks, for its floating point.
 SLACK = 1.25  # On every bound that follows from those, for all the rounding.
 MOST_ROWS, MOST_CELLS = 10_000_000, 30_000_000
@@ -83,10 +83,12 @@ class Ranges:
     exponential: bool = False
     passing: bool = False
     """Whether they are those of a pass, in which each party keeps its own rows."""
+    sparse: bool = False
+    """Whether the penalty is L1."""
 
     @classmethod
-    def of(cls, sizes: Sizes, family: Family) -> "Ranges":
-        return cls(sizes, family.binary or family.counts, family.counts)
+    def of(cls, sizes: Sizes, family: Family, penalty: str = "l2") -> "Ranges":
+        return cls(sizes, family.binary or family.counts, family.counts, sparse=penalty == "l1")
 
     def __post_init__(self) -> None:
         rows, columns = self.sizes.rows, self.sizes.columns
@@ -169,6 +171,18 @@ class Ranges:
             return root, 8 * root
         return (root / 2, 1.2 * root) if self.linked else (root, root)
 
+    @property
+    def strongest(self) -> float:
+        """An L1 penalty is cut to this. It is four times any entry of the loss's gradient."""
+        return 4 * self.sizes.rows * math.sqrt(self._weighing) if self.sparse else math.inf
+
+    @property
+    def first_residual(self) -> float:
+        """At t = 0, with its weight ω, or a penalty row's."""
+        residual = self._largest_terms[0] if self.linked else self.offsets.peak
+        pull = math.sqrt(2 * self.strongest) if self.sparse else self.penalty[1]
+        return LEEWAY * max(self._weighing * residual, pull)
+
     def floors(
         self, place: int, lengths: Floats, offsets: Floats, weights: Floats | float = 1.0
     ) -> Floats:
@@ -250,6 +264,8 @@ class Ranges:
         weight = self.sizes.sampled * self.heaviest if self.drawn else n
         (norm, start), (residual, rest) = self.penalty, self._largest_terms
         margins = REACH * norm + start  # The norm of the penalty rows' margins.
+        if self.sparse:  # Or of their residuals, each of which is at most √(2λ).
+            margins = max(margins, math.sqrt(2 * self.strongest * self.sizes.columns))
         gradient = residual * math.sqrt(weight * rows) + norm * margins
         loss = residual * math.sqrt(weight * offsets) + rest * weight
         return max(gradient, loss + margins * (start + margins / 2))

@@ -33,12 +33,13 @@ def has_cipher(job: Job) -> bool:
     return bool(SCHEMES[job.settings.scheme].assumption)
 
 
-async def _party(context: Context, multiplies: bool) -> Party:
+async def _party(context: Context, multiplies: Callable[[Job], object]) -> Party:
     def watch(what: str, values: Any) -> None:
         if context.transcript:
             context.transcript(Held(context.name, what, values))
 
-    job, scheme = context.job, products_of(context.schemes[-1]) if multiplies else None
+    job = context.job
+    scheme = products_of(context.schemes[-1]) if multiplies(job) else None
     post = Post(context.name, job.roster.order, context.channels, context.meter, watch)
     context.meter.enter("setup", "making keys")
     # 1. Keys
@@ -49,7 +50,9 @@ async def _party(context: Context, multiplies: bool) -> Party:
 
 
 def after_keys(
-    role: Callable[[Party, Any], Awaitable[Any]], multiplies: bool, inputs: Mapping[str, Any]
+    role: Callable[[Party, Any], Awaitable[Any]],
+    multiplies: Callable[[Job], object],
+    inputs: Mapping[str, Any],
 ) -> dict[str, RoleFunction]:
     """Each party's function for a whole job on its own input."""
 

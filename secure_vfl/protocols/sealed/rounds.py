@@ -1,4 +1,4 @@
-"""A steers the optimiser, the partners serve it, and each party ends with its coefficients."""
+"""A steers the optimiser, and the partners serve it."""
 
 from asyncio import to_thread
 from collections.abc import Awaitable, Callable, Sequence
@@ -10,18 +10,14 @@ import numpy as np
 from secure_vfl.arrays import Floats
 from secure_vfl.mpc import Session, Shared
 from secure_vfl.mpc.messages import Shares
-from secure_vfl.protocols.results import OWN_COEFFICIENTS
 from secure_vfl.protocols.sealed import leaks
 from secure_vfl.protocols.sealed.descent import optimise, refine
 from secure_vfl.protocols.sealed.leaks import NextPass, NextRound
 from secure_vfl.protocols.sealed.objective import Objective
 from secure_vfl.protocols.sealed.passes import Passes
-from secure_vfl.protocols.sealed.prepare import Prepared
-from secure_vfl.protocols.sealed.ranges import POINT
+from secure_vfl.protocols.sealed.prepare import Prepared, first_residuals
 from secure_vfl.protocols.sealed.roles import Party
 from secure_vfl.protocols.workflow import Fit
-
-RELEASED_BITS = POINT - 4
 
 Evaluate: TypeAlias = Callable[[Floats | None], Awaitable[Floats | None]]
 """From A's point to the sums that it is shown. Other parties give and get None."""
@@ -39,10 +35,17 @@ async def a_pass(passes: Passes, t: Floats | None) -> Floats | None:
     return await _opened(passes.source.session, passes.at(t), leaks.PASS_GRADIENTS.name)
 
 
+async def the_anchor(passes: Passes, residuals: Floats | None) -> Floats | None:
+    return await _opened(passes.source.session, passes.anchor(residuals), leaks.ANCHOR.name)
+
+
 async def steer(
     me: Party, objective: Objective, prepared: Prepared, passes: Passes | None, name: str
 ) -> Fit:
-    """At A. The fit's coefficients are t, in the basis that it does not know."""
+    """At A. The fit's coefficients are t, in the basis that it does not know.
+
+    There are `passes` if there is a coreset.
+    """
     session, ranges, d = me.session, objective.ranges, objective.ranges.sizes.columns
     saved = me.context.checkpoint.of_fit(name).reports
     replayed = iter([*saved])  # The same reports lead the optimiser to the same points.
@@ -64,15 +67,24 @@ async def steer(
         return loss, sums[:d]
 
     async def start_round() -> None:
-        session.report(f"starting round {len(saved) + 1} on {ranges.sizes.sampled:,} rows")
+        session.report(
+            f"starting round {len(saved) + (not passes)} on {ranges.sizes.sampled:,} rows"
+        )
         await tell([session.partner], NextRound(another=True))
 
-    rounds = partial(report, start_round, partial(a_round, objective), 1 if ranges.linked else 0)
-    fit = await optimise(me.settings, ranges, prepared, rounds)
-    await tell([session.partner], NextRound(another=False))
+    async def at_start(_: Floats | None) -> Floats | None:
+        residuals = await to_thread(first_residuals, prepared, ranges, objective.lasso)
+        return await the_anchor(cast(Passes, passes), residuals)
+
+    start_pass, anchor = partial(tell, session.parties[:-1], NextPass(another=True)), None
     if passes:
+        _, anchor = await report(start_pass, at_start, 0, np.zeros(d))
+        await tell(session.parties[:-1], NextPass(another=False))
+    rounds = partial(report, start_round, partial(a_round, objective), 1 if ranges.linked else 0)
+    fit = await optimise(me.settings, ranges, prepared, rounds, anchor)
+    await tell(session.parties[:-1], NextRound(another=False))
+    if passes and me.settings.passes(ranges.sizes.rows):
         me.context.meter.enter("refine", f"on all {ranges.sizes.rows:,} rows")
-        start_pass = partial(tell, session.parties[:-1], NextPass(another=True))
         over_all = partial(report, start_pass, partial(a_pass, passes), 1 if ranges.linked else 0.5)
         fit = await refine(me.settings, passes.source.ranges, prepared, fit, over_all)
         await tell(session.parties[:-1], NextPass(another=False))
@@ -92,22 +104,13 @@ async def _serve(
 
 async def serve(me: Party, objective: Objective, passes: Passes | None) -> None:
     """At a partner, which refuses more rounds or passes than were agreed."""
-    if me.is_first_partner:
-        await _serve(me, NextRound, partial(a_round, objective), me.settings.max_rounds, "rounds")
-    else:
-        me.session.report(f"waiting for {me.session.hub} and {me.session.partner}")
+    rows = objective.ranges.sizes.rows
     if passes:
-        me.context.meter.enter("refine", f"on all {objective.ranges.sizes.rows:,} rows")
-        await _serve(me, NextPass, partial(a_pass, passes), me.settings.refine or 0, "passes")
-
-
-async def release(objective: Objective, t: Floats | None) -> Floats | None:
-    """Each party's block of Rᵀt. It is coarse: from exact sums over R, B could find all of t."""
-    session, sizes = objective.session, objective.ranges.sizes
-    # 16. Release
-    s = session.blur(await objective.turned_back(t), RELEASED_BITS)
-    opening = (
-        session.open(s[sizes.own(place)], name, OWN_COEFFICIENTS.name)
-        for place, name in enumerate(session.parties)
-    )
-    return next((block for block in await session.together(*opening) if block is not None), None)
+        await _serve(me, NextPass, partial(the_anchor, passes), 1, "anchors")
+    if not me.is_first_partner:  # Else it would take the fit for finished, and keep its pad.
+        me.session.report(f"waiting for {me.session.hub} and {me.session.partner}")
+    rounds = me.settings.max_rounds if me.is_first_partner else 0
+    await _serve(me, NextRound, partial(a_round, objective), rounds, "rounds")
+    if passes and (most := me.settings.passes(rows)):
+        me.context.meter.enter("refine", f"on all {rows:,} rows")
+        await _serve(me, NextPass, partial(a_pass, passes), most, "passes")

@@ -31,7 +31,7 @@ from secure_vfl.mpc.messages import (
 )
 from secure_vfl.protocols.intersection import IdCounts
 from secure_vfl.protocols.results import ModelName
-from secure_vfl.protocols.sealed import descent, objective, prepare, ranges, rounds
+from secure_vfl.protocols.sealed import descent, model, objective, prepare, ranges, release, rounds
 from secure_vfl.protocols.sealed.agreement import Extremes, Weighing
 from secure_vfl.protocols.sealed.leaks import NextPass, NextRound
 from secure_vfl.protocols.sealed.ranges import Bound, Ranges
@@ -111,9 +111,10 @@ def test_the_partner_serves_no_more_rounds_than_were_agreed(monkeypatch):
 
 
 @pytest.mark.parametrize("partner", [B, C])
-def test_nor_does_any_partner_serve_more_passes(monkeypatch, partner):
-    misbehave(monkeypatch, A, NextPass, change(another=lambda _: True), to=partner)
-    with pytest.raises(ProtocolError, match="more passes than were agreed"):
+@pytest.mark.parametrize(("nth", "what"), [(1, "anchors"), (3, "passes")])
+def test_nor_does_any_partner_serve_more_passes(monkeypatch, partner, nth, what):
+    misbehave(monkeypatch, A, NextPass, change(another=lambda _: True), to=partner, nth=nth)
+    with pytest.raises(ProtocolError, match=f"more {what} than were agreed"):
         run(parties=3, refine=1)
 
 
@@ -162,7 +163,7 @@ def test_prediction_refuses_mixed_models_other_rows_and_wild_cells(monkeypatch):
     parts = {name: own.part for name, own in run(max_rounds=4).parties.items()}
     wild, tables = X.copy(), sealed(X, Y)[1]
     wild[0, 5] = 2e30
-    with pytest.raises(CapacityError, match=r"party2: .* beyond its agreed bound"):
+    with pytest.raises(CapacityError, match=r"position 0: .* beyond its agreed bound"):
         one_process.predict(parts, sealed(wild, Y)[1])
     with pytest.raises(ProtocolError, match="different numbers of rows"):
         one_process.predict(parts, tables | {B: tables[B].take(np.arange(50))})
@@ -174,6 +175,7 @@ def test_prediction_refuses_mixed_models_other_rows_and_wild_cells(monkeypatch):
 # Between programs on loopback.
 
 JOB = ["--id", "id", "--label", "y", "--model", "logistic", "--protocol", "sealed", "--seed", 1]
+OPEN = ["--release-coefficients", "--open-test-scores"]
 TWO = {name: FILES[name] for name in ("bank", "shop")}
 
 
@@ -190,7 +192,7 @@ def near(results, together, tolerance):
 
 
 def test_two_processes_train_and_predict_with_no_other_role(cli, address, programs):
-    job = [*flags(TWO), *JOB, "--coreset", "none"]
+    job = [*flags(TWO), *JOB, "--coreset", "none", *OPEN]
     cli.ok("init", "f", "--address", address, *job, "--tol", 1e-7)
     assert sorted(path.name for path in Path("f").iterdir() if path.is_dir()) == [*TWO]
     assert cli.json("run", "f/shop", "--check")["listener"] == "bank"
@@ -230,10 +232,12 @@ def test_a_fault_is_named_by_every_party(cli, address, programs, monkeypatch, vi
 
 @pytest.fixture
 def broken(cli, address, monkeypatch):
-    """The checkpoints of a job that stopped in its third round."""
+    """The checkpoints of a job that stopped after its anchor and one round."""
+
+    monkeypatch.setattr(release, "why_withheld", lambda *_: "")  # The tables are short.
 
     def start(*options):
-        job = [*flags(FILES), *JOB, "--coreset", 60, "--tol", 1e-7, *options]
+        job = [*flags(FILES), *JOB, "--coreset", 60, "--tol", 1e-7, *OPEN, *options]
         cli.ok("init", "f", "--address", address, *job)
         allowed = descent.allowed
 
@@ -298,9 +302,11 @@ def test_all_start_afresh_unless_all_can_resume(broken, cli, monkeypatch):
     assert afresh(checkpoints)
 
 
-def test_a_seed_fixes_no_real_draw_and_the_rotation_is_gone_before_the_release(broken, monkeypatch):
+def test_a_seed_fixes_no_real_draw_and_the_rotation_is_gone_before_the_model_is_kept(
+    broken, monkeypatch
+):
     broken(*PLAIN)
-    first, release, left = saved("shop")["sealed"], rounds.release, []
+    first, kept, left = saved("shop")["sealed"], model.kept, []
     for path in Path("f").glob("*/checkpoint.json"):
         path.unlink()
     keys, draw = [], prepare.draw
@@ -309,9 +315,9 @@ def test_a_seed_fixes_no_real_draw_and_the_rotation_is_gone_before_the_release(b
     async def spy(sealed_objective, t):
         if sealed_objective.session.name == "shop":
             left.append(saved("shop"))
-        return await release(sealed_objective, t)
+        return await kept(sealed_objective, t)
 
-    monkeypatch.setattr(rounds, "release", spy)
+    monkeypatch.setattr(model, "kept", spy)
     again({})
     assert left == [{}] and len(keys) == 3 and base64.b64decode(first["draw_key"]) not in keys
 
@@ -324,8 +330,10 @@ def test_every_party_shows_its_progress(cli, address):
         assert any(words in line for line in REPORTS), words
 
 
-def test_a_break_after_the_release_brings_no_second_one(cli, address, monkeypatch):
-    cli.ok("init", "f", "--address", address, *flags(FILES), *JOB, *PLAIN, "--coreset", 60)
+def test_a_break_after_a_fit_was_kept_brings_no_second_one_under_its_rotation(
+    cli, address, monkeypatch
+):
+    cli.ok("init", "f", "--address", address, *flags(FILES), *JOB, *PLAIN, "--coreset", 60, *OPEN)
 
     def cut(*_):
         raise ProtocolError("a power cut")
@@ -334,5 +342,5 @@ def test_a_break_after_the_release_brings_no_second_one(cli, address, monkeypatc
         patch.setattr("secure_vfl.protocols.results.of_training", cut)
         with threads(*FILES) as running:
             assert all(own.exception() for own in running.values())
-    monkeypatch.setattr(objective, "unsealed", None)
+    monkeypatch.setattr(rounds, "steer", None)
     assert again({})["bank"]["test"]["auc"] > 0.5

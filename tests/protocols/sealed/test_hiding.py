@@ -21,11 +21,17 @@ from secure_vfl.mpc import keys, pair
 from secure_vfl.mpc.messages import Shares
 from secure_vfl.net.nonces import Nonce
 from secure_vfl.protocols.sealed import descent, objective
-from secure_vfl.protocols.sealed.ranges import ROTATION
 from secure_vfl.runtime.context import Observers
 
 LATTICE = {"scheme": "lattice"}
-JOB = {"coreset": 120, "max_rounds": 2, "test_fraction": 0.1, "parties": 3}
+JOB = {
+    "coreset": 120,
+    "max_rounds": 2,
+    "test_fraction": 0.1,
+    "parties": 3,
+    "open_test_scores": True,
+    "release_coefficients": True,
+}
 
 
 def run(**options):
@@ -102,24 +108,33 @@ def test_min_support_keeps_small_groups_labels_from_a_partner(rng):
 
     def found(**options):
         seen = recorded(x, y, parties=[[0], range(1, 22)], coreset="none", **options)
-        return next(sealed_outputs.labels_of_small_groups(seen)).value
+        return next(sealed_outputs.labels_of_small_groups(seen, granted=True)).value
 
     assert (found(min_support=0), found()) == (1, 0.5)
 
 
-def test_a_thin_draw_shows_its_picks_labels_and_gets_a_warning(rng):
+def test_a_thin_draw_would_show_its_picks_labels_so_its_coefficients_are_withheld(rng):
     levels = np.repeat(np.eye(100, 40), 20, axis=0)
     x, y = np.hstack([rng.normal(size=(2000, 1)), levels]), rng.integers(2, size=2000)
-    thin, full = (recorded(x, y, [[0], range(1, 41)], coreset=m, max_rounds=8) for m in (150, 1500))
-    assert next(sealed_outputs.labels_of_small_groups(thin)).value > 0.75
-    assert "party2 draws only 45 rows for its 40 columns" in thin.run.parties[A].warnings[0]
-    assert not [*sealed_outputs.labels_of_small_groups(full), *full.run.parties[A].warnings]
+    job = {"parties": [[0], range(1, 41)], "max_rounds": 8, "release_coefficients": True}
+    thin, oblivious, full = (
+        recorded(x, y, coreset=size, sampler=sampler, **job)
+        for size, sampler in [(150, "guided"), (1500, "uniform"), (1500, "guided")]
+    )
+    assert next(sealed_outputs.labels_of_small_groups(thin, granted=True)).value > 0.7
+    assert next(sealed_outputs.labels_of_small_groups(thin)).value == 0.5
+    assert "40 columns are too many for the 150 rows" in thin.run.parties[B].warnings[0]
+    assert "drew only 675 rows for its 40 columns" in oblivious.run.parties[B].warnings[0]
+    assert full.has_coefficients(B) and not oblivious.has_coefficients(B)
+    assert not [*sealed_outputs.labels_of_small_groups(full), *full.run.parties[B].warnings]
 
 
-def test_a_partners_coefficients_rank_the_labels_if_its_columns_do():
+def test_a_partners_coefficients_rank_the_labels_if_they_are_released():
     x, _ = synthetic("logistic")
     y = (x[:, 4] + x[:, 4].std() * np.sin(np.arange(300)) / 2 > np.median(x[:, 4])).astype(int)
-    assert next(sealed_outputs.labels_from_coefficients(recorded(x, y))).value > 0.9
+    assert next(sealed_outputs.labels_from_coefficients(recorded(x, y))).value < 0.6
+    seen = recorded(x, y, release_coefficients=True)
+    assert next(sealed_outputs.labels_from_coefficients(seen)).value > 0.9
 
 
 def test_the_audit_sets_its_controls_beside_the_run():
@@ -150,27 +165,30 @@ def test_a_rotation_is_uniform():
     )
 
 
-def test_what_is_opened_is_rotated_and_what_is_released_is_coarse():
+def test_what_is_opened_is_rotated_and_what_is_kept_is_coarse():
     seen = recorded(coreset="none", max_rounds=1)
     x = np.hstack([(own := seen.views[name].held["prepared"][0]).x @ own.basis for name in (B, A)])
     gradient, opened = x.T @ own.misfit, seen.views[A].opened(Shares)[0][:-1]
     assert np.linalg.norm(opened) == pytest.approx(np.linalg.norm(gradient), rel=0.05)
     assert np.abs(opened - gradient).max() > 0.01 * np.linalg.norm(gradient)
-    released = np.frombuffer(seen.views[B].held[f"Shares from {A}"][-1], np.uint64)
-    assert not (released % 2 ** (ROTATION + 4)).any()
+    seen = recorded(coreset="none", max_rounds=3, release_coefficients=True)
+    (block,) = seen.views[B].held["opened own-coefficients"]
+    assert block.any() and not (block * 2**18 % 1).any()
 
 
-def test_a_pass_opens_only_a_rotated_and_blurred_gradient():
+def test_the_anchor_and_a_pass_open_only_a_rotated_and_blurred_gradient():
     seen = recorded(coreset=60, max_rounds=1, refine=1)
     own = [seen.views[name].held["prepared"][0] for name in (B, A)]
     x, rotation = np.hstack([x.x @ x.basis for x in own]), seen.views[B].held["rotation"][0]
     gradient = x.T @ own[1].misfit + np.append(
         [0] * 3, own[1].penalty_rows.T[:-1] @ own[1].penalty_rows[:, -1]
     )
-    opened = seen.views[A].opened(Shares)[1][:-1]
-    assert opened == pytest.approx(rotation @ gradient, abs=0.02)
-    assert np.abs(opened - gradient).max() > 0.01 * np.linalg.norm(gradient)
-    assert not (np.frombuffer(seen.views[A].held[f"Shares from {B}"][1], np.uint64) % 16).any()
+    for place in (0, 2):  # The anchor, and the pass at a point that no round has moved.
+        opened = seen.views[A].opened(Shares)[place][:-1]
+        assert opened == pytest.approx(rotation @ gradient, abs=0.02)
+        assert np.abs(opened - gradient).max() > 0.01 * np.linalg.norm(gradient)
+        came = np.frombuffer(seen.views[A].held[f"Shares from {B}"][place], np.uint64)
+        assert not (came % 16).any()
 
 
 def test_in_a_pass_the_label_party_gets_only_padded_shares_of_a_further_partner():
@@ -207,9 +225,3 @@ def test_the_sizes_of_messages_follow_from_public_numbers():
         return sorted((x.sender, x.receiver, type(x.message).__name__, x.size) for x in log)
 
     assert sizes(1) == sizes(2)
-
-
-def test_scores_are_rounded_at_each_partner():
-    seen = recorded(coreset=60, test_fraction=0.5, max_rounds=2)
-    margins = seen.run.parties[B].part.margins(seen.tables[B].take(seen.split()[1]))
-    assert np.array_equal(seen.views[A].held["parts"][0][0].view(np.int64), np.rint(16 * margins))

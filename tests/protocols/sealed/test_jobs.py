@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from federations import EXAMPLE_FILES, PLAIN, SHORT_KEY, check_cost, flags, standardised, synthetic
-from pairs import A, B, C, recorded, sealed
-from sklearn.linear_model import LogisticRegression, Ridge
+from pairs import A, B, C, coefficients, excess, fit, recorded, sealed
 
 from secure_vfl import (
     SettingsError,
@@ -16,13 +15,12 @@ from secure_vfl import (
     build_coreset,
 )
 from secure_vfl.horizontal.settings import HorizontalSettings
-from secure_vfl.jobs import one_process, summary
+from secure_vfl.jobs import summary
 from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.lab.planning.forecast import costs_of
 from secure_vfl.mpc import gather, post
 from secure_vfl.mpc.messages import Shares
 from secure_vfl.protocols.sealed import objective, passes, workflow
-from secure_vfl.runtime.context import Observers
 from secure_vfl.runtime.views import Who, receivable
 
 LATTICE = {"scheme": "lattice"}
@@ -30,33 +28,6 @@ MODELS = ["logistic", "ridge"]
 TWO = {name: EXAMPLE_FILES[name] for name in ("clinic", "insurer")}
 JOB = ["--id", "person", "--label", "frequent", "--model", "logistic", "--protocol", "sealed"]
 JOB += ["--scheme", "insecure-plain", "--seed", 1]
-
-
-def fit(*data, record=None, **options):
-    return one_process.train(*sealed(*data, **options), "id", Observers(record=record))
-
-
-def coefficients(run):
-    parts = [run.parties[name].part for name in run.job.roster.parties]
-    return np.concatenate([*(own.coefficients for own in parts), [parts[0].intercept]])
-
-
-def excess(run, x, y, strength=1.0):
-    """Of the objective on all rows, over scikit-learn's."""
-    x, binary = standardised(x), run.job.settings.family.binary
-    y, other = (
-        (y, LogisticRegression(C=0.5 / strength, tol=1e-9))
-        if binary
-        else (standardised(y), Ridge(strength))
-    )
-
-    def value(q):
-        z = x @ q[:-1] + q[-1]
-        losses = np.logaddexp(0, z) - y * z if binary else (z - y) ** 2
-        return losses.sum() + strength * q[:-1] @ q[:-1]
-
-    best = np.append(other.fit(x, y).coef_, other.intercept_)
-    return value(coefficients(run)) / value(best) - 1, np.abs(coefficients(run) - best).max()
 
 
 @pytest.mark.parametrize("parties", [2, 3])
@@ -172,8 +143,8 @@ def test_a_run_holds_just_the_declared_messages_and_costs_what_the_formulas_say(
     model, parties, coreset
 ):
     log, received = [], defaultdict(set)
-    options = {"parties": parties, "coreset": coreset, "test_fraction": 0.2, "align": "private"}
-    data = synthetic(model, rows=80)
+    options = {"parties": parties, "coreset": coreset, "test_fraction": 0.6, "align": "private"}
+    data = synthetic(model, rows=170)
     run = fit(*data, record=log.append, model=model, max_rounds=2, **options, **LATTICE)
     check_cost(run)
     for delivery in log:
@@ -200,8 +171,8 @@ def test_lattice_is_the_default_wherever_it_can_serve():
     def scheme(**options):
         return settings_from({"model": "logistic", **options}).scheme
 
-    assert scheme() == scheme(key_bits=3072) == "lattice"
-    assert scheme(key_bits=4096) == scheme(protocol="gram") == scheme(penalty="l1") == "paillier"
+    assert scheme() == scheme(key_bits=3072) == scheme(penalty="l1") == "lattice"
+    assert scheme(key_bits=4096) == scheme(protocol="gram") == "paillier"
     for options in ({"scheme": "lattice"}, {"sum_scheme": "lattice"}):
         with pytest.raises(
             SettingsError, match="lattice only multiplies shares, and gram has none"
@@ -219,10 +190,10 @@ def test_the_ledger_claims_little():
                 found[name].add(entry["name"])
         return found
 
-    everyone = {"sizes", "timing", "own-coefficients", "rows-scored", "unencrypted", "seeded-picks"}
-    label_party = everyone | {"rotated-gradients", "rotated-gram", "extreme-values", "scores"}
-    partner = everyone | {"own-picks"}
-    assert learned(2) == {A: label_party | {"partner-part"}, B: partner}
+    partner = {"sizes", "timing", "unencrypted", "seeded-picks"}
+    label_party = partner | {"rotated-gradients", "rotated-gram", "extreme-values", "anchor"}
+    label_party |= {"test-figures", "repeated-training"}
+    assert learned(2) == {A: label_party, B: partner}
     shares = {"shares-of-others"}
     assert learned(3) == {A: label_party | shares, B: partner | shares, C: partner}
 
@@ -230,7 +201,6 @@ def test_the_ledger_claims_little():
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
-        ({"penalty": "l1"}, "l1 penalty does not survive .*shuffled"),
         ({"sampler": "two-stage"}, "two-stage"),
         ({"sum_scheme": "masking"}, "no secure sums"),
         ({"scheme": "masking"}, "masking"),
@@ -258,15 +228,14 @@ def test_no_coreset_goes_in_or_comes_out():
         ).fit(x, y)
 
 
-def test_the_page_to_sign_names_who_must_not_collude_and_what_a_draw_covers(cli):
+def test_the_page_to_sign_names_who_must_not_collude(cli):
     cli.ok("init", "f", *flags(EXAMPLE_FILES), *JOB, "--coreset", 200, "--address=127.0.0.1:7450")
     training, scoring = (
         " ".join(cli.ok("run", "f/survey", "--check", *own).split()) for own in ([], ["--predict"])
     )
     assert "clinic and insurer, the first partner, do not collude" in training
     assert "most of the data of survey." in training
-    assert "draws 30 rows. If it has more than 6 column(s)" in training
-    for words in ("Oblivious transfer", "The scheme", "draws 30"):
+    for words in ("In training", "random basis"):
         assert words in training and words not in scoring
 
 

@@ -25,7 +25,7 @@ from secure_vfl.protocols.workflow import Draws
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, When
 from secure_vfl.stores.checkpoint import MAIN_FIT
-from secure_vfl.stores.parts import Linear
+from secure_vfl.stores.linear import Linear
 from secure_vfl.tables.features.local_data import LocalData
 
 

@@ -12,6 +12,7 @@ DECLARATION = Declaration(
         Who.SERVER | Who.PARTY,
         Stake.LABELS,
         "which rows are in the coreset that the caller gave; the server also gets their weights",
+        brief="who is sampled, which hints at their outcomes",
         worst="Whatever the choice shows of the data that it was made from, the labels included.",
         remedy="Use --sampler uniform.",
         metrics=("precision",),

@@ -55,6 +55,7 @@ DECLARATION = Declaration(
         Stake.LABELS,
         "which rows are in the coreset, and the total of the sampling scores by which they were "
         "drawn",
+        brief="who is sampled, which hints at their outcomes",
         worst="Unusual rows are the likeliest to be drawn. So a person in the coreset is more "
         "likely to be in a rare class or, for ridge, to have an extreme label. If only two "
         "parties have columns, each can tell which rows the other drew.",
@@ -67,6 +68,7 @@ DECLARATION = Declaration(
         Stake.LABELS,
         "each coreset row's summed sampling score and weight, and how often it was drawn; also "
         "spare draws that were not used, some of them only as the sum of two rows' numbers",
+        brief="often the sampled people's outcomes",
         worst="If people in the rarer class also have unusual data, the weights give away most of "
         "their labels. Equal weights show which rows are alike.",
         remedy=UNIFORM_REMEDY,
@@ -78,6 +80,7 @@ DECLARATION = Declaration(
         Stake.LABELS,
         "from the weights, how far each coreset row's label is from the mean, because the label "
         "party's sampling score includes the label",
+        brief="often the sampled people's outcomes",
         worst="It ranks the sampled rows by that distance, and best where the label party has few "
         "other columns.",
         remedy=UNIFORM_REMEDY,
@@ -89,6 +92,7 @@ DECLARATION = Declaration(
         Who.PARTY,
         Stake.ROWS,
         "the other party's total sampling score, and the rows it nominated for the coreset",
+        brief="who looks unusual to the others",
         worst="Which people are likely to be unusual in the other party's columns.",
         remedy=UNIFORM_REMEDY,
         when=cases.TWO_PARTIES,
@@ -98,6 +102,7 @@ DECLARATION = Declaration(
         Who.HOST,
         Stake.ROWS,
         "the other parties' summed sampling score for each coreset row",
+        brief="who looks unusual to the others",
         worst="With one other party that is its exact sampling score, against which a guess "
         "at a person's record can be checked.",
         remedy="Use --sampler uniform, or an independent server.",
@@ -109,6 +114,7 @@ DECLARATION = Declaration(
         Stake.LABELS,
         "from the others' sampling scores, each coreset row's label, but not on which side of the "
         "mean it lies",
+        brief="often the sampled people's outcomes",
         worst="If the only other party holds nothing but the label, its sampling score is the "
         "label's square, and every sampled person's label follows up to its sign.",
         remedy="Use --sampler uniform, or an independent server.",
@@ -120,6 +126,7 @@ DECLARATION = Declaration(
         Who.SERVER | Who.PARTY,
         Stake.ROWS,
         "with --seed, every party's random numbers for the draw",
+        brief="who is sampled",
         worst="Each drawn row then shows the running total of a party's sampling scores up to "
         "that row.",
         remedy="Leave out --seed. It is for trials.",

@@ -21,7 +21,7 @@ from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
 from secure_vfl.runtime import cases
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
-from secure_vfl.stores.parts import Linear
+from secure_vfl.stores.linear import Linear
 from secure_vfl.tables.features.local_data import LocalData
 
 R = TypeVar("R", bound=Role)
@@ -50,6 +50,7 @@ DECLARATION = Declaration(
         Who.SERVER,
         Stake.LABELS,
         "TWO-STAGE: the pilot rows' labels and roughly each class's size, from their weights",
+        brief="often the sampled people's outcomes",
         worst="The label of nearly every row in the pilot.",
         remedy=REMEDY,
         when=cases.CLASSES,
@@ -60,6 +61,7 @@ DECLARATION = Declaration(
         Who.SERVER,
         Stake.LABELS,
         "TWO-STAGE: how badly the pilot model fits each coreset row, from its weight",
+        brief="often the sampled people's outcomes",
         worst="Which rows have a label that their columns would not suggest.",
         remedy=REMEDY,
     ),
@@ -69,6 +71,7 @@ DECLARATION = Declaration(
         Stake.LABELS,
         "TWO-STAGE: labels, because the rare class makes up about half of the pilot and much of "
         "the rest",
+        brief="often the sampled people's outcomes",
         worst="A list of people that holds much of the rare class, or all of it.",
         remedy=REMEDY,
         when=cases.CLASSES,
@@ -79,6 +82,7 @@ DECLARATION = Declaration(
         Who.FEATURE_PARTY,
         Stake.LABELS,
         "TWO-STAGE: which rows the pilot model fits worst",
+        brief="who is sampled, which hints at their outcomes",
         worst="Which people have a label that their columns would not suggest.",
         remedy=REMEDY,
         metrics=("precision",),
@@ -89,6 +93,7 @@ DECLARATION = Declaration(
         Stake.RECORDS,
         "TWO-STAGE: every training row's score under the pilot model, and how unusual the others' "
         "columns are in it (their summed leverage)",
+        brief="a trial score for everyone, which can show whole records",
         worst="Where those columns are categories, many people's whole records, once it knows a "
         "few. --score-step rounds the score, but the leverage still matches a person to known "
         "ones with the same record.",
@@ -100,6 +105,7 @@ DECLARATION = Declaration(
         Who.LABEL_PARTY,
         Stake.ROWS,
         "TWO-STAGE: the other party's own part of every pilot score and leverage",
+        brief="a trial score for everyone, which can show whole records",
         worst="If that party has one column, each person's value in it, up to its unit.",
         remedy=REMEDY,
         when=cases.TWO_PARTIES,

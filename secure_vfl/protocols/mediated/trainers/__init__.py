@@ -23,13 +23,13 @@ from secure_vfl.net.messages import Message
 from secure_vfl.protocols.mediated import row_weights, setup
 from secure_vfl.protocols.mediated.roles import KeyHolder, Party, Server
 from secure_vfl.protocols.methods import Method, method_for
-from secure_vfl.protocols.results import OWN_COEFFICIENTS
+from secure_vfl.protocols.results import LABEL_PARTYS_COEFFICIENTS, OWN_COEFFICIENTS
 from secure_vfl.protocols.sizes import FitWorkload, Sizes
 from secure_vfl.protocols.workflow import Fit
 from secure_vfl.runtime.costs import Costs
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who, receivable
 from secure_vfl.stores.checkpoint import MAIN_FIT, Checkpoint
-from secure_vfl.stores.parts import Linear
+from secure_vfl.stores.linear import Linear
 from secure_vfl.tables.features.local_data import LocalData
 
 FEATURE_BITS = 26  # Collinear columns need this many at a small λ.
@@ -80,11 +80,13 @@ DECLARATION = Declaration(
         worst="The whole model, though without the columns' names and units.",
     ),
     OWN_COEFFICIENTS,
+    LABEL_PARTYS_COEFFICIENTS,
     Leak(
         "one-class-stop",
         Who.SERVER | Who.FEATURE_PARTY,
         Stake.LABELS,
         "that the drawn rows are all of one class, if the label party stops the job for that",
+        brief="the sampled people's outcome, if all have the same",
         worst="The label of every drawn row.",
         remedy="Raise --coreset, so that the draw holds both classes.",
         when=When("a label of two classes, without --epsilon", _may_stop),
@@ -164,7 +166,7 @@ async def party(me: Party, data: LocalData, sample: Rows, pilot: Linear | None =
     await row_weights.party(me, data, sample)
     if pilot and trainer_for(me.settings).starts_warm:
         names = [feature.name for feature in pilot.encoding.features]
-        known = dict(zip(names, pilot.coefficients, strict=True))
+        known = dict(zip(names, pilot.plain, strict=True))
         start = [known.get(feature.name, 0.0) for feature in encoding.features]
         await me.server.send(Coefficients(start + [pilot.intercept] * me.has_label))
     block = await to_thread(data.block, encoding, sampled)

@@ -48,6 +48,7 @@ INFERENCES = (
         Stake.RECORDS,
         "from the Gram matrix, any record that alone differs from the rest in one column, or in "
         "one party's 0/1 columns taken together",
+        brief="the whole record of anyone who stands out",
         worst="That person's whole record at every party, with the label, in standardised units.",
         remedy="Set --min-support to 2 or more. The default is 5.",
         when=EXACT & When("--min-support below 2", lambda job: job.settings.min_support < 2),
@@ -59,6 +60,7 @@ INFERENCES = (
         Stake.RECORDS,
         "from the Gram matrix, a record that is unique in a way that the check for small groups "
         "(--min-support) misses",
+        brief="the whole record of anyone who stands out",
         worst="One person's whole record and label, in three cases: two columns are equal for "
         "everyone else; a category's 0/1 columns lie at several parties, and only this person has "
         "none of them; or nobody else is in this person's class. An extreme value shows it "
@@ -73,6 +75,7 @@ INFERENCES = (
         Who.SERVER,
         Stake.RECORDS,
         "if the job is run again, the difference between the two Gram matrices",
+        brief="a person's whole record, if the job is repeated with just them added",
         worst="If the rows trained on differ by one person, that person's whole record and label. "
         "If they differ by a few, statistics of just those few.",
         remedy="Add noise with --epsilon, whose budget adds up over the runs. Otherwise retrain "
@@ -86,6 +89,7 @@ INFERENCES = (
         Stake.ROWS,
         "from the Gram matrix and the weights, which row it is, if only one sampled row has some "
         "pair of levels, such as a smoker in the north",
+        brief="facts about a sampled person who stands out",
         worst="Two facts about one row of the sample.",
         remedy="Use --sampler uniform, whose weights are all equal.",
         when=samplers.BY_THE_DATA,
@@ -96,6 +100,7 @@ INFERENCES = (
         Who.HOST,
         Stake.LABELS,
         "how to estimate the label from its own columns",
+        brief="an estimate of each person's outcome",
         worst="An estimate of each named person's label.",
         remedy=cases.INDEPENDENT_SERVER,
         when=cases.PARTNER_HOSTS,
@@ -106,6 +111,7 @@ INFERENCES = (
         Who.HOST,
         Stake.ROWS,
         "how to estimate the other parties' columns from its own",
+        brief="an estimate of each person's values at the others",
         worst="An estimate of each named person's values in those columns.",
         remedy=cases.INDEPENDENT_SERVER,
         metrics=("correlation",),

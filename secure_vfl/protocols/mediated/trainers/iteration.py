@@ -45,6 +45,7 @@ DECLARATION = Declaration(
         Who.PARTY,
         Stake.LABELS,
         "its own coefficients in every round, not only the last",
+        brief="its own part of the model, which helps it guess people's outcomes",
         worst="The early ones can predict the label better than its final ones do.",
         remedy="Use --protocol gram, which makes a single pass.",
         metrics=("auc",),
@@ -54,6 +55,7 @@ DECLARATION = Declaration(
         Who.HOST,
         Stake.LABELS,
         "in every round, one linear equation in the rows' residuals for each of its columns",
+        brief="people's outcomes, if it has nearly as many columns as rows",
         worst="With about as many columns as rows trained on, it can solve for each row's "
         "residual, and so for its label.",
         remedy=cases.INDEPENDENT_SERVER,

@@ -103,6 +103,7 @@ DECLARATION = Declaration(
         Who.HOST,
         Stake.ROWS,
         "in every round, each row's slope, by adding up all its shares",
+        brief="each person's score",
         worst="Each row's score under that round's model, which an operator with every column "
         "could work out anyway.",
         remedy=cases.INDEPENDENT_SERVER,

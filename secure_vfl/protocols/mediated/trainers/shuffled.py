@@ -76,6 +76,7 @@ DECLARATION = Declaration(
         Stake.ROWS,
         "in every round, the size of each row's margin (its score under that round's model), with "
         "no sign and in a fresh order",
+        brief="how large the scores are, but not whose",
         worst="It can follow a row from one round to the next once the model moves little, and "
         "equal sizes show how many rows are alike. It does not learn whose rows they are.",
         remedy="Use --protocol gram. --margin-step blurs the sizes, and a looser --tol stops "
@@ -87,6 +88,7 @@ DECLARATION = Declaration(
         Who.KEY_HOLDER,
         Stake.RECORDS,
         "the margins' sizes so precisely that it can work out which categories went into each",
+        brief="whole records without names, from exact scores",
         worst="Where the columns are categories, or numbers whose values often repeat, most of "
         "the rows trained on, without IDs or labels. It takes some knowledge of the table to name "
         "the columns and levels.",
