@@ -30,7 +30,7 @@ RELEASE, OPEN, SEEDS = {"release_coefficients": True}, {"open_test_scores": True
 
 
 def bank(data, rng):
-    return pd.read_csv(data / "bank_marketing.csv.gz").sample(10_000, random_state=rng)
+    return pd.read_csv(data / "bank_marketing.csv.gz", sep=";").sample(10_000, random_state=rng)
 
 
 def singled_out(data, rng):

@@ -99,6 +99,7 @@ def _keep_the_parts_job(part: Data) -> None:
     layout = part.setdefault("layout", {})
     layout["repeated"] = layout.get("repeated") or ()  # A pickle has None.
     layout["arrow_ticks"] = True
+    part["exposed"] = None
     settings = part["job"]["settings"]
     refined = (settings.get("refine") or 0) > 1 and settings["coreset"] != "none"
     if settings["model"] == "poisson" and refined and part.get("target"):

@@ -106,6 +106,9 @@ PROTECTIONS = {
     "protocols/scores.py": [
         ("a fine step counts as a remedy", "< COARSE_STEP", "== 0"),
         ("exact scores get no warning", "encoding.categorical(table)[:1]", "[]"),
+    ],
+    "protocols/exposure.py": [
+        ("no table can be searched", "= 128, 16", "= 0, 0"),
         ("a lone column is not exposed", "count <= settings.targets", "False"),
         ("few records are not exposed", "SCORE_SPAN = 8", "SCORE_SPAN = 0"),
         (
@@ -272,19 +275,19 @@ PROTECTIONS = {
             "count = sizes.rows if people is None else",
             "count = sizes.rows if True else",
         ),
-        ("and do not stand out together", "each if people is None else", "each if True else"),
+        ("and do not stand out together", "[1])), data.table.people)", "[1])), None)"),
+        ("the label party has no veto", "FEWEST_MISFITS = 2, 3", "FEWEST_MISFITS = 0, 0"),
         ("a thin draw is released", "needed * width", "0"),
     ],
-    "protocols/sealed/figures.py": [
+    "protocols/sealed/figures.py": [("the figures are exact", "= 2.0**-10", "= 2.0**-24")],
+    "protocols/sealed/held_out.py": [
         ("few people are tested", "FEWEST_OF_A_CLASS = 100, 10", "FEWEST_OF_A_CLASS = 0, 10"),
         ("a rare class is tested", "FEWEST_OF_A_CLASS = 100, 10", "FEWEST_OF_A_CLASS = 100, 0"),
         ("one heavy weight is tested", ">= FEWEST_PEOPLE / 2", ">= 0"),
-        ("the figures are exact", "LOG_STEP = 2.0**-10", "LOG_STEP = 2.0**-24"),
-        (
-            "single positives are plotted",
-            "clip(min=2 * self.weights @ self.weights)",
-            "clip(min=0)",
-        ),
+        ("an extreme label is tested", "MOST_OF_A_SUM = 0.2", "MOST_OF_A_SUM = 1"),
+        ("single positives are plotted", "clip(min=2 * self.person)", "clip(min=0)"),
+        ("hits show their weights", "constant_values=self.person", "constant_values=0"),
+        ("a rare class is in the losses", "columns[self.weights == 0] = 0", "pass"),
     ],
     "protocols/sealed/judging.py": [
         ("the plots have small groups", "PEOPLE_A_RUN = 100", "PEOPLE_A_RUN = 10"),

@@ -35,11 +35,14 @@ def _show_page(about: Summary, out: Path | None, as_json: bool) -> None:
         show_page(page)
 
 
-def _approve(member: Member, about: Summary, accepting: bool) -> list[str]:
+def _approve(member: Member, about: Summary) -> list[str]:
     """Notes on what follows from it."""
-    approval.approve(member.folder, about, accepting)
-    notes = [f"Approved, in {member.folder.path / APPROVAL}. A run that differs is now refused."]
-    if about["exposed"] and not accepting:
+    approved = approval.approve(member.folder, about)
+    covers = f"It covers {' and '.join(approved.tasks)}. A run that differs is now refused."
+    notes = [f"Approved, in {member.folder.path / APPROVAL}. {covers}"]
+    if approved.accepts_exposed_records:
+        notes.append("You have also accepted that most of your records may be worked out.")
+    elif about["exposed"]:
         notes.append("No row will be scored until you approve with --accept-exposed-records.")
     return notes
 
@@ -142,8 +145,9 @@ def command(
         )
         if page:
             check_output_file(page, inputs=[])
-        about = preview.of_member(member, predict, needs_columns=approve)
-        about["notes"] += _approve(member, about, accept_exposed_records) if approve else []
+        accepting = accept_exposed_records if approve else None
+        about = preview.of_member(member, predict, model or "", accepting)
+        about["notes"] += _approve(member, about) if approve else []
         _show_page(about, page, as_json)
         for note in () if as_json else about["notes"]:
             say(f"\n{note}")

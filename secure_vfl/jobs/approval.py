@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from secure_vfl.errors import DataError
-from secure_vfl.protocols.scores import decoding_warnings, is_exposed
+from secure_vfl.protocols.exposure import REMEDY, is_exposed, is_searchable
+from secure_vfl.protocols.scores import decoding_warnings
 from secure_vfl.stores.approvals import Approval, load_approval
 from secure_vfl.stores.folders import Folder
 from secure_vfl.stores.parts import ModelPart
@@ -32,6 +33,7 @@ class OwnData(NamedTuple):
     uses: list[tuple[str, str]]
     """Of each column."""
     exposed: bool
+    searchable: bool
     warnings: list[str]
 
     @classmethod
@@ -50,7 +52,12 @@ class OwnData(NamedTuple):
         uses += [(x, _USES[kinds[x]] if x in kinds else _CONSTANT) for x in table.columns]
         uses += [(column, _DROPPED) for column in reading.drop]
         exposed = bool(part and part.exposed) or is_exposed(job, name, encoding, table)
-        return cls(uses, exposed, decoding_warnings(job, name, encoding, table))
+        return cls(
+            uses,
+            exposed,
+            is_searchable(job, name, encoding, table),
+            decoding_warnings(job, name, encoding, table),
+        )
 
 
 def _used(uses: Iterable[tuple[str, str]]) -> dict[str, str]:
@@ -72,7 +79,7 @@ def _terms(folder: Folder) -> dict[str, Any]:
     return dict(msgspec.json.decode(msgspec.json.encode(terms | {"fingerprints": fingerprints})))
 
 
-def approve(folder: Folder, page: Summary, accepts_exposed_records: bool) -> Approval:
+def approve(folder: Folder, page: Summary) -> Approval:
     """Stores what this page to sign says."""
     columns = _used((column["name"], column["use"]) for column in page["columns"])
     approval = Approval(
@@ -81,8 +88,9 @@ def approve(folder: Folder, page: Summary, accepts_exposed_records: bool) -> App
         **_terms(folder),
         columns_digest=_digest(columns),
         columns=columns,
+        tasks=[*page["during"]],
         disclosures=[entry["name"] for entry in page["disclosures"]],
-        accepts_exposed_records=accepts_exposed_records,
+        accepts_exposed_records=page["accepts_exposed_records"],
     )
     approval.save(folder.path)
     return approval
@@ -94,18 +102,20 @@ def _changed(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
 
 def _job_changes(approval: Approval, folder: Folder) -> Iterator[str]:
     terms = _terms(folder)
-    for then, now in [(approval.settings, terms["settings"]), (approval.roster, terms["roster"])]:
-        for name in _changed(then, now):
-            yield f"{name} was {then.get(name, 'not set')}, and is {now.get(name, 'not set')}"
     for role in _changed(approval.fingerprints, terms["fingerprints"]):
         if role in approval.fingerprints and role in terms["fingerprints"]:
             yield f"{role} has another certificate"
+        else:
+            yield f"{role} {'newly' if role in terms['fingerprints'] else 'no longer'} takes part"
+    for then, now in [(approval.settings, terms["settings"]), (approval.roster, terms["roster"])]:
+        for name in _changed(then, now):
+            yield f"{name} was {then.get(name, 'not set')}, and is {now.get(name, 'not set')}"
 
 
 def _column_changes(then: Mapping[str, str], now: Mapping[str, str]) -> Iterator[str]:
     for name in _changed(then, now):
         if name in then and name in now:
-            yield f"the column {name!r} was {then[name]}, and is {now[name]}"
+            yield f"the column {name!r} was “{then[name]}”, and is “{now[name]}”"
         else:
             yield f"the column {name!r} is {'newly' if name in now else 'no longer'} used"
 
@@ -117,16 +127,19 @@ def _refusal(folder: Folder, approval: Approval, changes: Sequence[str]) -> Data
     return DataError(
         f"{folder.path}: this run differs from what was approved on {approval.date[:10]} "
         f"({'; '.join(named) or 'its digest'})",
-        "undo that, or read the new page with ⟨check⟩ and accept it with ⟨approve⟩",
+        "undo that, or add ⟨check⟩ to this command for the new page, and ⟨approve⟩ to accept it",
     )
 
 
-def check_job(folder: Folder, disclosed: Iterable[str]) -> Approval | None:
+def check_job(folder: Folder, task: str, disclosed: Iterable[str]) -> Approval | None:
     """Given the names of the entries in this run's ledger. It gives any approval."""
     if not (approval := load_approval(folder.path)):
         return None
     if approval.job_digest != folder.digest:
         raise _refusal(folder, approval, [*_job_changes(approval, folder)])
+    if task not in approval.tasks:
+        cause = f"{folder.path}: the approval of {approval.date[:10]} covers only scoring"
+        raise DataError(cause, "to train, use ⟨approve⟩ without ⟨predict⟩")
     if more := [name for name in disclosed if name not in approval.disclosures]:
         raise _refusal(folder, approval, [f"the ledger now has {name}" for name in more])
     return approval
@@ -139,19 +152,14 @@ def check_columns(folder: Folder, approval: Approval, own: OwnData, training: bo
         raise _refusal(folder, approval, [*_column_changes(approval.columns, now)])
 
 
-def accepts_exposure(folder: Folder, approval: Approval | None) -> bool:
-    return approval.accepts_exposed_records if approval else folder.signed_on_paper
+def accepts_exposure(approval: Approval | None, part: ModelPart | None = None) -> bool:
+    """`part` is the model that is to score."""
+    return approval.accepts_exposed_records if approval else bool(part and part.exposed is None)
 
 
 def exposure(folder: Folder) -> str:
     return (
         f"{folder.role.name} has so few different records that scores can give most of them away "
-        f"to {folder.federation.roster.label_party}, so it gives none until it accepts that; read "
-        "the page with ⟨check⟩, and then use ⟨approve⟩ ⟨accept_exposed_records⟩"
+        f"to {folder.federation.roster.label_party}, so it gives none until it accepts that; "
+        f"{REMEDY}"
     )
-
-
-def check_exposure(folder: Folder, approval: Approval | None, own: OwnData) -> None:
-    """Before the label party gets any score."""
-    if own.exposed and not accepts_exposure(folder, approval):
-        raise DataError(exposure(folder))

@@ -42,11 +42,12 @@ from secure_vfl.stores.names import (
 from secure_vfl.stores.parts import ModelPart, load_part
 from secure_vfl.stores.predictions import superseding
 from secure_vfl.stores.record import Summary
+from secure_vfl.tables.features.local_data import LocalData
 from secure_vfl.tables.options import CONVENTIONS, Reading
 from secure_vfl.tables.spelling.ids import no_common_ids
 from secure_vfl.tables.table import Table
 
-PREDICTIONS, _PARTS = "predictions.csv", "Each party keeps its own part of the model."
+PREDICTIONS, _PARTS = "predictions.csv", "Each party keeps its own file of the model."
 
 
 def open_role(path: Path, training: bool) -> Folder:
@@ -69,9 +70,9 @@ def _on_coefficients(part: ModelPart) -> list[str]:
     """Notes."""
     family = part.job.settings.family
     if part.hidden:
-        later = " It gets them when the model first scores." if part.target else ""
+        later = " They are printed whenever it scores, and not stored." if part.target else ""
         return [f"The model is in shares, so this party has no coefficients.{later}"]
-    notes = ["The intercept is its share; the parties' shares add up."]
+    notes = ["This is only this party's part of the intercept."]
     if not (family.binary or family.counts or part.target):
         notes.append("Its figures are in standard deviations of the label.")
     return notes
@@ -104,6 +105,9 @@ class Member:
         reading = structs.replace(role.reading, **self.conventions)
         return self.data or self.folder.path / role.data, reading
 
+    def model_folder(self, run: str = "") -> Path:
+        return history.earlier_model(self.folder.path, run) if run else self.folder.path
+
     def own_part(self, folder: Path | None = None) -> ModelPart:
         part = load_part(folder or self.folder.path, self.name, "train first")
         then, now = part.job.roster, self.job.roster
@@ -125,10 +129,10 @@ class Member:
         repeated_ids = self.job.settings.repeated_ids
         return read_for_scoring(path, reading, part, repeated_ids, score_unmatched)
 
-    def _approval(self, view: list[Declaration]) -> tuple[Approval | None, bool]:
+    def _approval(self, task: str, view: list[Declaration]) -> tuple[Approval | None, bool]:
         """Its approval, if this job keeps to it; and whether the job opens any score."""
         names = [entry["name"] for entry in disclosures(self.job, view)]
-        return approval.check_job(self.folder, names), SCORES.name in names
+        return approval.check_job(self.folder, task, names), SCORES.name in names
 
     def _check_own(
         self, approved: Approval | None, scores: bool, table: Table, part: ModelPart | None
@@ -138,8 +142,8 @@ class Member:
         own = approval.OwnData.of(self.folder, self.own_file()[1], table, part)
         if approved:
             approval.check_columns(self.folder, approved, own, training=not part)
-        if scores:
-            approval.check_exposure(self.folder, approved, own)
+        if scores and own.exposed and not approval.accepts_exposure(approved, part):
+            raise DataError(approval.exposure(self.folder))
 
     def _run(
         self, task: str, view: list[Declaration], role: RoleFunction, **more: Any
@@ -178,9 +182,9 @@ class Member:
         if own and table:
             result = summary.with_parties(result, {self.name: own}, counts)
             files[saved] = model[saved.name] = json_bytes(own.part)
-            result["notes"].append(f"This party's part is {saved}, beside {OF_TRAINING}.")
+            result["notes"].append(f"This party's file is {saved}, beside {OF_TRAINING}.")
             result["notes"] += _on_coefficients(own.part)
-            if own.part.exposed and not approval.accepts_exposure(self.folder, approved):
+            if own.part.exposed and not approval.accepts_exposure(approved):
                 result["warnings"].append(spell(approval.exposure(self.folder)))
             shown = page(result | counts._asdict(), own.assessment)
             result["notes"].append(outputs.note(own))
@@ -194,11 +198,15 @@ class Member:
 
     def train(self, page: outputs.ModelPage) -> Summary:
         check_writable(folder := self.folder.path)
-        approved, scores = self._approval(summary.views_ahead(self.job)["training"])
+        approved, scores = self._approval("training", summary.views_ahead(self.job)["training"])
         table = self.own_table() if self.name in self.job.roster.parties else None
         if table:
             self._check_own(approved, scores, table, None)
-        inputs = {self.name: PartyInput(table, "", keeps_own_model=True)} if table else {}
+        own = {
+            "keeps_own_model": True,
+            "accepts_exposure": approval.accepts_exposure(approved),
+        }
+        inputs = {self.name: PartyInput(table, "", LocalData, **own)} if table else {}
         workflow = workflow_for(self.job)
 
         async def role(context: Context) -> Summary:
@@ -243,10 +251,8 @@ class Member:
     ) -> Summary:
         job, workflow, name = self.job, workflow_for(self.job), self.name
         is_party, view = name in job.roster.parties, workflow.prediction_view(job)
-        approved, scores = self._approval(view)
-        folder = (
-            history.earlier_model(self.folder.path, run) if run and is_party else self.folder.path
-        )
+        approved, scores = self._approval("scoring", view)
+        folder = self.model_folder(run if is_party else "")
         saved, draft = folder / f"{name}{SUFFIX}", folder / f"{name}{SUFFIX}{DRAFT}"
         held = HeldModels(history.run_of(saved), history.run_of(draft)) if is_party else None
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from secure_vfl.arrays import Floats
+from secure_vfl.arrays import Floats, Rows
 
 SEVERAL_ROWS = 5
 
@@ -29,3 +29,13 @@ def too_light(weights: Floats | None, bits: int) -> list[str]:
     light = f"{count:,} rows weigh under about 1/{2 ** (bits - 1):,} of the mean weight"
     harm = "so whatever only they bear on may be far off"
     return [f"{light} and are rounded coarsely, {harm}; cap the largest weights, or raise these"]
+
+
+def by_person(terms: Floats, people: Rows | None) -> Floats:
+    return terms if people is None else np.asarray(np.bincount(people, terms), float)
+
+
+def people_in(terms: Floats, people: Rows | None) -> float:
+    """In effect, how many make up the sum of these terms, none of which is negative."""
+    each = by_person(terms / (terms.max(initial=0) or 1), people)
+    return float(each.sum() ** 2 / (each @ each or 1)) + 1e-6

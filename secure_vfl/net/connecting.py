@@ -157,7 +157,8 @@ async def connected(
                     cause = (
                         f"{', '.join(door.missing)} did not connect within {timeouts.arrival:g} s"
                     )
-                    raise ProtocolError(cause, "start every role, or raise ⟨wait⟩")
+                    remedy = "start every role, or raise ⟨wait⟩; one that refuses to run says why"
+                    raise ProtocolError(cause, f"{remedy} in its own output")
             else:
                 report(f"connect: dialling {listener} at {address}")
                 admit_peer(await _dial(site, address, timeouts))

@@ -39,7 +39,7 @@ COMMON_IDS = Leak(
     Who.PARTY,
     Stake.ROWS,
     "which of its own IDs are also in all the other files",
-    brief="which of its own people the others all know",
+    brief="which of its own people are in every other file too",
     worst="By listing an ID that it does not hold, it can test whether the others know that "
     "person.",
     remedy="No option removes it. Agree beforehand whose IDs may be listed.",

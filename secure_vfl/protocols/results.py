@@ -10,9 +10,10 @@ from secure_vfl.errors import DataError
 from secure_vfl.models.metrics import Metrics
 from secure_vfl.net.messages import Message
 from secure_vfl.protocols.assessment import Assessment, assess, own_model
+from secure_vfl.protocols.exposure import is_exposed
 from secure_vfl.protocols.flags import DataFlags, warnings_of
 from secure_vfl.protocols.roles import BaseRole
-from secure_vfl.protocols.scores import decoding_warnings, is_exposed
+from secure_vfl.protocols.scores import decoding_warnings
 from secure_vfl.protocols.workflow import Aligned, Local, PartyInput, PartyResult, Predictions
 from secure_vfl.runtime.views import Leak, Stake, When, Who
 from secure_vfl.stores.linear import Linear
@@ -26,10 +27,11 @@ OWN_COEFFICIENTS = Leak(
     Who.PARTY,
     Stake.LABELS,
     "its own coefficients, which show how its columns relate to the label",
-    brief="its own part of the model, which helps it guess people's outcomes",
+    brief="how the model weighs its columns, which hints at people's outcomes",
     worst="It can guess each person's label as well as its own columns allow. A level that few "
     "people have points to their labels. If its columns single a person out, or are many for the "
-    "rows, it can read labels outright; sealed withholds a partner's coefficients then.",
+    "rows or for a rare class, it can read labels outright; sealed withholds a partner's "
+    "coefficients in the clear cases.",
     remedy="Use sealed without --release-coefficients. A higher --min-support protects small "
     "groups.",
     metrics=("auc", "labels_read"),
@@ -40,8 +42,8 @@ LABEL_PARTYS_COEFFICIENTS = Leak(
     Stake.ROWS,
     "its own coefficients, each of which is an equation in the partners' parts of the training "
     "rows' scores",
-    brief="its own part of the model, which on small tables can show who has a rare trait at a "
-    "partner",
+    brief="how the model weighs its columns; with few people, that can show who has a rare trait "
+    "at a partner",
     worst="If it has many columns for the rows, it can solve for who has a rare flag at a partner. "
     "If the partners have one column in all, it has that column's correlation with each of "
     "its own.",
@@ -62,8 +64,8 @@ def check_one_model(names: list[str]) -> None:
 
 
 def own_fits(data: LocalData, settings: Settings, given: PartyInput, rows: Aligned) -> list[Linear]:
-    """The model of the label party's columns alone, if it is to be tested against or kept."""
-    needed = len(rows.partition.test) or _keeps_own_model(given, settings)
+    """The model of the label party's columns alone, if rows are held out or it is to be kept."""
+    needed = len(rows.partition.train) < len(rows.table) or _keeps_own_model(given, settings)
     return own_model(data, settings, rows.validation) if data.target and needed else []
 
 

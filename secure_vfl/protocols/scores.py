@@ -1,9 +1,5 @@
 """What joint scores show the label party, under either program."""
 
-import math
-
-import numpy as np
-
 from secure_vfl.agreed.job import AnyJob
 from secure_vfl.agreed.settings import COARSE_STEP
 from secure_vfl.errors import spell
@@ -12,18 +8,15 @@ from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
 from secure_vfl.tables.features.encoding import Encoding
 from secure_vfl.tables.table import Table
 
-SCORE_SPAN = 8  # Of a partner's parts, at most: odds from 1 in 55 to 55 to 1, or ±4 deviations.
-FEWEST_JUDGED = 100  # Among fewer rows, equal records may be chance.
-
 EXACT = When("--score-step below 0.0625", lambda job: job.settings.score_step < COARSE_STEP)
 STEP_REMEDY = "Use --score-step 0.0625, the default, which rounds each party's part of a score."
 SCORES = Leak(
     "scores",
     Who.LABEL_PARTY,
     Stake.RECORDS,
-    "one score for each test row or predicted row and, by taking its own part away, the other "
-    "parties' summed part",
-    brief="each scored person's score, which tells of their data at the others",
+    "the score of each row that is scored and, by taking its own part away, the other parties' "
+    "summed part",
+    brief="each scored person's score, and what the others' data added to it",
     worst="That part mostly reflects their most influential columns. If many people have the "
     "same values there, even a rounded score lets it guess many records, and the scores of "
     "several models tell it more. If only one other party has columns in the model, the part "
@@ -47,7 +40,7 @@ DECLARATION = Declaration(
         Who.LABEL_PARTY,
         Stake.ROWS,
         "the other party's own part of each score",
-        brief="each scored person's score, which tells of their data at the others",
+        brief="each scored person's score, and what the others' data added to it",
         worst="If that party has one column, each scored person's value in it, apart from its "
         "scale.",
         remedy=cases.THIRD_PARTY,
@@ -83,37 +76,15 @@ WHO_IS_SCORED = Declaration(
 )
 
 
-def _shows_scores(job: AnyJob, party: str) -> bool:
-    """Whether another organisation gets them."""
+def is_outsider(job: AnyJob, party: str) -> bool:
+    """Whether the label party is run by another organisation than this party."""
     return party not in (job.roster.label_party, *job.roster.allies(job.roster.label_party))
-
-
-def is_exposed(job: AnyJob, party: str, encoding: Encoding, table: Table) -> bool:
-    """Whether its parts of the scores could give away most of a partner's records.
-
-    It does not know its coefficients, so it assumes the worst: each score stands for one record.
-    """
-    settings, count = job.settings, len(encoding.features)
-    if not (count and _shows_scores(job, party)):
-        return False
-    if count <= settings.targets:  # As many sums as there are columns.
-        return True
-    if len(table) < FEWEST_JUDGED:
-        return False
-    if EXACT.holds(job) and len(encoding.categorical(table)) == len(encoding.encoders):
-        return True
-    apart = np.random.default_rng(0).normal(size=count)  # Equal sums are then equal records.
-    if table.people is not None:
-        table = table.take(np.unique(table.people, return_index=True)[1])
-    counts = np.sort(np.unique(encoding.margins(table, apart), return_counts=True)[1])[::-1]
-    scores = math.ceil(SCORE_SPAN / (settings.score_step or 1 / len(table))) ** settings.targets
-    return bool(2 * counts[counts > 1][: min(scores, len(table))].sum() > len(table))
 
 
 def decoding_warnings(job: AnyJob, party: str, encoding: Encoding, table: Table) -> list[str]:
     """For a party whose records the label party could decode. Only it knows its columns."""
     label_party = job.roster.label_party
-    if not (EXACT.holds(job) and _shows_scores(job, party)):
+    if not (EXACT.holds(job) and is_outsider(job, party)):
         return []
     remedy = spell("use ⟨score_step=0.0625⟩ or more")
     return [

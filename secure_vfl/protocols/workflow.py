@@ -33,6 +33,8 @@ class PartyInput(NamedTuple):
     prepare: Prepare = LocalData
     keeps_own_model: bool = False
     """Whether the label party's part gets a model of its columns alone."""
+    accepts_exposure: bool = True
+    """At a partner: see `exposure.py`. In one process nothing leaves the machine."""
 
 
 class Counts(NamedTuple):

@@ -21,6 +21,7 @@ class Approval(Record, frozen=True, kw_only=True):
     columns_digest: str
     columns: dict[str, str]
     """How each that a job reads is used."""
+    tasks: list[str]
     disclosures: list[str]
     """The names of the ledger's entries on the page."""
     accepts_exposed_records: bool

@@ -141,13 +141,9 @@ class Folder:
     tls: ssl.SSLContext
     digest: str
     """Of the job, as the page to sign gives it."""
-    signed_on_paper: bool
-    """Whether the federation is older than approvals. Its page warned of the scores."""
 
 
-def _read_federation(
-    path: Path, completed: Callable[[Data], Settings]
-) -> tuple[Federation, str, bool]:
+def _read_federation(path: Path, completed: Callable[[Data], Settings]) -> tuple[Federation, str]:
     remedy = "put a copy of the shared federation file there"
     written = read_document(path, remedy)
     document = upgraded(deepcopy(written), migrations.FEDERATION, path, remedy)
@@ -159,15 +155,15 @@ def _read_federation(
             raise DataError(f"{path}: {error}", "give every role the corrected file") from None
     federation = typed(document, Federation, path, remedy)
     if signed := migrations.as_signed(written):
-        return federation, job_digest(*signed, federation.certified), True
-    return federation, digest_of(federation.job, federation.certified), False
+        return federation, job_digest(*signed, federation.certified)
+    return federation, digest_of(federation.job, federation.certified)
 
 
 def open_folder(path: Path, completed: Callable[[Data], Settings] = Settings.parse) -> Folder:
     """`completed` fills in the settings that the federation's file leaves out."""
     remedy = "give a folder made by `init` or `identity`"
     role = read_record(path / ROLE, RoleFile, migrations.UNCHANGED, remedy)
-    federation, digest, on_paper = _read_federation(path / FEDERATION, completed)
+    federation, digest = _read_federation(path / FEDERATION, completed)
     members, key_file = federation.members, path / KEY
     try:
         key = certificates.parse_key(key_file.read_bytes())
@@ -185,4 +181,4 @@ def open_folder(path: Path, completed: Callable[[Data], Settings] = Settings.par
             f"make the federation file again with {role.name}.crt",
         )
     known = {name: own.key for name, own in members.items()}
-    return Folder(path, role, federation, Credentials(key, known), tls, digest, on_paper)
+    return Folder(path, role, federation, Credentials(key, known), tls, digest)

@@ -47,8 +47,9 @@ class ModelPart(Record, frozen=True, kw_only=True):
     """At the label party, each fit of a model of its own columns."""
     caveat: str | None = None
     """A warning for whoever scores with it."""
-    exposed: bool = False
-    """At a partner, whether scores could give away most of the records that it trained on."""
+    exposed: bool | None = False
+    """At a partner, whether scores could give away most of the records that it trained on. None if
+    it was agreed on a page that warned of that for every partner."""
 
     def __post_init__(self) -> None:
         if (self.target is None) == (self.party == self.job.roster.label_party):

@@ -14,7 +14,7 @@ from released import freeze
 from secure_vfl.agreed.settings import Settings
 from secure_vfl.jobs.catalogue import job_for
 from secure_vfl.jobs.defaults import settings_from
-from secure_vfl.protocols.scores import is_exposed
+from secure_vfl.protocols.exposure import is_exposed, is_searchable
 from secure_vfl.runtime.views import Stake
 from secure_vfl.tables.columns.column import Column
 from secure_vfl.tables.features.encoding import Encoding
@@ -31,17 +31,28 @@ def opening(text):
 def test_the_first_screen_says_who_learns_what_in_training_and_in_scoring(cli):
     cli.ok("init", "f", *flags({x: EXAMPLE_FILES[x] for x in ("clinic", "insurer")}), *EXAMPLE)
     training, scoring = opening(cli.ok("run", "f/insurer", "--check")).split("In scoring")
-    assert "how good the model is" in training and "Nobody gets the model" in training
-    assert not any(word in training for word in ("record", "outcomes", "each scored"))
-    for words in ("each scored person's score", "its people are scored", "few different records"):
-        assert words in scoring
-    assert "few different records" not in opening(cli.ok("run", "f/clinic", "--check"))
+    assert "how good the model is" in training and "Nobody sees the model" in training
+    risk, training = training.split("In training")
+    assert not any(word in training for word in ("values", "outcomes", "each scored"))
+    assert "each scored person's score" in scoring and "its people are scored" in scoring
+    assert "The main risk Many of your people have the same values" in risk and "refused" in risk
+    assert "The main risk" not in opening(cli.ok("run", "f/clinic", "--check"))
+
+
+def test_the_signed_page_shows_whether_exposed_records_were_accepted(cli, federation):
+    federation(*categories(600, (3, 3, 3)))
+    assert "☐ I also accept" in cli.ok("run", "f/b", "--approve")
+    for options in (ACCEPT, ["--check"]):
+        page = cli.ok("run", "f/b", *options)
+        assert "☒ I also accept" in page and "refused" not in opening(page)
+    assert "I also accept" not in cli.ok("run", "f/a", "--approve")
+    assert "☒ I also accept" in cli.ok("run", "f/a", *ACCEPT)  # Though the page saw no such risk.
 
 
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        (["--release-coefficients"], "guess people's outcomes"),
+        (["--release-coefficients"], "hints at people's outcomes"),
         (["--open-test-scores"], "each scored person's score"),
         (["--seed", 1], "if the job is repeated"),
         (["--scheme", "insecure-plain"], "NOT encrypted"),
@@ -57,7 +68,7 @@ def test_it_follows_the_job_and_stays_under_300_words(cli, options, words, parti
     cli.ok("init", "f", *flags(files), *EXAMPLE, *options, "--operator", "survey=insurer")
     text = opening(cli.ok("run", "f/insurer", "--check"))
     assert len(text.replace(" - ", " ").split()) < 300 and words in text.split("In scoring")[0]
-    assert "Nobody gets the model" not in text or options[0] == "--seed"
+    assert "Nobody sees the model" not in text or options[0] == "--seed"
     assert not re.search("gradient|Gram|margin|coreset|coefficient|at worst", text)
 
 
@@ -112,7 +123,7 @@ def test_what_was_approved_runs_and_its_record_says_so(cli, federation):
         (lambda b: b.drop(columns="x4"), "the column 'x4' is no longer used"),
         (
             lambda b: b.assign(x5=np.where(b.x5 > b.x5.median(), "hi", "lo")),
-            "'x5' was a feature: numbers, and is a feature: categories",
+            "'x5' was “a feature: numbers”, and is “a feature: categories”",
         ),
         (
             lambda b: b.assign(**{f"z{k}": b.x3**k for k in range(1, 12)}),
@@ -141,7 +152,11 @@ def test_another_job_is_refused_by_name_in_training_and_in_scoring(cli, federati
     Path("f/a").rename("old")
     cli.ok("identity", "f/a", "--operator", "a", "--data", "a.csv", "--id", "id", "--label", "y")
     federate(cli, address)
-    assert "a has another certificate)" in refusal(cli)
+    assert "(a has another certificate" in refusal(cli)
+    for helper in ("server", "key-holder"):
+        cli.ok("identity", f"f/{helper}", "--operator", helper)
+    federate(cli, address)
+    assert "(a has another certificate; key-holder newly takes part; server newly" in refusal(cli)
 
 
 def test_so_is_a_ledger_that_has_grown_or_a_model_of_other_columns(cli, federation):
@@ -151,7 +166,10 @@ def test_so_is_a_ledger_that_has_grown_or_a_model_of_other_columns(cli, federati
     cli.ok("run", "f/b", "--approve", "--data", "fewer.csv")
     assert "'x4' is newly used" in refusal(cli, "--predict")
     cli.ok("run", "f/b", "--approve", "--predict")
-    assert "the ledger now has rotated-gradients" in refusal(cli)
+    assert "covers only scoring" in refusal(cli)
+    approval = (path := Path("f/b/approval.json")).read_text()
+    path.write_text(approval.replace('"rows-scored"', '"another"'))
+    assert "the ledger now has rows-scored" in refusal(cli, "--predict")
 
 
 def test_an_approval_needs_the_data_and_is_not_written_over(cli, federation):
@@ -175,6 +193,10 @@ def test_a_narrow_partner_trains_but_scores_only_once_it_has_accepted(cli, feder
             cli, "--predict", "--data", "three.csv"
         )
         Path("f/b/approval.json").unlink(missing_ok=True)
+        # Whoever writes the shared file cannot pass it off as older than approvals.
+        terms = (path := Path("f/b/federation.toml")).read_text()
+        path.write_text(terms.replace("version = 2", "version = 1"))
+    path.write_bytes(Path("f/a/federation.toml").read_bytes())
     cli.ok("run", "f/b", *ACCEPT)
     assert not any(freeze.run_all("f", "--predict"))
 
@@ -212,3 +234,20 @@ def test_which_partners_records_are_exposed(rng, levels, options, exposed):
     )
     job = job_for(settings, "ab", "a", operators=operators)
     assert is_exposed(job, "b", Encoding.fit(table), table) == exposed
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "searchable"),
+    [
+        (np.arange(2000) < 15, {}, True),
+        (np.arange(2000) < 20, {}, False),
+        (np.arange(2000) < 20, {"classes": 5}, True),
+        (np.arange(2000) < 15, {"protocol": "gram"}, False),
+        (np.arange(120) % 2, {}, True),
+        (np.arange(25), {}, False),
+    ],
+)
+def test_which_partners_tables_could_be_searched(values, options, searchable):
+    table = Table("b.csv", np.arange(len(values)), {"x": Column("number", 1.0 * values)})
+    job = job_for(settings_from({"model": "logistic", **options}), "ab", "a")
+    assert is_searchable(job, "b", Encoding.fit(table), table) == searchable

@@ -170,7 +170,7 @@ def test_federate_makes_the_user_name_it(cli):
     assert "no partner 'clinic'" in cli.error(*federate, "--first-partner", "clinic")
     assert not Path("federation.toml").exists()
     page = " ".join(cli.ok(*federate, "--first-partner", "survey").split())
-    assert "only if clinic and survey, the first partner, do not collude" in page
+    assert "If survey and clinic pooled what they hold" in page
 
 
 @pytest.mark.parametrize("named", [None, "party3"])

@@ -165,9 +165,12 @@ def test_a_federation_scores_with_its_model_under_the_digest_that_was_signed(fed
     [(FIRST, "federation", "server"), (SECOND, "mediated", "server"), (SECOND, "paired", "bank")],
 )
 def test_an_unfinished_job_starts_afresh_on_the_terms_that_were_agreed(
-    federation, release, name, listener
+    cli, federation, release, name, listener
 ):
-    with threads(*federation(release, name)) as running:
+    roles = federation(release, name)
+    if listener == "server":  # Its test rows' scores would give records away.
+        cli.ok("run", "f/shop", "--approve", "--accept-exposed-records")
+    with threads(*roles) as running:
         result = running[listener].result()
     assert "Started afresh: an earlier release wrote the checkpoint." in result["notes"]
     assert result["converged"] and not any(Path("f").glob("*/checkpoint.json"))

@@ -54,7 +54,10 @@ def sums_in_the_clear(z: Floats, known: Known, family: Family, runs: int) -> tup
 def _as_opened(z: Floats, family: Family, held: dict[str, list[Any]], runs: int) -> Floats:
     (known,), (steps,), ((gradient, rest),) = (held[x] for x in ("known", "steps", "pulls"))
     by_group, whole, tenths = sums_in_the_clear(z, known, family, runs)
-    logs = np.log(np.append(by_group.sum(0), whole) + 2.0**-tallies.SUM_BITS)
+    totals = by_group.sum(0)
+    if family.binary:
+        totals, tenths = totals[:-2], np.vstack([tenths, totals[-2:]])
+    logs = np.log(np.append(totals, whole) + 2.0**-tallies.SUM_BITS)
     squares = np.sum(((pulls := by_group @ gradient + rest) - pulls.mean(0)) ** 2, axis=0)
     spreads = np.log(squares * (GROUPS / 2**judging.CENTRING_BITS) ** 2 + 4.0**-judging.PULL_BITS)
     rounded = (
@@ -85,8 +88,9 @@ def parts_from_figures(seen: Recording) -> Iterator[Finding]:
     (tenths,), high = (x for x in opened if x.ndim == 3), levels > np.mean(theirs)
     real = np.concatenate([*(x for x in opened if x.ndim == 1), tenths.ravel()])
     edges, count = chances.cumsum(1)[:, :-1], int(np.clip(TRIED_ROWS / len(y), 200, MOST_TRIALS))
+    runs = tenths.shape[1] - family.binary  # Then come the hits and the alarms.
     dealt = np.array([(rng.random((len(y), 1)) > edges).sum(1) for _ in range(count)], np.int8)
-    tried = np.array([_as_opened(ours + levels[x], family, held, tenths.shape[1]) for x in dealt])
+    tried = np.array([_as_opened(ours + levels[x], family, held, runs) for x in dealt])
     scale, prior = np.maximum(tried.std(0), 1e-9), chances @ high
     tried, real = ((x - tried.mean(0)) / scale for x in (tried, real))
     weights = tried @ np.linalg.solve(

@@ -7,13 +7,13 @@ from secure_vfl.names import fold
 from secure_vfl.protocols.results import OWN_COEFFICIENTS
 from secure_vfl.protocols.scores import SCORES
 from secure_vfl.protocols.sealed.leaks import SHARES_OF_OTHERS
-from secure_vfl.runtime.ledger import UNENCRYPTED, Disclosure
+from secure_vfl.runtime.ledger import UNENCRYPTED
 from secure_vfl.runtime.views import Stake
 from secure_vfl.stores.record import Summary
 
 STAKES = {stake.name.lower(): stake.value for stake in Stake}
 OF_PEOPLE = [*STAKES][:3]
-MOST_WORDS, MOST_FACTS, MOST_NAMES = 280, 6, 4
+MOST_WORDS, MOST_FACTS, MOST_NAMES = 285, 12, 4
 
 
 class Listed(NamedTuple):
@@ -42,87 +42,106 @@ def _some(names: Sequence[str]) -> str:
     return f"{', '.join(names[: MOST_NAMES - 1])} and {len(names) - MOST_NAMES + 1} others"
 
 
+def _called(about: Summary, role: str) -> str:
+    operator: str = about["operators"][role]
+    return operator if fold(operator) == fold(role) else f"{operator} ({role})"
+
+
 def _organisations(about: Summary) -> dict[str, list[str]]:
     """The roles of each, by what it is called here."""
     by_operator: dict[str, list[str]] = {}
     for role, operator in about["operators"].items():
         by_operator.setdefault(fold(operator), []).append(role)
     found = {}
-    for folded, roles in by_operator.items():
-        name = about["operators"][roles[0]]
-        alone = [fold(role) for role in roles] == [folded]
-        found[name if alone else f"{name} ({_some(roles)})"] = roles
+    for first, *more in by_operator.values():
+        together = f"{about['operators'][first]} ({_some([first, *more])})"
+        found[together if more else _called(about, first)] = [first, *more]
     return found
 
 
-def _what(entries: Sequence[Disclosure], most: int) -> tuple[str, ...]:
-    """The gravest first."""
-    entries = sorted(entries, key=lambda x: [*STAKES].index(x["stake"]))
-    told = [x for x in entries if x["brief"] or x["stake"] in OF_PEOPLE]
-    facts = [*dict.fromkeys(x["brief"] or f"at worst, {STAKES[x['stake']]}" for x in told)]
-    if len(facts) > most:
-        return *facts[:most], f"{len(facts) - most} more, which are listed below"
-    stakes = {x["stake"] for x in entries}
-    rest = "statistics over many people" if "totals" in stakes else "counts, such as of rows"
-    return *facts, f"otherwise only {rest}" if facts else f"only {rest}"
+def _learners(about: Summary, task: str) -> dict[str, list[str]]:
+    """Each fact once, the gravest first, with the organisations that learn it."""
+    found: dict[str, list[str]] = {}
+    for entry in sorted(about["disclosures"], key=lambda x: [*STAKES].index(x["stake"])):
+        told = entry["brief"] or entry["stake"] in OF_PEOPLE
+        if not told or entry["name"].startswith("one-operator/"):
+            continue
+        fact = entry["brief"] or f"at worst, {STAKES[entry['stake']]}"
+        for name, roles in _organisations(about).items():
+            has_it = entry["stake"] == "labels" and about["label_party"] in roles
+            if set(roles) & set(about["during"][task].get(entry["name"], ())) and not has_it:
+                found[fact] = [*dict.fromkeys([*found.get(fact, ()), name])]
+    return found
 
 
-def _learned(about: Summary, task: str, most: int) -> Iterator[Listed]:
-    """Organisations that learn the same share a list."""
+def _during(about: Summary, task: str, most: int) -> Part:
+    learners, lines = _learners(about, task), [*_asides(about, task)]
     alike: dict[tuple[str, ...], list[str]] = {}
-    for name, roles in _organisations(about).items():
-        entries = [
-            entry
-            for entry in about["disclosures"]
-            if set(roles) & set(about["during"][task].get(entry["name"], ()))
-            and not (entry["stake"] == "labels" and about["label_party"] in roles)
-            and not entry["name"].startswith("one-operator/")
-        ]
-        alike.setdefault(_what(entries, most), []).append(name)
-    for what, names in alike.items():
-        yield Listed(f"{_some(names)} {'learns' if len(names) == 1 else 'each learn'}:", what)
+    for fact in [*learners][:most]:
+        alike.setdefault(tuple(learners[fact]), []).append(fact)
+    if len(learners) > most:
+        lines.append(f"The ledger has {len(learners) - most} more, none of them graver.")
+    lists = [
+        Listed(f"{_some(who)} {'learns' if len(who) == 1 else 'each learn'}:", facts)
+        for who, facts in alike.items()
+    ]
+    return Part(f"In {task}", lists, lines)
 
 
-def collusion(about: Summary) -> Iterator[str]:
+def _collusion(about: Summary) -> Iterator[str]:
     for pair in (x["who"] for x in about["disclosures"] if x["name"] == SHARES_OF_OTHERS):
-        others = _some([name for name in about["parties"] if name not in pair])
-        (first,) = set(pair) - {about["label_party"]}
+        others = _some([_called(about, name) for name in about["parties"] if name not in pair])
         yield (
-            f"All this holds only if {about['label_party']} and {first}, the first partner, do not "
-            f"collude. Together they could read most of the data of {others}."
+            f"If {listed([_called(about, name) for name in pair])} pooled what they hold, they "
+            f"could read most of the data of {others}. They must be trusted not to."
         )
 
 
-def _provisos(about: Summary) -> list[str]:
-    lines = ["This assumes that everyone runs the software unchanged.", *collusion(about)]
+def _risks(about: Summary) -> Iterator[str]:
+    """Those that the reader has to weigh before all else."""
+    holder = _called(about, about["label_party"])
+    if about.get("exposed"):
+        yield (
+            f"Many of your people have the same values, so from their scores {holder} can work "
+            "out most people's values in your columns."
+        )
+    if about.get("searchable") and "training" in about["during"]:
+        yield f"Your rows differ so little that in training {holder} could work out who has which."
+    if (about.get("exposed") or about.get("searchable")) and not about["accepts_exposed_records"]:
+        yield "That step is refused until you accept this below."
+    yield from _collusion(about)
+
+
+def _in_short(about: Summary) -> str:
+    holder = _called(about, about["label_party"])
+    doing = "build" if "training" in about["during"] else "use"
+    lines = [
+        f"{_some([_called(about, name) for name in about['parties']])} {doing} a formula, the "
+        f"model, that predicts an outcome which {holder} holds. A score is its prediction for one "
+        "person. Besides what follows, all learn only counts and statistics over many people.",
+        "This holds only if everyone runs the software unchanged.",
+    ]
     if helpers := [role for role in about["operators"] if role not in about["parties"]]:
-        lines.append(f"It also assumes that the {helpers[-1]} colludes with nobody.")
-    return lines
+        lines.append(
+            f"The {' and the '.join(helpers)} only help, and the {helpers[-1]} must share what it "
+            "sees with nobody."
+        )
+    return " ".join(lines)
 
 
 def _asides(about: Summary, task: str) -> Iterator[str]:
-    if not {OWN_COEFFICIENTS.name, SCORES.name, UNENCRYPTED.name} & about["during"][task].keys():
-        yield "Nobody gets the model, or any person's score."
-    if about.get("exposed") and SCORES.name in about["during"][task]:
-        yield (
-            f"{about['role']} has so few different records that a score can show "
-            f"{about['label_party']} most people's whole record there. It gives no score until "
-            "its approval accepts that."
-        )
+    entries = about["during"][task]
+    if not {OWN_COEFFICIENTS.name, SCORES.name, UNENCRYPTED.name} & entries.keys():
+        yield "Nobody sees the model, or anyone's score."
+    if task == "training" and SCORES.name in entries:
+        yield f"Already here, {about['settings']['test_fraction']:.0%} of the people are scored."
 
 
 def _parts(about: Summary, most: int) -> list[Part]:
-    doing = "train one" if "training" in about["during"] else "score people with their"
-    opening = (
-        f"{_some(about['parties'])} {doing} {about['settings']['model']} model. "
-        f"{about['label_party']} holds the outcome to be predicted, and alone gets the scores. "
-        "Each file stays on its owner's machine."
-    )
-    tasks = (
-        Part(f"In {task}", [*_learned(about, task, most)], [*_asides(about, task)])
-        for task in about["during"]
-    )
-    return [Part("In short", [], [" ".join([opening, *_provisos(about)])]), *tasks]
+    parts = [Part("In short", [], [_in_short(about)])]
+    if risks := " ".join(_risks(about)):
+        parts.append(Part("The main risk", [], [risks]))
+    return parts + [_during(about, task, most) for task in about["during"]]
 
 
 def first_screen(about: Summary) -> list[Part]:

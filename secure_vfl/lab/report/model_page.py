@@ -47,7 +47,7 @@ def _plots(summary: Summary, found: Assessment, place: int, name: str) -> list[P
     points: list[ArrayLike] = [
         [(x["predicted"], x["observed"]) for x in own] for own in deciles.values()
     ]
-    plots = [_plot(f"Calibration{of}", ("predicted, by decile", "observed"), points, dotted=True)]
+    plots = [_plot(f"Calibration{of}", ("predicted, by group", "observed"), points, dotted=True)]
     if not (found.curves and len((curves := found.curves[place])[0])):
         return plots
     axes = "false positive rate", "true positive rate"
@@ -71,7 +71,7 @@ def _answer(summary: Summary) -> str:
         verdict = f"is {'better' if better else 'worse'} than"
     else:
         verdict = "cannot be told apart from"
-    return f"The joint model {verdict} {party}'s own: {name} {joint} against {alone}."
+    return f"By {name}, the joint model {verdict} {party}'s own: {joint} against {alone}."
 
 
 def model_page(summary: Summary, found: Assessment | None) -> bytes:

@@ -119,8 +119,10 @@ def calibration(name: str, own: Summary) -> Grid:
         [str(place), f"{x['rows']:,}", figure(x["predicted"]), figure(x["observed"])]
         for place, x in enumerate(own["joint"], 1)
     ]
-    title = "Calibration by decile" + f" of {name}" * bool(name)
-    return Grid(title, ["decile", "rows", "predicted", "observed"], rows)
+    title = f"Calibration of {name}" if name else "Calibration"
+    return Grid(
+        f"{title}, from low scores to high", ["group", "rows", "predicted", "observed"], rows
+    )
 
 
 def coefficients(summary: Summary) -> list[Grid]:

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from secure_vfl.lab.audit.measures import MEASURES
-from secure_vfl.lab.report.first_screen import STAKES, Listed, collusion, first_screen, listed
+from secure_vfl.lab.report.first_screen import STAKES, Listed, first_screen, listed
 from secure_vfl.lab.report.templates import filled
 from secure_vfl.names import fold
+from secure_vfl.protocols.sealed.leaks import SHARES_OF_OTHERS
 from secure_vfl.runtime.ledger import Disclosure
 from secure_vfl.stores.record import Summary
 
@@ -88,6 +89,10 @@ def _numbered(about: Summary) -> list[tuple[int, Disclosure]]:
     )
 
 
+def _of_others(entry: Disclosure, reader: str) -> bool:
+    return entry["name"] == SHARES_OF_OTHERS and reader not in entry["who"]
+
+
 def _at_stake(about: Summary, reader: str) -> str:
     """Which entries bear on this party's data."""
     own = fold(about["operators"][reader])
@@ -95,7 +100,7 @@ def _at_stake(about: Summary, reader: str) -> str:
     numbers = [
         str(number)
         for number, entry in _numbered(about)
-        if entry["stake"] not in ignored
+        if (entry["stake"] not in ignored or _of_others(entry, reader))
         and any(fold(about["operators"][role]) != own for role in entry["who"])
     ]
     above_all = f", above all in entries {listed(numbers)}" if numbers else ""
@@ -112,7 +117,11 @@ def _opening(about: Summary) -> list[Section]:
 
 
 def _details(about: Summary) -> Section:
-    measured = "the tables above measure" if "findings" in about else "`secure-vfl audit` measures"
+    measured = (
+        "the tables above measure"
+        if "findings" in about
+        else "the command secure-vfl audit measures"
+    )
     lines = [
         "The ledger below lists every known leak of this job, with its worst case and its remedy. "
         f"A worst case may need data of a certain kind; {measured} it on a trial table."
@@ -130,7 +139,7 @@ def _during(about: Summary, entry: Disclosure) -> str:
 
 def _ledger(about: Summary, learn: str) -> Iterator[Section]:
     text = "".join(x["learns"] + x["worst"] + x["remedy"] for x in about["disclosures"])
-    text += " ".join([*about["ledger"], *collusion(about)]).replace("-", " ")
+    text += " ".join([*about["ledger"], *about["assumptions"]]).replace("-", " ")
     yield Section("Terms", rows=[pair for pair in TERMS.items() if pair[0] in text])
     for key, stake in STAKES.items():
         entries = [
@@ -161,6 +170,24 @@ def _job(about: Summary) -> Iterator[Section]:
     yield Section("This job", [*lines, f"Digest (SHA-256): {about['job_digest']}"])
 
 
+def _approval(about: Summary) -> Section:
+    lines = [
+        f"I accept these disclosures on behalf of {about['operators'][about['role']]}. Every "
+        "role's page must show the same digest.",
+        "Once secure-vfl run --approve has stored that, it refuses any run with another digest or "
+        "other columns.",
+    ]
+    accepted = about["accepts_exposed_records"]
+    if accepted or about["exposed"] or about["searchable"]:
+        lines.append(
+            f"{'☒' if accepted else '☐'} I also accept that {about['label_party']} may be able to "
+            "work out most people's values in the columns listed above."
+            + ("" if accepted else " To tick this, add --accept-exposed-records.")
+        )
+    blanks = [f"{what}: {'_' * 40}" for what in ("Name", "Date", "Signature")]
+    return Section("Approval", [*lines, *blanks])
+
+
 def to_sign(about: Summary) -> Page:
     """For the role that `about` names or, if it names none, for all."""
     reader, opening = about.get("role"), _opening(about)
@@ -180,15 +207,7 @@ def to_sign(about: Summary) -> Page:
         *_job(about),
     ]
     if reader:
-        agreed = f"I accept these disclosures on behalf of {about['operators'][reader]}."
-        same = "Every role's page must show the same digest."
-        binding = (
-            "`secure-vfl run --approve` then refuses any run with another digest or other columns."
-        )
-        if about["exposed"]:
-            binding += " To accept that scores give away records, add --accept-exposed-records."
-        blanks = [f"{what}: {'_' * 40}" for what in ("Name", "Date", "Signature")]
-        sections.append(Section("Approval", [f"{agreed} {same}", binding, *blanks]))
+        sections.append(_approval(about))
     title = "What this job discloses" + (f": the page for {reader}" if reader else "")
     return Page(title, sections, len(opening))
 

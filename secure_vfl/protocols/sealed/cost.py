@@ -91,10 +91,11 @@ async def _held_out(session: Session, settings: Settings, workload: Workload) ->
         await judge(workload.validation_rows).choose([None] * len(workload.fits))
         _to_partners(post, Choice(0))
     if not settings.open_test_scores:
-        await judge(workload.test_rows).test(fits, None)
+        await judge(workload.test_rows).test(fits)
     if settings.release_coefficients:
         post.meter.phase = "train"
-        _from_partners(post, Withholding(withheld=False))
+        for tell in (_to_partners, _from_partners):
+            tell(post, Withholding(withheld=False))
         await open_blocks(session.parties)
     if settings.open_test_scores and workload.test_rows:
         await open_blocks([name for name in hidden if name == session.hub])

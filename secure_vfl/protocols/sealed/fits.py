@@ -10,6 +10,8 @@ import numpy as np
 
 from secure_vfl.arrays import Rows
 from secure_vfl.crypto.randomness import Stream, fresh_key
+from secure_vfl.errors import DataError
+from secure_vfl.models.row_weights import people_in
 from secure_vfl.protocols.sealed import (
     agreement,
     descent,
@@ -30,6 +32,7 @@ from secure_vfl.stores.checkpoint import SealedState, fit_name
 from secure_vfl.stores.linear import Hidden, Linear
 from secure_vfl.tables.features.local_data import LocalData
 
+FEWEST_MISFITS = 1.25  # One person then has about nine tenths of the squared residuals.
 ALIKE = 16  # Whitened for one λ, a fit is still quick and within range for one this much smaller.
 
 
@@ -50,6 +53,8 @@ class Fits:
     scale: int
     """See `prepare.prepared`."""
     secrets: SealedState
+    misfits: float = math.inf
+    """At A, in effect how many people its own model gets wrong, for the class with the fewest."""
     _halvings: int | None = None
     _fits: list[Fit] = field(default_factory=list)
 
@@ -60,6 +65,15 @@ class Fits:
         prepared: Prepared = await to_thread(lambda: data.once(prepare.prepared, *chosen))
         await to_thread(prepare.check_bounds, prepared, ranges, me.place)
         me.session.post.watch("prepared", prepared)
+        if me.has_label:
+            squares = (prepared.weights * prepared.misfit) ** 2
+            self.misfits = min(self.misfits, people_in(squares, data.table.people))
+        if me.job.networked and self.misfits < FEWEST_MISFITS:
+            raise DataError(
+                f"{data.table.source}: one person makes up nearly all that its own columns get "
+                "wrong, so a gradient would show it that person's values at the others",
+                "look for a label or a weight that is far from all the rest, and cap or correct it",
+            )
         if self._halvings is None:
             self._halvings = await agreement.extremes(me, prepared.x)
         await me.session.pair.connect()

@@ -12,10 +12,11 @@ from secure_vfl.models.comparison import DECILES
 from secure_vfl.mpc import Session, Shared
 from secure_vfl.protocols.assessment import Assessment
 from secure_vfl.protocols.sealed import figures, tallies
-from secure_vfl.protocols.sealed.figures import HeldOut, Totals
+from secure_vfl.protocols.sealed.figures import Figures, Totals
+from secure_vfl.protocols.sealed.held_out import FEWEST_PEOPLE, MOST_SCALE, HeldOut
 from secure_vfl.protocols.sealed.leaks import TEST_FIGURES
 from secure_vfl.protocols.sealed.prediction import Scorer
-from secure_vfl.protocols.sealed.tallies import GROUPS, Tallies, given
+from secure_vfl.protocols.sealed.tallies import COUNTED, GROUPS, Tallies, given
 from secure_vfl.protocols.several_fits import CHOSEN
 from secure_vfl.stores.linear import Linear
 
@@ -45,7 +46,7 @@ class Judge:
 
     @property
     def has_enough(self) -> bool:
-        return self._count >= figures.FEWEST_PEOPLE
+        return self._count >= FEWEST_PEOPLE
 
     def _tallies(self, known: tallies.Known | None) -> Tallies:
         family = figures.usual(self.settings.family)
@@ -60,58 +61,56 @@ class Judge:
             return None
         return np.where(np.exp(found) < 2.0 ** (3 - sums.bits), 0, np.exp(found))
 
-    async def _totals(self, sums: tallies.Sums) -> Totals:
-        session, why = self.session, "the groups' weights sum to one"
-        named = {name: session.within(x.sum(0), x.bound, why) for name, x in sums.by_group.items()}
-        named |= sums.whole
-        opened = await self._opened(session.concatenate([*named.values()]), figures.LOG_STEP)
+    async def _logs(self, named: dict[str, Shared]) -> Totals:
+        opened = await self._opened(self.session.concatenate([*named.values()]), figures.LOG_STEP)
         ends = np.cumsum([len(x) for x in named.values()])[:-1]
         return {} if opened is None else dict(zip(named, np.split(opened, ends), strict=True))
 
-    async def _tenths(self, sums: Shared) -> Floats | None:
-        session, steps = self.session, np.ones(sums.shape)
-        if self.held_out:
-            steps *= self.held_out.steps(sums.shape[1])[:, None]
-            session.post.watch("steps", steps)
-        factors = await given(session, steps, sums.shape, figures.MOST_SCALE, 0)
+    async def _in_steps(self, sums: Shared, runs: int) -> Floats | None:
+        session, steps = self.session, self.held_out.steps(runs) if self.held_out else None
+        session.post.watch("steps", steps)
+        factors = await given(session, steps, sums.shape, MOST_SCALE, 0)
         rounded = await session.round(await session.multiply(sums, factors))
         opened = await session.open(rounded, session.hub, TEST_FIGURES.name)
-        return None if opened is None else opened / steps
+        return None if opened is None or steps is None else opened / steps
 
-    async def _errors(
-        self, sums: tallies.Sums, opened: Totals, alone: Floats | None
-    ) -> Floats | None:
+    async def _totals(self, sums: tallies.Sums) -> tuple[Totals, Floats | None]:
+        """With the sums for the plots."""
+        session, why, runs = self.session, "the groups' weights sum to one", sums.tenths.shape[1]
+        named = {name: session.within(x.sum(0), x.bound, why) for name, x in sums.by_group.items()}
+        counted = [named.pop(name)[:, None, None] for name in COUNTED if name in named]
+        last = [session.concatenate(counted, 2)] if counted else []
+        totals, stepped = await session.together(
+            self._logs(named | sums.whole),
+            self._in_steps(session.concatenate([sums.tenths, *last], 1), runs),
+        )
+        if stepped is None:
+            return {}, None
+        if counted:
+            totals |= dict(zip(COUNTED, stepped[:, runs].T, strict=True))
+        return totals, stepped[:, :runs]
+
+    async def _errors(self, sums: dict[str, Shared], found: Figures | None) -> Floats | None:
         """The differences' standard errors. No group's sum is opened, only their spread."""
-        session, by_group = self.session, self.session.concatenate([*sums.by_group.values()], 1)
-        count, gradient, rest, sizes = len(figures.with_intervals(self.settings)), None, None, None
-        if self.held_out and alone is not None and self.held_out.weights.any():
-            gradient, rest, sizes = await to_thread(
-                self.held_out.pulls, opened, [*sums.by_group], alone
-            )
-        elif self.held_out:
-            gradient, rest = np.zeros((by_group.shape[1], count)), np.zeros((GROUPS, count))
-        if sizes is not None:
+        session, by_group = self.session, self.session.concatenate([*sums.values()], 1)
+        count, sizes = len(figures.with_intervals(self.settings)), None
+        gradient, rest = np.zeros((by_group.shape[1], count)), np.zeros((GROUPS, count))
+        if found:
+            gradient, rest, sizes = await to_thread(found.pulls, [*sums])
             session.post.watch("pulls", (gradient, rest))
-        slopes = await given(
-            session, gradient, (by_group.shape[1], count), 2 / figures.LEAST_SUM, PULL_BITS
-        )
+        slopes = await given(session, gradient, gradient.shape, 2 / figures.LEAST_SUM, PULL_BITS)
         pulls = await session.product(by_group, slopes)
-        pulls = pulls + await given(session, rest, (GROUPS, count), 1, PULL_BITS)
+        pulls = pulls + await given(session, rest, rest.shape, 1, PULL_BITS)
         pulls = await session.truncate(session.within(pulls, 1.1, "A has scaled them"), PULL_BITS)
-        centred = await session.truncate(
-            (GROUPS * pulls - pulls.sum(0)).doubled(-CENTRING_BITS), PULL_BITS
-        )
-        squares = await self._opened(
-            (await session.multiply(centred, centred)).sum(0), VARIANCE_STEP
-        )
-        if squares is None or sizes is None:
+        centred = (GROUPS * pulls - pulls.sum(0)).doubled(-CENTRING_BITS)
+        centred = await session.truncate(centred, PULL_BITS)
+        squares = (await session.multiply(centred, centred)).sum(0)
+        if (opened := await self._opened(squares, VARIANCE_STEP)) is None or sizes is None:
             return None
-        return np.asarray(
-            sizes * 2**CENTRING_BITS / GROUPS * np.sqrt(squares * GROUPS / (GROUPS - 1))
-        )
+        return np.asarray(sizes * 2**CENTRING_BITS * np.sqrt(opened / (GROUPS * (GROUPS - 1))))
 
-    async def test(self, fits: Sequence[Linear | None], alone: Floats | None) -> Assessment | None:
-        """A gets the figures, beside those of its own model, whose margins it has `alone`."""
+    async def test(self, fits: Sequence[Linear | None]) -> Assessment | None:
+        """A gets the figures, beside those of its own model."""
         if not self.has_enough:
             return None
         session, held_out = self.session, self.held_out
@@ -121,11 +120,12 @@ class Judge:
         known = await to_thread(held_out.for_the_figures) if held_out else None
         session.post.watch("known", known)
         sums = await self._tallies(known).sums(margins, min(DECILES, self._count // PEOPLE_A_RUN))
-        opened, tenths = await session.together(self._totals(sums), self._tenths(sums.tenths))
-        errors = await self._errors(sums, opened, alone)
-        if not held_out or errors is None or alone is None:
+        totals, tenths = await self._totals(sums)
+        found = Figures(held_out, totals) if held_out and held_out.weights.any() else None
+        errors = await self._errors(sums.by_group, found)
+        if not found or errors is None or tenths is None:
             return None
-        return await to_thread(held_out.assessment, opened, errors, tenths, alone)
+        return await to_thread(found.assessment, errors, tenths)
 
     async def choose(self, every: Sequence[Linear | None]) -> tuple[int, list[float | None]]:
         """A gets the place of the λ with the least loss, and each loss unless the rows are few."""

@@ -60,9 +60,14 @@ ROTATED_GRADIENTS = Leak(
     Who.LABEL_PARTY,
     Stake.TOTALS,
     "each round's loss, and its gradient in a random basis that it does not know",
-    worst="How much the partners' columns improve the model, and how closely they follow its own.",
+    worst="How much the partners' columns improve the model, and how closely they follow its own. "
+    "Its length is a sum to which extreme labels add most. Between programs, a job stops if that "
+    "sum would be nearly all one person's, or if a partner has little but a rare flag, whose "
+    "people could be searched for, and has not accepted that.",
     metrics=("explained",),
     assumes=(
+        "The label party does not already know nearly all that a partner's columns hold. If it "
+        "did, it could search for the rest with a gradient's length.",
         "Oblivious transfer rests on Diffie–Hellman on Curve25519 and on AES, at about 128 bits.",
     ),
 )
@@ -138,9 +143,10 @@ TEST_FIGURES = Leak(
     "the model's figures on the test rows, their intervals, up to ten groups' means for the plots "
     "and, with a list, each λ's loss. Each is a rounded sum over many people",
     brief="how good the model is",
-    worst="How much the partners' columns add. If the model gets one person very wrong, that can "
-    "make up most of a loss, though the loss does not say whom.",
-    remedy="Only a job with no test rows and one λ has none, and two such jobs can be differenced.",
+    worst="How much the partners' columns add. A rare class, and anyone whose label would make up "
+    "a fifth of a sum, is left out. If a partner's columns get someone very wrong, the loss shows "
+    "that, but not whom.",
+    remedy="None in practice: a job with no test rows would disclose more.",
     metrics=("parts_from_figures",),
 )
 TESTING = Declaration(_FOR_MARGINS, TEST_FIGURES)
@@ -151,25 +157,26 @@ SCORING_ON_SHARES = Declaration(
     linear=True,
 )
 RELEASE = Declaration(
-    {Who.LABEL_PARTY: (Withholding,), Who.FEATURE_PARTY: (Shares,)},
+    {Who.PARTY: (Withholding,), Who.FEATURE_PARTY: (Shares,)},
     OWN_COEFFICIENTS,
     LABEL_PARTYS_COEFFICIENTS,
     Leak(
         "withheld",
-        Who.LABEL_PARTY,
+        Who.PARTY,
         Stake.SIZES,
-        "whether a partner's coefficients are withheld",
-        worst="That some row stands out in that partner's columns, but not which.",
+        "whether a partner's coefficients are withheld; only that partner and the label party hear",
+        worst="That some row stands out in that partner's columns, or that a class is rare or some "
+        "labels are extreme; but not which rows.",
     ),
     Leak(
         "own-picks",
         Who.FEATURE_PARTY,
         Stake.LABELS,
         "from its coefficients and its own draw, the labels in a group of which it drew few rows",
-        brief="its own part of the model, which helps it guess people's outcomes",
+        brief="how the model weighs its columns, which hints at people's outcomes",
         worst="The label of the only person whom it drew from a rare level. Its coefficients are "
         "withheld if it drew fewer than --min-support rows for each column.",
-        remedy="Leave out --coreset, so that passes follow it.",
+        remedy="Use --coreset none, so that nothing is drawn.",
         when=When("a coreset", lambda job: job.settings.coreset != "none"),
         metrics=("auc",),
     ),
@@ -178,7 +185,7 @@ RELEASE = Declaration(
         Who.FEATURE_PARTY,
         Stake.LABELS,
         "after two passes or more, coefficients that fit all rows and not a hidden sample",
-        brief="its own part of the model, which helps it guess people's outcomes",
+        brief="how the model weighs its columns, which hints at people's outcomes",
         worst="As without a coreset: equations in all the residuals, with no sampling noise.",
         remedy="--refine 1 only checks the coreset's model, and leaves it as it is.",
         when=PASSES.when,

@@ -8,6 +8,7 @@ import numpy as np
 from secure_vfl.agreed.settings import Settings
 from secure_vfl.coresets.scores import leverage, whole
 from secure_vfl.errors import spell
+from secure_vfl.models.row_weights import by_person
 from secure_vfl.protocols.listener import collected
 from secure_vfl.protocols.methods import sampling_for
 from secure_vfl.protocols.results import OWN_COEFFICIENTS
@@ -20,6 +21,7 @@ from secure_vfl.tables.features.local_data import LocalData
 
 MOST_LEVERAGE = 0.4  # Either of two people who stand apart together has 0.5.
 PEOPLE_A_COLUMN = 20
+MISFITS_A_COLUMN, FEWEST_MISFITS = 2, 3  # With fewer, it could name many of those people.
 
 
 def _stand_out(data: LocalData, fit: Linear) -> int:
@@ -28,8 +30,8 @@ def _stand_out(data: LocalData, fit: Linear) -> int:
     Along such a direction a coefficient follows that one person's residual, and so their label.
     """
     x = data.block(fit.encoding, data.table)
-    each, people = leverage(whole(x), np.zeros(x.shape[1])), data.table.people
-    return int(((each if people is None else np.bincount(people, each)) > MOST_LEVERAGE).sum())
+    each = by_person(leverage(whole(x), np.zeros(x.shape[1])), data.table.people)
+    return int((each > MOST_LEVERAGE).sum())
 
 
 def why_withheld(
@@ -55,16 +57,26 @@ def why_withheld(
     return ""
 
 
+async def _vetoed(me: Party, widths: Sequence[int], misfits: float) -> bool:
+    """Whether A withholds this partner's. Its model would learn those few people by heart."""
+    if not me.has_label:
+        return (await me.onward[0].receive(Withholding)).withheld
+    for channel, width in zip(me.onward, widths, strict=False):
+        await channel.send(Withholding(misfits < MISFITS_A_COLUMN * width + FEWEST_MISFITS))
+    return False
+
+
 async def released(
-    me: Party, data: LocalData, fits: Sequence[Linear], ranges: Ranges
+    me: Party, data: LocalData, fits: Sequence[Linear], ranges: Ranges, misfits: float
 ) -> tuple[list[Linear], list[str]]:
     """Its part of each fit, and warnings about the partners whose coefficients stay in shares."""
-    why = (
-        ""
-        if me.has_label
-        else await to_thread(why_withheld, data, fits[0], me.settings, ranges, me.place)
-    )
     # 19. Release
+    vetoed, why = await _vetoed(me, ranges.sizes.widths, misfits), ""
+    if not me.has_label:
+        why = await to_thread(why_withheld, data, fits[0], me.settings, ranges, me.place)
+    if vetoed and not why:
+        cause = "its columns are too many for the few people in a rare class or with extreme labels"
+        why = f"{cause}; use fewer, or more rows"
     said = await collected(me, Withholding, Withholding(bool(why)))
     withheld = [name for name, x in zip(me.session.parties, said, strict=False) if x.withheld]
     for owner in me.session.parties:

@@ -24,6 +24,8 @@ LARGEST_SHIFT = 2.0**10  # No float has a larger logarithm.
 LARGEST_LABEL, LARGEST_MISS = 2.0**20, 250  # For numbers, in standard deviations.
 BLOCK_MARGINS = 8192
 MOST_BINNED = 10_000  # Rows of numbers or counts, whose histogram serves only the plot.
+COUNTED = "hits", "alarms"
+"""The sums that may be of a single row."""
 _WHY = "the weights sum to one"
 _SIDES = np.array([1.0, 0.0])
 LOSSES = LOGISTIC.loss(_SIDES, CENTRES[:, None])

@@ -1,5 +1,6 @@
 """The skeleton's steps under sealed. Every party runs the same functions, on its own table."""
 
+import math
 from asyncio import to_thread
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,10 +13,10 @@ from msgspec import structs
 from secure_vfl.agreed.job import Job
 from secure_vfl.arrays import Floats
 from secure_vfl.crypto.products.contract import Shape
-from secure_vfl.errors import CapacityError, spell
+from secure_vfl.errors import CapacityError, DataError, spell
 from secure_vfl.models.metrics import Metrics
 from secure_vfl.models.row_weights import too_light
-from secure_vfl.protocols import skeleton
+from secure_vfl.protocols import exposure, skeleton
 from secure_vfl.protocols.coreset_size import saves_traffic
 from secure_vfl.protocols.results import LABEL_PARTYS_COEFFICIENTS, ModelName
 from secure_vfl.protocols.sealed import (
@@ -29,13 +30,12 @@ from secure_vfl.protocols.sealed import (
     roles,
 )
 from secure_vfl.protocols.sealed.cost import cost
-from secure_vfl.protocols.sealed.figures import TOO_FEW, HeldOut
 from secure_vfl.protocols.sealed.fits import Fits
+from secure_vfl.protocols.sealed.held_out import TOO_FEW, HeldOut
 from secure_vfl.protocols.sealed.judging import Judge
 from secure_vfl.protocols.sealed.prediction import Scorer
 from secure_vfl.protocols.sealed.ranges import WEIGHT, Ranges, check_cells, size_for_partners
 from secure_vfl.protocols.sealed.roles import Party, after_keys
-from secure_vfl.protocols.sealed.tallies import GROUPS
 from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
 from secure_vfl.protocols.split import OwnRows, Partition
 from secure_vfl.protocols.workflow import (
@@ -96,9 +96,12 @@ def draws(job: Job, offered: Sizes) -> int | None:
 @dataclass
 class Steps(skeleton.Steps):
     me: Party
+    accepts_exposure: bool = True
     id_counts: list[int] = field(default_factory=list)
     fits: list[Fit] = field(default_factory=list)
     """At the label party."""
+    misfits: float = math.inf
+    """There too: see `Fits.misfits`."""
     offered: Sizes = field(init=False)
     ranges: Ranges = field(init=False)
 
@@ -115,6 +118,13 @@ class Steps(skeleton.Steps):
         widths = await agreement.widths_of_all(me, await to_thread(lambda: data.encoding))
         check_cells(settings.draws(count, sum(widths) - 1) or count, sum(widths))
         encoding = await to_thread(data.supported, settings.min_support)
+        judged = me.job, me.name, encoding, data.table
+        if not self.accepts_exposure and await to_thread(exposure.is_searchable, *judged):
+            raise DataError(
+                f"the training rows of {me.name} differ so little that {me.session.hub} could find "
+                "which are which by trying every way",
+                f"add a column that varies more or, to accept that, {exposure.REMEDY}",
+            )
         self.offered, scale = await agreement.sizes(me, data, encoding)
         sizes = structs.replace(self.offered, sampled=draws(me.job, self.offered) or count)
         self.ranges = Ranges.of(sizes, settings.family, settings.penalty)
@@ -122,8 +132,8 @@ class Steps(skeleton.Steps):
         for key in me.session.keys.public.values():  # It refuses a key that is too short.
             key.traffic(Shape(1, objective.BLOCK_ROWS, 1, 32))
         secrets = cast(SealedState, me.context.checkpoint.state.sealed)
-        every, self.fits = await Fits(me, self.ranges, scale, secrets).run(data)
-        warnings = []
+        every, self.fits = await (fits := Fits(me, self.ranges, scale, secrets)).run(data)
+        self.misfits, warnings = fits.misfits, []
         for place in range(settings.targets) if me.has_label and settings.weighs else ():
             warnings += too_light(data.of_target(place).weights(), WEIGHT)
         return skeleton.Fitted(every, sizes.sampled, [*dict.fromkeys(warnings)])
@@ -135,28 +145,31 @@ class Steps(skeleton.Steps):
     async def score(self, fits: Sequence[Linear], table: Table) -> Floats | None:
         return await prediction.scored(self.me.session, self.me.settings, fits, table)
 
-    def _judge(self, data: LocalData, table: Table) -> Judge:
-        me, people = self.me, np.arange(len(table))
+    def _judge(self, local: Local, table: Table) -> Judge:
+        me, people, held_out = self.me, np.arange(len(table)), None
         if table.people is not None:
             people = np.unique(table.people, return_inverse=True)[1]
+        if me.has_label:
+            held_out = HeldOut(
+                local.data, me.settings, table, people, margins_of(local.alone, table)
+            )
         scorer = Scorer(me.session, prediction.unit(me.settings), len(table), table)
-        held_out = HeldOut(data, me.settings, table, people % GROUPS) if me.has_label else None
         return Judge(me.settings, scorer, self.ranges.sizes.widths, people, held_out)
 
     async def choose(self, local: Local) -> tuple[int, Sequence[Metrics]]:
-        choice, losses = await self._judge(local.data, local.rows.validation).choose(local.every)
+        judge = await to_thread(self._judge, local, local.rows.validation)
+        choice, losses = await judge.choose(local.every)
         return choice, [{"loss": loss} for loss in losses] if self.me.has_label else []
 
     async def finish(self, local: Local, fits: list[Linear]) -> skeleton.Finished:
         me, table, found, warnings = self.me, local.rows.test, None, []
         if len(table) and not me.settings.open_test_scores:
-            alone = await to_thread(margins_of, local.alone, table) if me.has_label else None
-            found = await self._judge(local.data, table).test(fits, alone)
-            if me.has_label and me.job.networked and not found:
-                warnings.append(spell(TOO_FEW))
+            found = await (judge := await to_thread(self._judge, local, table)).test(fits)
+            if judge.held_out and me.job.networked:  # In one process the exact figures are shown.
+                warnings = judge.held_out.warnings if found else [spell(TOO_FEW)]
         if me.settings.release_coefficients:
             me.context.meter.enter("train", "releasing the coefficients")
-            fits, withheld = await release.released(me, local.data, fits, self.ranges)
+            fits, withheld = await release.released(me, local.data, fits, self.ranges, self.misfits)
             warnings += withheld
         if len(table) and me.settings.open_test_scores:
             fits, found, _ = await super().finish(local, await self.ready_to_score(fits))
@@ -189,7 +202,7 @@ class Steps(skeleton.Steps):
 
 async def party(me: Party, given: PartyInput) -> Result:
     """Trains on its own table. It ends with its part of the model and any test figures."""
-    return await skeleton.train(Steps(me), given)
+    return await skeleton.train(Steps(me, given.accepts_exposure), given)
 
 
 async def party_predicts(me: Party, given: tuple[ModelPart, Table]) -> Predictions:

@@ -11,7 +11,7 @@ from secure_vfl.jobs import one_process
 from secure_vfl.lab.audit import sealed_sums
 from secure_vfl.lab.audit.recording import record
 from secure_vfl.mpc.runners import check_bounds
-from secure_vfl.protocols.sealed import figures, judging, tallies
+from secure_vfl.protocols.sealed import held_out, judging, tallies
 
 ROWS = 2000
 WEIGHTS = np.random.default_rng(1).lognormal(size=ROWS)
@@ -25,7 +25,7 @@ JOBS = {
     "a rare class": (X, 1 * (NUMBER > 128), {"class_weight": "balanced", "penalty": "l1"}),
     "three classes": (X, THREE, {"weights": WEIGHTS}),
     "numbers": (X, NUMBER, {"model": "ridge", "weights": WEIGHTS, "score_step": 0}),
-    "skewed numbers": (X, -np.exp(NUMBER / 15), {"model": "ridge"}),
+    "skewed numbers": (X, -np.exp(NUMBER.clip(max=140) / 15), {"model": "ridge"}),
     "counts": (*counts(ROWS)[:2], {"model": "poisson", "exposure": counts(ROWS)[2]}),
     "large counts": (*counts(ROWS, 6)[:2], {"model": "poisson", "exposure": counts(ROWS)[2]}),
 }
@@ -43,6 +43,14 @@ def test_the_figures_are_those_of_the_exact_scores(monkeypatch, x, y, options):
     for name, value in exact.metrics[0].items():
         ours, theirs = shared.differences[name], exact.differences[name]
         near = {"abs": 0.02 if ours["low"] is None else 0.002, "rel": 0.007}
+        if "weights" in options and name in (
+            "f1",
+            "precision",
+            "recall",
+            "balanced_accuracy",
+            "accuracy",
+        ):
+            near["abs"] = 0.01  # They are counted in whole people.
         assert shared.metrics[0][name] == pytest.approx(value, **near), name
         assert shared.metrics[1][name] == pytest.approx(exact.metrics[1][name], 1e-5), name
         assert ours["value"] == pytest.approx(shared.metrics[0][name] - shared.metrics[1][name])
@@ -90,7 +98,7 @@ def test_only_a_few_rounded_sums_are_opened_and_the_audit_models_them_all(y, mod
     kinds = {"opened anchor", "opened rotated-gradients", OPENED}
     assert {name for name in held if name.startswith("opened")} == kinds
     (plots,), (sums, spreads) = ([x for x in held[OPENED] if x.ndim == k] for k in (3, 1))
-    assert plots.shape == (1, 3, 2) and len(sums) + len(spreads) <= 14
+    assert plots.shape == (1, 3 + (model == "logistic"), 2) and len(sums) + len(spreads) <= 14
     assert not any((x % 1).any() for x in (plots, 1024 * sums, 4 * spreads))
     result = seen.run.parties[A]
     offset, factor = result.part.target.margin_units
@@ -113,8 +121,8 @@ def few_positives():
     return y
 
 
-def repeated(job, tables):
-    people = np.arange(ROWS) // 20
+def repeated(job, tables, rows_each=20):
+    people = np.arange(ROWS) // rows_each
     return job, {name: replace(table, people=people) for name, table in tables.items()}
 
 
@@ -143,6 +151,40 @@ def test_of_several_classes_only_the_rare_one_is_left_out():
     assert not any(x["observed"] for x in result.on_shares.calibration[2][0])
 
 
+@pytest.mark.parametrize("model", ["ridge", "poisson"])
+@pytest.mark.parametrize("wild", ["a label", "its own cell", "two cells"])
+def test_someone_who_would_make_up_a_sum_is_left_out_of_both_models_figures(model, wild):
+    x, y, _ = counts(ROWS)
+    usual = recorded(x, y, model=model, **HALF)
+    rows = usual.split()[1][:2]
+    if wild == "a label":
+        y[rows[0]] = 150
+    else:
+        x[rows[: 1 + (wild == "two cells")], 0] = -900 if model == "ridge" else -35
+    seen = recorded(x, y, model=model, **HALF)
+    assert seen.run.parties[A].test["rmse"] > 2 * usual.run.parties[A].test["rmse"]
+    for found, expected in zip(
+        *(x.run.parties[A].on_shares.metrics for x in (seen, usual)), strict=True
+    ):
+        assert found == pytest.approx(expected, rel=0.02, abs=0.005)
+
+
+@pytest.mark.parametrize(("model", "name"), [("ridge", "r2"), ("poisson", "d2")])
+def test_equal_test_labels_leave_the_explained_share_undefined(model, name):
+    x, y, _ = counts(ROWS)
+    y[recorded(x, y, model=model, max_rounds=1, **HALF).split()[1]] = 3
+    found = recorded(x, y, model=model, **HALF).run.parties[A].on_shares.metrics[0]
+    assert found[name] is None and found["rmse"] > 0
+
+
+def test_hits_and_alarms_are_in_whole_people_whatever_the_rows_weigh():
+    seen = record(*repeated(*sealed(X, CLASS, weights=WEIGHTS, **HALF), 4), readable=True)
+    (steps,), known = seen.views[A].held["steps"], seen.views[A].held["known"][0]
+    people = np.unique(seen.run.parties[A].local.rows.test.people, return_inverse=True)[1]
+    each = np.bincount(people, known.weights[:, 0])
+    assert (steps[0, -1] == round(1 / (each @ each))).all() and steps[0, -1, 0] < 250
+
+
 def validation(monkeypatch, x, y, **options):
     """What the label party's role got, and the exact losses."""
     seen, whole = {}, one_process.whole
@@ -169,6 +211,14 @@ def test_on_few_rows_or_of_a_rare_class_only_the_choice_is_opened(monkeypatch, r
     assert all(np.ptp(x) == 0 for x in found.views[A].held.get(OPENED, ()))
 
 
+def test_nor_does_a_rare_class_count_in_the_losses_that_are_opened(monkeypatch):
+    y = np.where(few_positives(), 2, CLASS)
+    found, shared, _ = validation(monkeypatch, X, y, class_weight="balanced")
+    monkeypatch.setattr(held_out, "FEWEST_OF_A_CLASS", 0)
+    assert (found.run.parties[A].local.rows.validation.labels.values == 2).any()
+    assert shared != pytest.approx(validation(monkeypatch, X, y, class_weight="balanced")[1], 0.03)
+
+
 def gain(rows, seed):
     rng = np.random.default_rng(seed)
     x = np.column_stack([rng.normal(size=rows + 400), rng.integers(2, size=rows + 400)])
@@ -181,6 +231,7 @@ def test_the_figures_tell_of_no_row_but_would_with_small_groups(monkeypatch):
     assert np.mean([gain(200, seed) for seed in range(3)]) < 0.03
     for module, name, value in [(judging, "PEOPLE_A_RUN", 1), (judging, "DECILES", 40)]:
         monkeypatch.setattr(module, name, value)
-    monkeypatch.setattr(figures, "FEWEST_PEOPLE", 20)
-    monkeypatch.setattr(figures, "FEWEST_OF_A_CLASS", 1)
+    for module in (judging, held_out):
+        monkeypatch.setattr(module, "FEWEST_PEOPLE", 20)
+    monkeypatch.setattr(held_out, "FEWEST_OF_A_CLASS", 1)
     assert np.mean([gain(20, seed) for seed in range(3)]) > 0.12

@@ -64,7 +64,18 @@ def test_coefficients_that_give_labels_away_are_withheld(monkeypatch, rng, data,
     assert not usual.run.parties[B].warnings and why in agreed.run.parties[B].warnings[0]
     assert agreed.has_coefficients(A) and not usual.has_coefficients(A)
     monkeypatch.setattr(release, "why_withheld", lambda *_: "")
+    monkeypatch.setattr(release, "MISFITS_A_COLUMN", 0)
     assert gain(coefficients.labels_read(recorded(x, y, **job, **RELEASE)), target) > 0.25
+
+
+@pytest.mark.parametrize("model", ["logistic", "ridge"])
+def test_the_label_party_withholds_those_that_would_name_its_few_odd_people(rng, model):
+    x, odd = rng.normal(size=(2000, 91)), np.arange(2000) < (6 if model == "logistic" else 1)
+    y = 1 * odd if model == "logistic" else rng.normal(size=2000) + 200 * odd
+    seen = recorded(x, y, [[0], range(1, 91)], model, coreset="none", **RELEASE)
+    result = seen.run.parties[B]
+    assert odd[np.argsort(-result.part.margins(seen.tables[B]))[: odd.sum()]].mean() > 0.8
+    assert not seen.has_coefficients(B) and "rare class or with extreme" in result.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -254,3 +265,34 @@ def test_each_is_told_what_was_held_back_and_why(cli, address):
     assert "of telco stay in shares" in bank and "single out" not in bank and "single out" in telco
     assert "has no test figures" in bank and not shop
     assert "too few for figures" in Path("f/bank/model.html").read_text("utf-8")
+
+
+def refused(cli, address, x, y, model):
+    cli.ok("init", "f", "--address", address, *as_files(x, y), "--model", model)
+    with threads("a", "b") as running:
+        return {name: str(own.exception()) for name, own in running.items()}
+
+
+def test_a_partner_with_little_but_a_rare_flag_trains_only_once_it_has_accepted(cli, address, rng):
+    x = np.column_stack([rng.normal(size=400), np.arange(400) % 40 == 0])
+    y = labels_of(x[:, 0], rng)
+    held = recorded(x, y, max_rounds=1).views[A].held
+    length, flagged = np.linalg.norm(held["opened rotated-gradients"][0][:-1]), x[:, 1] == 1
+    unit = np.sqrt(x[:, 1].var() + 2 / 0.02 / 400 * x[:, 1].var())
+    assert length * unit == pytest.approx(abs(held["prepared"][0].misfit[flagged].sum()), abs=0.01)
+    said = refused(cli, address, x, y, "logistic")
+    assert "by trying every way" in said["b"] and "own log says why" in said["a"]
+    assert "could work out who has which. That step is refused" in " ".join(
+        cli.ok("run", "f/b", "--check").split()
+    )
+    cli.ok("run", "f/b", "--approve", "--accept-exposed-records")
+    assert not any(freeze.run_all("f"))
+
+
+def test_no_gradient_is_opened_that_would_be_one_persons(cli, address):
+    x, y = synthetic("ridge")
+    y[np.argsort(np.abs(x[:, 0] - x[:, 0].mean()))[0]] = 87_654
+    job = [*as_files(x, y), "--model", "ridge", "--test-fraction", 0]
+    cli.ok("init", "f", "--address", address, *job)
+    with threads("a", "b") as running:
+        assert "one person makes up nearly all" in str(running["a"].exception())

@@ -88,7 +88,7 @@ DECLARATION = Declaration(
         "that the drawn rows are all of one class, if the label party stops the job for that",
         brief="the sampled people's outcome, if all have the same",
         worst="The label of every drawn row.",
-        remedy="Raise --coreset, so that the draw holds both classes.",
+        remedy="With a coreset, raise its size until the draw holds both classes.",
         when=When("a label of two classes, without --epsilon", _may_stop),
     ),
     linear=True,

@@ -45,7 +45,7 @@ DECLARATION = Declaration(
         Who.PARTY,
         Stake.LABELS,
         "its own coefficients in every round, not only the last",
-        brief="its own part of the model, which helps it guess people's outcomes",
+        brief="how the model weighs its columns, which hints at people's outcomes",
         worst="The early ones can predict the label better than its final ones do.",
         remedy="Use --protocol gram, which makes a single pass.",
         metrics=("auc",),
