@@ -38,6 +38,15 @@ def credit_default(data):
     return table, table.columns[-1]
 
 
+def pooled_probabilities(table, test_rows):
+    """By scikit-learn, with the default λ of sealed."""
+    x, y = table.iloc[:, :-1], table.iloc[:, -1].to_numpy()
+    kept = np.delete(np.arange(len(x)), test_rows)
+    x = ((x - x.iloc[kept].mean()) / x.iloc[kept].std(ddof=0)).to_numpy()
+    model = LogisticRegression(C=0.5, solver="newton-cholesky", tol=1e-8).fit(x[kept], y[kept])
+    return model.predict_proba(x[test_rows])[:, 1]
+
+
 def worse_than_alone(data):
     """Judged by scikit-learn, from the test rows' scores."""
     table = duckdb.read_parquet(str(data / "credit_card_fraud.parquet")).df()
@@ -53,14 +62,18 @@ def worse_than_alone(data):
                 }
                 said = train(table, table.columns[-1], **job).summary["warnings"]
                 rows = pd.read_csv(Path(out, "test-scores.csv"))
-            joint, alone = (
+            pooled = pooled_probabilities(table, rows.id)
+            joint, best, alone = (
                 np.array([log_loss(rows.label, p), -roc_auc_score(rows.label, p)])
-                for p in (rows.probability, rows.baseline_probability)
+                for p in (rows.probability, pooled, rows.baseline_probability)
             )
-            runs.append(((joint > alone).any(), any("is worse" in own for own in said)))
-        worse, warned = np.transpose(runs)
+            warned = any("is worse" in own for own in said)
+            runs.append(((joint > alone).any(), warned, (best > alone).any()))
+        worse, warned, unlucky = np.transpose(runs)
         print(
-            protocol, f"worse: {worse.sum()}, warned: {warned.sum()}, both: {worse @ (1 * warned)}"
+            f"{protocol} worse: {worse.sum()}, of which warned: {(worse & warned).sum()}, and",
+            f"worse when pooled too: {(worse & unlucky).sum()}",
+            flush=True,
         )
 
 

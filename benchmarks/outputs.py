@@ -84,7 +84,7 @@ ATTACKS = [
 def found(tables, words, options):
     """By scenario, the value and the baseline."""
     parties = {
-        name: own.rename_axis("id").reset_index() for name, own in zip("ab", tables, strict=True)
+        name: own.copy().reset_index(names="id") for name, own in zip("ab", tables, strict=True)
     }
     findings = secure_vfl.audit(parties, id="id", label="y", model="logistic", **options, **PLAIN)
     chosen = (x for x in findings if words in (x["target"] + x["metric"]))
