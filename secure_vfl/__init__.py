@@ -4,7 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from secure_vfl import migrations  # noqa: F401
-from secure_vfl.errors import CapacityError, DataError, ProtocolError, SecureVflError, SettingsError
+from secure_vfl.errors import (
+    CapacityError,
+    DataError,
+    PartnerError,
+    ProtocolError,
+    SecureVflError,
+    SettingsError,
+)
 
 if TYPE_CHECKING:
     from secure_vfl.api.coreset import build_coreset
@@ -16,13 +23,15 @@ if TYPE_CHECKING:
     from secure_vfl.api.horizontal import train_horizontal
     from secure_vfl.api.inspection import inspect
     from secure_vfl.api.lab import audit, bench, plan
-    from secure_vfl.api.model import load_model, train
+    from secure_vfl.api.model import load_model, promote, train
+    from secure_vfl.api.service import serve
     from secure_vfl.horizontal.pruning import class_centres, distance_contrast, double_prune
 
 __all__ = ["CapacityError", "DataError", "ProtocolError", "SecureVflError", "SettingsError"]
 __all__ += ["VerticalLogisticRegression", "VerticalRidge", "build_coreset", "train_horizontal"]
 __all__ += ["VerticalPoissonRegressor", "audit", "bench", "inspect", "load_model", "plan", "train"]
-__all__ += ["class_centres", "distance_contrast", "double_prune"]
+__all__ += ["class_centres", "distance_contrast", "double_prune", "promote", "serve"]
+__all__ += ["PartnerError"]
 
 # Imported on first use: scikit-learn takes a second to load, and workers never need it.
 _HOMES = {
@@ -30,7 +39,8 @@ _HOMES = {
     "api.coreset": ("build_coreset",),
     "api.inspection": ("inspect",),
     "api.lab": ("audit", "bench", "plan"),
-    "api.model": ("load_model", "train"),
+    "api.model": ("load_model", "promote", "train"),
+    "api.service": ("serve",),
     "api.horizontal": ("train_horizontal",),
     "horizontal.pruning": ("class_centres", "distance_contrast", "double_prune"),
 }

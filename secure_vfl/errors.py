@@ -95,6 +95,14 @@ class ConnectionLostError(ProtocolError):
     pass
 
 
+class PartnerError(ProtocolError):
+    """A service cannot ask that `party` just now. The `kind` of fault says why."""
+
+    def __init__(self, cause: str, remedy: str = "", kind: str = "", party: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.kind, self.party = kind, party
+
+
 def require(holds: bool, cause: str, remedy: str) -> None:
     if not holds:
         raise SettingsError(cause, remedy)

@@ -39,6 +39,7 @@ GUARDED = (
     "stores/names.py",
     "jobs/compatibility.py",
     "jobs/approval.py",
+    "service/*.py",
     "stores/linear.py",
     "agreed/job.py",
     "api/given_coreset.py",
@@ -63,6 +64,7 @@ ALSO = {  # Only to save time: a survivor faces all the tests.
     "net": [*_GUARDS, "tests/runtime/test_views.py"],
     "runtime": [*_GUARDS, "tests/net"],
     "horizontal": _GUARDS,
+    "service": ["tests/service"],
     "models": ["tests/protocols/test_refining.py", "tests/jobs"],
 }
 SLOW, SECONDS = "_processes or a_fault_is_named or real_key_sizes", 90

@@ -167,8 +167,8 @@ PROTECTIONS = {
     ],
     "mpc/session.py": [
         ("parts of a sum get no pads", "in self.keys.pads.items():", "in ():"),
-        ("an opening is not in the ledger", "self._disclose(to, leak)", "pass"),
-        ("a sum is not in the ledger", "self._disclose(self.hub, leak)", "pass"),
+        ("an opening is not in the ledger", "self.disclose(to, leak)", "pass"),
+        ("a sum is not in the ledger", "self.disclose(self.hub, leak)", "pass"),
     ],
     "mpc/arithmetic.py": [
         ("a truncation is biased", "lambda: share - one)", "lambda: share)"),
@@ -182,14 +182,6 @@ PROTECTIONS = {
     "mpc/intersection.py": [
         ("tags go in the order of their bins", "tags[np.argsort(tags[:, 0])].T", "tags.T"),
         ("tags are short", "FALSE_MATCH_BITS = 40", "FALSE_MATCH_BITS = 0"),
-        ("the hash functions are fixed", "seed = fresh_key()", "seed = bytes(32)"),
-        (
-            "the partner's secret is fixed",
-            "Stream(fresh_key()).words(CODE",
-            "Stream(bytes(32)).words(CODE",
-        ),
-        ("a code needs no secret", "codes & secret ^", "codes & 0 ^"),
-        ("codes have no cipher", ", covered=True", ""),
         ("the hub matches without the others", "joined ^= values", "pass"),
         (
             "a store's free cells are fixed",
@@ -198,8 +190,51 @@ PROTECTIONS = {
         ),
         ("all the hub's digests are told", "digests[flags]", "digests"),
     ],
+    "mpc/batched_prf.py": [
+        ("the hash functions are fixed", "seed = fresh_key()", "seed = bytes(32)"),
+        ("the partner's secret is fixed", "Stream(fresh_key())", "Stream(bytes(32))"),
+        ("a code needs no secret", "& secret ^", "& 0 ^"),
+        ("codes have no cipher", ", covered=True", ""),
+    ],
+    "mpc/listing.py": [
+        ("entries have no pads", "in session.keys.pads.items()", "in ()"),
+        ("IDs share a pad", "entries.digests, keys", "0 * entries.digests, keys"),
+        ("entries have no masks", "words[:, PLACING_WORDS :", "0 * words[:, PLACING_WORDS :"),
+    ],
+    "crypto/oprf.py": [("the key is fixed", "= fresh_key()", "= bytes(32)")],
+    "protocols/sealed/lookup.py": [
+        ("rows keep their order", "Stream(fresh_key()).permutation(", "np.arange("),
+        ("the order is fixed", "Stream(fresh_key())", "Stream(bytes(32))"),
+        ("IDs are matched more loosely than in training", ", part.id_strictness", ""),
+    ],
+    "protocols/sealed/serving.py": [
+        ("a service matches IDs more loosely", ", part.id_strictness", ""),
+    ],
+    "service/partner.py": [
+        ("there is no cap", "if not self.usage.admits(", "if None is self.usage.admits("),
+        ("old keys are kept", " if now - x.named_at < SILENCE", ""),
+    ],
+    "service/usage.py": [("a restart begins the day again", "if self._path.exists()", "if False")],
+    "service/sources.py": [
+        ("a service skips the approval", "member.check_own(approved, scores, table, part)", "pass"),
+        ("a wild row reaches the table", "check_rows(job.settings, part.fits, table)", "pass"),
+    ],
+    "service/app.py": [
+        ("any token will do", " and valid)", ")"),
+        (
+            "health tells all",
+            'return _json({"status": body["status"]}, status)',
+            "return _json(body)",
+        ),
+    ],
+    "service/openapi.py": [("names are markup", "autoescape=True", "autoescape=False")],
+    "jobs/review.py": [
+        ("chance will do", "or value > needed", "or True"),
+        ("a worse model goes live", "if not ours - theirs >", "if not -1 >"),
+        ("a flattered model stays", "flattery = 2 *", "flattery = 0 *"),
+    ],
     "crypto/key_value.py": [
-        ("free cells are zero", "coins.words(2 * cells)", "0 * coins.words(2 * cells)"),
+        ("free cells are zero", "store = coins.words(", "store = 0 * coins.words("),
     ],
     "crypto/lattice/scheme.py": [
         ("ciphertexts have no noise", "b[0] += ring.noise", "b[0] += 0 * ring.noise"),
@@ -325,7 +360,11 @@ PROTECTIONS = {
             "session.truncate(z, -exponent)",
         ),
         ("a long test row is not shrunk", "np.maximum(lengths / LONGEST_ROW, 1)", "1"),
-        ("a long new row is shrunk", "strict=True) for owner", "strict=False) for owner"),
+        (
+            "a long new row is shrunk",
+            "np.concatenate(lengths) <=",
+            "0 * np.concatenate(lengths) <=",
+        ),
     ],
     "protocols/sealed/passes.py": [
         ("a pass's gradient is exact", "BLURRED_BITS = 4", "BLURRED_BITS = 0"),
@@ -506,7 +545,7 @@ PROTECTIONS = {
     ],
     "runtime/networked.py": [
         ("certificates are not compared", "= federation.certified", "= None"),
-        ("tasks are not compared", '--predict)"] = task', '--predict)"] = None'),
+        ("tasks are not compared", 'serve)"] = task', 'serve)"] = None'),
         ("rosters are not compared", " | msgspec.to_builtins(federation.roster)", ""),
     ],
     "net/links.py": [
@@ -514,7 +553,7 @@ PROTECTIONS = {
         ("any size of messages may wait", " and sum(self._sizes) + size <= BYTES_AHEAD", ""),
     ],
     "net/connecting.py": [
-        ("a role may connect twice", "if door.stopped or role not in connected_roles:", "if True:"),
+        ("a role may connect twice", "if door.stopped or role in expected:", "if True:"),
         ("a role that is done may die unseen", "until_done=not serving", "until_done=True"),
         ("a party's error is passed on", "serving and isinstance(failure, harmless)", "True"),
         ("a listening party's error is passed on", "if site.has_data", "if False"),
@@ -564,17 +603,11 @@ PROTECTIONS = {
         ("a stored name may be an output", "if any(fnmatchcase(", "if False and any(fnmatchcase("),
         ("a renamed key may be an output", ".startswith(_OPENINGS)", " is None"),
     ],
+    "jobs/member_training.py": [
+        ("training skips the approval's columns", "member.check_own(approved,", "(approved,"),
+    ],
+    "jobs/member_scoring.py": [("scoring skips them", "member.check_own(approved,", "(approved,")],
     "jobs/member.py": [
-        (
-            "training skips the approval's columns",
-            "self._check_own(approved, scores, table, None)",
-            "pass",
-        ),
-        (
-            "scoring skips them",
-            "self._check_own(approved, scores, table :=",
-            "(approved, scores, table :=",
-        ),
         (
             "an edited federation file is not checked",
             "check(settings := federation.settings)",

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from secure_vfl.jobs.member import Member
+from secure_vfl.jobs.member_training import train
 from secure_vfl.lab.report.model_page import model_page
 from secure_vfl.net.connecting import Timeouts
 from secure_vfl.stores import folders
@@ -66,4 +67,4 @@ def threads(*roles, silence=20.0, wait=20.0):
     REPORTS.clear()
     members = {role: member(role, silence, wait) for role in roles}
     with ThreadPoolExecutor(len(roles)) as pool:
-        yield {role: pool.submit(own.train, model_page) for role, own in members.items()}
+        yield {role: pool.submit(train, own, model_page) for role, own in members.items()}

@@ -1,7 +1,6 @@
 """`secure-vfl train` and `predict`, and a saved model, in Python."""
 
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,9 @@ from secure_vfl.api import pickles
 from secure_vfl.api.inputs import Folder, Key, named_parties, party_data, path_of, take_reading
 from secure_vfl.api.options import settings_of
 from secure_vfl.api.records import Records, warn_of
-from secure_vfl.errors import require_choice
-from secure_vfl.jobs import trial
+from secure_vfl.errors import DataError, require_choice
+from secure_vfl.jobs import promotion, trial
+from secure_vfl.jobs.batch import Asked
 from secure_vfl.jobs.summary import of_settings
 from secure_vfl.lab.report.model_page import model_page
 from secure_vfl.migrations import Data
@@ -23,14 +23,6 @@ from secure_vfl.tables.sheets import Sheet
 from secure_vfl.tables.spelling.ids import columns_of, key_of
 
 
-def _typed(classes: tuple[str, ...]) -> dict[str, Any]:
-    """A model part holds its classes as text. Flags and whole numbers get their type back."""
-    if set(classes) == {"False", "True"}:
-        return {text: text == "True" for text in classes}
-    whole = all(re.fullmatch("0|-?[1-9][0-9]*", text) for text in classes)
-    return {text: int(text) if whole else text for text in classes}
-
-
 class Model(Records):
     """A record for each coefficient: its `party`, `column` and `value`, in the files' units.
 
@@ -40,7 +32,7 @@ class Model(Records):
     def __init__(self, parts: dict[str, ModelPart], summary: Summary) -> None:
         part = next(own for own in parts.values() if own.target)
         names = (
-            [*_typed(part.target.classes).values()] if part.target and part.further_classes else []
+            [*part.target.typed_classes.values()] if part.target and part.further_classes else []
         )
         fits = [in_own_units(parts, place) for place in range(len(part.fits))]
         self.intercept: Any = {x: fits[k][1] for k, x in enumerate(names)} or fits[0][1]
@@ -73,14 +65,15 @@ class Model(Records):
         threshold: float | None = None,
         repeated_ids: bool = False,
         score_unmatched: bool = False,
+        explain: bool = False,
         **options: Any,
     ) -> Records:
         """Scores the rows that every party has, by the encrypted protocol.
 
         `parties` maps each name to a path or a data frame. A record has the ID, the `prediction`
         and, for two classes, the `probability`. Of several, each has its `probability_NAME`.
-        `score_unmatched` adds the label party's other rows, and `scored_by`. `options` say how
-        the files are written, as `decimal_mark` and `sheet` do.
+        `score_unmatched` adds the label party's other rows, and `scored_by`. `explain` adds
+        `reasons`. `options` say how the files are written, as `decimal_mark` and `sheet` do.
         """
         for name in options:
             require_choice("argument of predict", name, Reading.declared(WRITING, FILE))
@@ -90,10 +83,11 @@ class Model(Records):
             require_choice("party", name, self._parts)
             return own.key if (own := reading.of(name)).id else self._parts[name].key
 
-        parts = {name: own.with_threshold(threshold) for name, own in self._parts.items()}
         parties = {name: collected(data) for name, data in named_parties(parties).items()}
-        files, how = party_data(parties, key), (repeated_ids, score_unmatched)
-        result, scored, *_ = trial.predict(parts, files, reading, score_step, None, *how)
+        files, asked = party_data(parties, key), Asked(threshold, score_unmatched, explain)
+        result, scored, *_ = trial.predict(
+            self._parts, files, reading, score_step, None, repeated_ids, asked
+        )
         warn_of(result)
         part, ids = scored.part, [own.tolist() for own in columns_of(scored.ids)]
         if isinstance(cells := files[part.party], Sheet):  # A frame gets its own values back.
@@ -101,13 +95,8 @@ class Model(Records):
                 values = series_of(parties[part.party])[place].to_list()
                 known = dict(zip(key_of([cells.texts(place)]).tolist(), values, strict=True))
                 ids[k] = [known[text] for text in ids[k]]
-        columns = dict(zip(part.key, ids, strict=True))
-        columns |= {name: own.tolist() for name, own in scored.columns.items()}
-        if part.target and part.target.classes:
-            typed = _typed(part.target.classes)
-            columns["prediction"] = [typed[text] for text in columns["prediction"]]
-        rows = zip(*columns.values(), strict=True)
-        return Records((dict(zip(columns, row, strict=True)) for row in rows), result)
+        keys = (dict(zip(part.key, row, strict=True)) for row in zip(*ids, strict=True))
+        return Records(map(dict.__or__, keys, scored.records()), result)
 
 
 def train(
@@ -130,8 +119,15 @@ def train(
         result, parts = trial.train(
             files, reading, settings, operators or {}, folder, None, model_page
         )
+    if "kept_aside" in result:
+        raise DataError(result["kept_aside"])
     warn_of(result)
     return Model(parts, result)
+
+
+def promote(folder: str | os.PathLike[str], run: str) -> None:
+    """Puts a model that the folder keeps in use. The first few characters of its run suffice."""
+    promotion.promote(Path(folder).expanduser(), run)
 
 
 def load_model(folder: str | os.PathLike[str]) -> Model:

@@ -16,7 +16,7 @@ from secure_vfl.registry import blame
 
 COMMANDS = (
     *("demo", "train", "predict", "inspect", "split", "plan", "bench", "audit", "schemes"),
-    *("init", "identity", "federate", "run", "horizontal"),
+    *("init", "identity", "federate", "run", "serve", "promote", "horizontal"),
 )
 GRACE = 0.5  # seconds
 

@@ -75,6 +75,9 @@ score_unmatched = click.option(
     is_flag=True,
     help="Score rows that a partner lacks by the label party's own columns, marked as such.",
 )
+explain = click.option(
+    "--explain", is_flag=True, help="Add what pushed each score most: own columns, and partners."
+)
 address = click.option(
     "--address",
     default=DEFAULT_ADDRESS,

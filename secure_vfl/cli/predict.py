@@ -9,6 +9,7 @@ from secure_vfl.cli import flags, options
 from secure_vfl.cli.summaries import show_summary
 from secure_vfl.cli.terminal import progress
 from secure_vfl.jobs import trial
+from secure_vfl.jobs.batch import Asked
 from secure_vfl.stores.names import SUFFIX, check_output_file
 from secure_vfl.stores.parts import load_parts
 from secure_vfl.stores.predictions import superseding
@@ -25,6 +26,7 @@ from secure_vfl.tables.options import FILE, WRITING, Reading
 @flags.flags(Reading.declared(WRITING, FILE))
 @options.setting("repeated_ids")
 @options.score_unmatched
+@options.explain
 @options.setting("score_step", help="Round the partners' parts to this step. [as in training]")
 @options.as_json
 def command(
@@ -35,6 +37,7 @@ def command(
     threshold: float | None,
     repeated_ids: bool,
     score_unmatched: bool,
+    explain: bool,
     as_json: bool,
     **rest: Any,
 ) -> None:
@@ -46,10 +49,10 @@ def command(
             flags.take_reading(rest, files),
         )
         model = {f"{x}{SUFFIX}": (folder / f"{x}{SUFFIX}").read_bytes() for x in parts}
-        parts = {name: part.with_threshold(threshold) for name, part in parts.items()}
+        asked = Asked(threshold, score_unmatched, explain)
         with progress() as report:
             result, scored, job, run = trial.predict(
-                parts, files, reading, score_step, report, repeated_ids, score_unmatched
+                parts, files, reading, score_step, report, repeated_ids, asked
             )
         scored.save(out, stamp(job), run, result, model)
     result["notes"].insert(1, f"Wrote {result['rows']:,} predictions to {out}.")

@@ -11,8 +11,10 @@ from secure_vfl.cli.summaries import show_page, show_summary
 from secure_vfl.cli.terminal import progress, say, show_json
 from secure_vfl.errors import SecureVflError, require
 from secure_vfl.files import write_files
-from secure_vfl.jobs import approval, preview
-from secure_vfl.jobs.member import PREDICTIONS, Member, open_role
+from secure_vfl.jobs import approval, member_scoring, member_training, preview
+from secure_vfl.jobs.batch import Asked
+from secure_vfl.jobs.member import Member, open_role
+from secure_vfl.jobs.member_scoring import PREDICTIONS
 from secure_vfl.lab.report import statement
 from secure_vfl.lab.report.model_page import model_page
 from secure_vfl.net.connecting import Timeouts
@@ -88,6 +90,7 @@ def _approve(member: Member, about: Summary) -> list[str]:
 )
 @options.reading("threshold")
 @options.score_unmatched
+@options.explain
 @flags.flags(Reading.declared(WRITING, FILE))
 @options.dask
 @options.as_json
@@ -105,6 +108,7 @@ def command(
     threshold: float | None,
     model: str | None,
     score_unmatched: bool,
+    explain: bool,
     as_json: bool,
     **rest: Any,
 ) -> None:
@@ -119,7 +123,6 @@ def command(
         check_output_file(scores := out or path / PREDICTIONS, inputs=filter(None, [data]))
         with superseding(scores):
             raise
-    conventions = {x: own for x in Reading.declared(WRITING, FILE) if (own := getattr(reading, x))}
     name, roster = folder.role.name, folder.federation.roster
     listens = f"only {roster.title(roster.listener)} listens"
     require(name == roster.listener or not listen, listens, "leave out --listen")
@@ -130,13 +133,13 @@ def command(
     remedy = "add --predict or, for training, set `threshold` in role.toml"
     require(predict or threshold is None, "--threshold here is for predictions", remedy)
     require(
-        predict or not (model or score_unmatched),
-        "--model and --score-unmatched are for predictions",
+        predict or not (model or score_unmatched or explain),
+        "--model, --score-unmatched and --explain are for predictions",
         "add --predict",
     )
     timeouts = Timeouts(timeout or SILENCE, wait or timeout or ARRIVAL)
     address = listen or folder.federation.address
-    member = Member(folder, address, timeouts, lambda _: None, data, conventions)
+    member = Member(folder, address, timeouts, lambda _: None, data, reading.conventions)
     if check:
         # With --predict, --out may name the scores of the very command that is being checked.
         page = out if out and out.suffix.lower() in (".html", ".htm") else None
@@ -154,9 +157,9 @@ def command(
         return
     with progress() as report:
         member = replace(member, report=report)
-        result = (
-            member.predict(out, threshold, score_unmatched, model or "")
-            if predict
-            else member.train(model_page)
-        )
+        if predict:
+            asked = Asked(threshold, score_unmatched, explain)
+            result = member_scoring.predict(member, out, asked, model or "")
+        else:
+            result = member_training.train(member, model_page)
     show_summary(result, as_json)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from secure_vfl.cli import terminal
 from secure_vfl.cli.terminal import heading, say, show_table, show_wrapped
+from secure_vfl.errors import DataError
 from secure_vfl.lab.report import quality
 from secure_vfl.lab.report.quality import Grid
 from secure_vfl.lab.report.statement import Page, Section, named
@@ -77,14 +78,19 @@ def show_ledger(summary: Summary, option: str = "--json") -> None:
 
 
 def show_summary(summary: Summary, as_json: bool) -> None:
+    """A training whose model was kept aside then fails."""
     for warning in summary["warnings"]:
         terminal.complain("warning", warning)
-    if as_json:
-        terminal.show_json(summary)
-        return
+    (terminal.show_json if as_json else _show_as_text)(summary)
+    if "kept_aside" in summary:
+        raise DataError(summary["kept_aside"])
+
+
+def _show_as_text(summary: Summary) -> None:
     _show_grids([quality.training(summary)] if "converged" in summary else [])
     _show_grids(quality.choice(summary) + quality.comparison(summary))
     _show_coefficients(summary)
+    _show_grids(quality.stability(summary))
     if summary["notes"]:
         heading("Notes")
         for note in summary["notes"]:

@@ -11,6 +11,7 @@ from secure_vfl.arrays import Words, blocks
 from secure_vfl.workers import each
 
 AT_ONCE = 1 << 15
+MANY = 600_000  # From here on, hashing repays starting other processes.
 
 Ids: TypeAlias = Sequence[str] | NDArray[Any]
 

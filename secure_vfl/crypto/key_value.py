@@ -15,6 +15,7 @@ from secure_vfl.crypto.randomness import Stream
 from secure_vfl.errors import ProtocolError
 
 CELLS_A_KEY, SPARE_CELLS, DENSE_CELLS = 1.3, 96, 64  # Peeling needs 1.23, and more for few keys.
+_SUBSETS = planes_of(np.arange(256), 8)[:, None]  # Of eight dense cells.
 
 
 def _third(keys: int) -> int:
@@ -30,11 +31,11 @@ def _sparse(hashes: Words, cells: int) -> Rows:
 
 
 def decoded(store: Words, hashes: Words) -> Words:
-    """Each key is four pseudorandom words. A cell and a value are two."""
+    """Each key is four pseudorandom words. A cell has as many as a value."""
     values = np.bitwise_xor.reduce(store[_sparse(hashes, len(store)).T])
-    subsets = planes_of(np.arange(256), 8)[..., None]
-    for byte, dense in enumerate(store[-DENSE_CELLS:].reshape(8, 8, 1, 2)):
-        values ^= np.bitwise_xor.reduce(dense * subsets)[hashes[:, WAYS] >> 8 * byte & 255]
+    sums = np.bitwise_xor.reduce(store[-DENSE_CELLS:].reshape(8, 8, -1, 1) * _SUBSETS, axis=1)
+    for byte, of_subsets in enumerate(sums):
+        values ^= of_subsets.T[hashes[:, WAYS] >> 8 * byte & 255]
     return np.asarray(values)
 
 
@@ -73,7 +74,7 @@ def _solve(store: Words, hashes: Words, values: Words) -> None:
 def encoded(hashes: Words, values: Words, coins: Stream) -> Words:
     """Uniform among the stores that give these keys these values."""
     cells = cell_count(len(hashes))
-    store = coins.words(2 * cells).reshape(cells, 2).copy()
+    store = coins.words(values.shape[1] * cells).reshape(cells, -1).copy()
     rounds, core = _peeled(_sparse(hashes, cells), cells)
     _solve(store, hashes[core], values[core])
     for keys, own_cells in reversed(rounds):

@@ -10,8 +10,9 @@ from secure_vfl.jobs import advice
 from secure_vfl.jobs.catalogue import taken_on_trust, workflow_for
 from secure_vfl.models.optimisers import Verdict
 from secure_vfl.net.meter import Meter
+from secure_vfl.protocols import review
 from secure_vfl.protocols.assessment import Assessment
-from secure_vfl.protocols.workflow import Counts, PartyResult, Trained
+from secure_vfl.protocols.workflow import Counts, PartyResult, Predictions, Trained
 from secure_vfl.runtime.ledger import assumptions, disclosures, ledger
 from secure_vfl.runtime.views import Declaration
 from secure_vfl.stores.parts import ModelPart, in_own_units
@@ -59,10 +60,16 @@ def of_run(job: AnyJob, declarations: Sequence[Declaration], meter: Meter) -> Su
     return of_job(job, declarations) | meter.cost()
 
 
+def training_view(job: Job, sampled: bool, tested: bool) -> list[Declaration]:
+    """The program's, and the review that follows it between programs."""
+    reviewing = [review.DECLARATION] if job.networked else []
+    return [*workflow_for(job).training_view(job, sampled, tested), *reviewing]
+
+
 def views_ahead(job: Job) -> dict[str, list[Declaration]]:
     """By task, before any size is known."""
     workflow, settings = workflow_for(job), job.settings
-    training = workflow.training_view(job, settings.coreset != "none", settings.test_fraction > 0)
+    training = training_view(job, settings.coreset != "none", settings.test_fraction > 0)
     return {"training": training, "scoring": workflow.prediction_view(job)}
 
 
@@ -80,7 +87,7 @@ def of_tasks(job: Job, views: Mapping[str, Sequence[Declaration]]) -> Summary:
 def of_training(job: Job, counts: Counts, predicts: bool = False) -> Summary:
     """The ledger covers the protocols that ran and, if the model `predicts` later, that too."""
     workflow, sampled = workflow_for(job), counts.coreset_rows < counts.rows
-    views = {"training": workflow.training_view(job, sampled, counts.test_rows > 0)}
+    views = {"training": training_view(job, sampled, counts.test_rows > 0)}
     return of_tasks(job, views | ({"scoring": workflow.prediction_view(job)} if predicts else {}))
 
 
@@ -137,6 +144,24 @@ def coefficients_of(
     # Only the label party knows what the classes are called.
     names = target.classes if target else [f"class {place + 1}" for place in range(count)]
     return {"by_class": dict(zip(names, fits, strict=True))} if count > 1 else fits[0]
+
+
+def on_own_coefficients(part: ModelPart) -> list[str]:
+    """Notes, for a party that has only its own part."""
+    family = part.job.settings.family
+    if part.hidden:
+        later = " They are printed whenever it scores, and not stored." if part.target else ""
+        return [f"The model is in shares, so this party has no coefficients.{later}"]
+    notes = ["This is only this party's part of the intercept."]
+    if not (family.binary or family.counts or part.target):
+        notes.append("Its figures are in standard deviations of the label.")
+    return notes
+
+
+def stability_of(parties: Mapping[str, Predictions]) -> Summary:
+    """The score's is for the label party to fill in."""
+    columns = {name: dict(own.stability) for name, own in parties.items()}
+    return {"stability": {"score": None, "columns": columns}} if parties else {}
 
 
 def _assessed(found: Assessment) -> Summary:

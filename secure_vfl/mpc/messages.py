@@ -37,7 +37,7 @@ class Shares(Encrypted, frozen=True):
 
 
 class Store(Encrypted, frozen=True):
-    """A further partner's IDs, as keys to values that look random."""
+    """A partner's IDs, as keys to values that look random."""
 
 
 class Codes(Encrypted, frozen=True):

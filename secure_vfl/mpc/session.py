@@ -82,7 +82,8 @@ class Session(Holders):
     def report(self, doing: str) -> None:
         self.post.meter.report(doing)
 
-    def _disclose(self, name: str, leak: str) -> None:
+    def disclose(self, name: str, leak: str) -> None:
+        """Enters in the ledger that this party learns something, if that is declared."""
         if self._declared is not None and (name, leak) not in self._declared:
             raise ProtocolError(f"the ledger does not say that {name} learns {leak}")
         if leak not in self.ledger[name]:
@@ -91,7 +92,7 @@ class Session(Holders):
     async def open(self, x: Shared, to: str, leak: str) -> Floats | None:
         """One party gets the values, and the others None. `leak` is its entry in the ledger."""
         check_room(x.bound, x.bits, 63)
-        self._disclose(to, leak)
+        self.disclose(to, leak)
         if to not in x.pair.holders:
             x = await self.move(x, self.partner if to == self.hub else to)
         came = await self.send_words(x.pair.other(to), to, x.words)
@@ -115,7 +116,7 @@ class Session(Holders):
         )
         words = sum((x.words for x in shared), words)
         check_room(len(partners) * like.largest + sum(x.bound for x in shared), like.bits, 63)
-        self._disclose(self.hub, leak)
+        self.disclose(self.hub, leak)
         for name, stream in self.keys.pads.items():
             pad = stream.words(words.size).reshape(words.shape)
             words = words + pad if self.name < name else words - pad
@@ -133,5 +134,5 @@ class Session(Holders):
         `counts` has the number of IDs of each party. A partner needs only its own and the hub's.
         """
         for name in self.parties:
-            self._disclose(name, leak)
+            self.disclose(name, leak)
         return await intersection.common(self, ids, counts)

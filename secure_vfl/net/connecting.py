@@ -41,6 +41,8 @@ class Site(NamedTuple):
     tls: ssl.SSLContext
     hello: Hello
     has_data: bool = True
+    lanes: int = 1
+    """Connections between two roles. A long message on one does not hold up another."""
 
 
 @dataclass
@@ -56,16 +58,17 @@ class _Door:
 async def _listening(
     site: Site, address: str, timeouts: Timeouts, report: Callable[[str], None]
 ) -> AsyncIterator[_Door]:
-    """Lets in each role's first connection. TLS itself turns strangers away."""
-    connected_roles, now = {site.name}, asyncio.get_running_loop().time()
-    door = _Door([*site.peers.values()], now + timeouts.arrival)
+    """Lets in each role's first connections. TLS itself turns strangers away."""
+    expected, now = [*site.peers.values()] * site.lanes, asyncio.get_running_loop().time()
+    door = _Door([*expected], now + timeouts.arrival)
 
     async def admit(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         certificate = writer.get_extra_info("ssl_object").getpeercert(binary_form=True)
         role = site.peers.get(certificate, site.name)
         wire = Wire(reader, writer, role, timeouts.silence)
-        if door.stopped or role not in connected_roles:
-            connected_roles.add(role)
+        if door.stopped or role in expected:
+            if role in expected:
+                expected.remove(role)
             door.arrivals.put_nowait(wire)
             return
         report(f"refused: a second connection for {role}")
@@ -85,6 +88,8 @@ async def _listening(
         yield door
     finally:
         listener.close()
+        late = [door.arrivals.get_nowait() for _ in range(door.arrivals.qsize())]
+        await asyncio.gather(*(wire.close() for wire in late))
 
 
 async def _dial(site: Site, address: str, timeouts: Timeouts) -> Wire:
@@ -126,17 +131,20 @@ async def _introduced(wire: Wire, site: Site, timeouts: Timeouts) -> None:
 
 async def connected(
     site: Site,
-    play: Callable[[dict[str, Wire]], Awaitable[T]],
+    play: Callable[..., Awaitable[T]],
     address: str,
     timeouts: Timeouts,
     report: Callable[[str], None],
     commit: Callable[[], None] = lambda: None,
+    awaiting: Callable[[list[str]], None] = lambda _: None,
 ) -> T:
     """Plays a role. It returns only once every role has finished, and fails if any does.
 
-    `commit` runs the moment that they are all known to have finished.
+    `play` gets the wires of each lane, by peer. `commit` runs the moment that all are known to have
+    finished. `awaiting` hears whom the listener still waits for.
     """
-    wires: dict[str, Wire] = {}
+    wires: list[Wire] = []
+    lanes: list[dict[str, Wire]] = [{} for _ in range(site.lanes)]
     serving, listener = site.name == site.listener, site.title
     door, greeted = None, False
     stack = contextlib.AsyncExitStack()
@@ -145,15 +153,20 @@ async def connected(
             background, greetings = [], []
 
             def admit_peer(wire: Wire) -> None:
-                wires[wire.peer] = wire
+                wires.append(wire)
+                next(lane for lane in lanes if wire.peer not in lane)[wire.peer] = wire
                 background.append(group.create_task(wire.pulse()))
                 greetings.append(group.create_task(_introduced(wire, site, timeouts)))
                 # The listener must notice a role that dies while it waits for the others.
                 background.append(group.create_task(wire.watch(until_done=not serving)))
 
+            def wait_for(roles: list[str]) -> None:
+                awaiting(roles)
+                report(f"connect: waiting for {', '.join(roles)}")
+
             if serving:
                 door = await stack.enter_async_context(_listening(site, address, timeouts, report))
-                if not await _await_everyone(door, admit_peer, report, "connect: waiting for"):
+                if not await _await_everyone(door, admit_peer, wait_for):
                     cause = (
                         f"{', '.join(door.missing)} did not connect within {timeouts.arrival:g} s"
                     )
@@ -161,31 +174,36 @@ async def connected(
                     raise ProtocolError(cause, f"{remedy} in its own output")
             else:
                 report(f"connect: dialling {listener} at {address}")
-                admit_peer(await _dial(site, address, timeouts))
+                for _ in lanes:  # One by one, so that both ends have them in one order.
+                    admit_peer(await _dial(site, address, timeouts))
+                    await asyncio.wait(greetings)
             await asyncio.wait(greetings)
             greeted = True
             report("connected: the job is running" if serving else "connected: working")
-            result = await play(wires)
-            for wire in () if serving else wires.values():
+            result = await play(*lanes)
+            for wire in () if serving else wires:
                 wire.finish()
-            for wire in wires.values():
+            for wire in wires:
                 await wire.done.wait()
             for running in background:
                 running.cancel()
         commit()
-        for wire in wires.values() if serving else ():
+        for wire in wires if serving else ():
             wire.finish()
         return result
     except BaseException as error:
-        failure = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error
+        failure = error
+        while isinstance(failure, BaseExceptionGroup):
+            failure = failure.exceptions[0]
         # A party's reasons may tell of its data, unless they are about a peer or a message.
         harmless = ProtocolError if site.has_data else SecureVflError
         told = serving and isinstance(failure, harmless)
-        for wire in wires.values():
+        for wire in wires:
             wire.abort(
                 str(failure) if told else f"it had to stop, and its own log says why; {RESTART}"
             )
         if door and isinstance(failure, MismatchError):
+            door.missing = [role for role in dict.fromkeys(door.missing) if role not in lanes[0]]
             await _tell_latecomers(door, str(failure), report)
         if not (serving or greeted) and isinstance(failure, ConnectionLostError):
             cause = f"{listener} hung up in the handshake, as it does on an unknown certificate"
@@ -193,19 +211,20 @@ async def connected(
         raise failure from None
     finally:
         await stack.aclose()
-        await asyncio.gather(*(wire.close() for wire in wires.values()))
+        await asyncio.gather(*(wire.close() for wire in wires))
 
 
 async def _await_everyone(
-    door: _Door, admit_peer: Callable[[Wire], None], report: Callable[[str], None], doing: str
+    door: _Door, admit_peer: Callable[[Wire], None], wait_for: Callable[[list[str]], None]
 ) -> bool:
     """Whether they all came in time."""
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout_at(door.deadline):
             while door.missing:
-                report(f"{doing} {', '.join(door.missing)}")
+                wait_for([*dict.fromkeys(door.missing)])
                 admit_peer(wire := await door.arrivals.get())
-                door.missing = [role for role in door.missing if role != wire.peer]
+                if wire.peer in door.missing:
+                    door.missing.remove(wire.peer)
     return not door.missing
 
 
@@ -217,7 +236,10 @@ async def _tell_latecomers(door: _Door, reason: str, report: Callable[[str], Non
         wire.abort(reason)
         told.append(wire)
 
+    def wait_for(roles: list[str]) -> None:
+        report(f"stopped: {reason}. Staying only to tell {', '.join(roles)}")
+
     try:
-        await _await_everyone(door, tell, report, f"stopped: {reason}. Staying only to tell")
+        await _await_everyone(door, tell, wait_for)
     finally:
         await asyncio.gather(*(wire.close() for wire in told))

@@ -32,7 +32,7 @@ class Wire:
         self.peer, self._reader, self._writer, self._timeout = peer, reader, writer, timeout
         self._inbox: asyncio.Queue[bytes | None] = asyncio.Queue()
         self._sent, self._received = Backlog(), Backlog()
-        self._silence, self._lost = 0.0, False
+        self.silence, self._lost, self.failed = 0.0, False, False
         self.done = asyncio.Event()
 
     def _put(self, data: bytes) -> None:
@@ -64,7 +64,7 @@ class Wire:
             if not (more := await self._reader.read(count - len(data))):
                 raise EOFError
             data += more
-            self._silence = 0.0
+            self.silence = 0.0
         return bytes(data)
 
     async def _listen(self, until_done: bool) -> None:
@@ -95,12 +95,12 @@ class Wire:
         """Raises if the peer fails, misbehaves or falls silent."""
         listening = asyncio.create_task(self._listen(until_done))
         try:
-            while self._silence < self._timeout:
+            while self.silence < self._timeout:
                 start = time.monotonic()
                 if (await asyncio.wait([listening], timeout=PULSE))[0]:
                     return listening.result()
                 # Time in which this process itself stood still is not the peer's silence.
-                self._silence += min(time.monotonic() - start, 2 * PULSE)
+                self.silence += min(time.monotonic() - start, 2 * PULSE)
             self._lost = True
             raise ProtocolError(f"{self.peer} was silent for {self._timeout:g} s", RESTART)
         except FrameError as error:
@@ -110,6 +110,7 @@ class Wire:
         except (OSError, EOFError):
             raise ConnectionLostError(f"the connection to {self.peer} was lost", RESTART) from None
         finally:
+            self.failed = self._lost or (listening.done() and not self.done.is_set())
             listening.cancel()
 
     async def pulse(self) -> None:

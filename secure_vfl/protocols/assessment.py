@@ -14,7 +14,9 @@ from secure_vfl.models.objective import Penalty
 from secure_vfl.stores.linear import Linear, margins_of
 from secure_vfl.tables.columns.labels import Labels
 from secure_vfl.tables.features.local_data import LocalData
+from secure_vfl.tables.features.stability import profile_of_scores
 from secure_vfl.tables.features.target import Target
+from secure_vfl.tables.remembered import Profile
 from secure_vfl.tables.table import Table
 
 TOLERANCE, KEPT_CELLS = 1e-8, 25_000_000
@@ -38,6 +40,8 @@ class Assessment(NamedTuple):
     """For the label, or for each of several classes."""
     curves: list[tuple[Floats, Floats]]
     """Likewise the ROC curves, if there are classes."""
+    profiles: list[Profile]
+    """Likewise how the joint model's scores are spread."""
     scores: TestScores | None = None
     """If they were opened."""
 
@@ -110,5 +114,6 @@ def assess(
     differences = comparison.differences(every if test.people is None else test.people, measure)
     calibration = [*zip(*map(deciles, scores), strict=True)]
     curves = [*zip(*map(roc_curves, scores), strict=True)] if labels.classes else []
+    profiles = [profile_of_scores(own) for _, own in by_target(labels, scores[0])]
     opened = TestScores(rows, labels, *scores)
-    return Assessment(labels.classes, metrics, differences, calibration, curves, opened)
+    return Assessment(labels.classes, metrics, differences, calibration, curves, profiles, opened)

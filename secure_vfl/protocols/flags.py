@@ -30,9 +30,10 @@ DECLARATION = Declaration(
         "when new rows are scored, three flags from each partner: whether some column has drifted, "
         "is mostly empty, or has many unseen levels; but not which column, or which rows",
         brief="whether a partner's new data looks unusual",
-        worst="If only a few people are scored, that one of them has an empty cell, a new level or "
-        "an extreme value at that partner.",
-        remedy="Score many people at once.",
+        worst="If a partner looks at only a few rows, that one of them has an empty cell, a new "
+        "level or an extreme value.",
+        remedy="Score many people at once. Between programs under sealed, a partner looks at its "
+        "whole file.",
     ),
 )
 

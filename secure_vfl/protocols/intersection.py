@@ -44,17 +44,25 @@ COMMON_IDS = Leak(
     "person.",
     remedy="No option removes it. Agree beforehand whose IDs may be listed.",
 )
+SPELLING = Leak(
+    "id-spelling",
+    Who.SERVER | Who.PARTY,
+    Stake.SIZES,
+    "whether any file has two IDs that differ only in spelling, as a1 and A1, or 007 and 7; "
+    "the role that listens also learns whose",
+    worst="Next to nothing: how strictly the IDs must be compared.",
+)
+ID_COUNTS = Leak(
+    "id-counts",
+    Who.LABEL_PARTY | Who.SERVER,
+    Stake.SIZES,
+    "how many IDs each party has",
+    worst="The size of each party's file.",
+)
 DECLARATION = Declaration(
     {Who.SERVER | Who.PARTY: (Spelling, IdCounts)},
     COMMON_IDS,
-    Leak(
-        "id-spelling",
-        Who.SERVER | Who.PARTY,
-        Stake.SIZES,
-        "whether any file has two IDs that differ only in spelling, as a1 and A1, or 007 and 7; "
-        "the role that listens also learns whose",
-        worst="Next to nothing: how strictly the IDs must be compared.",
-    ),
+    SPELLING,
     Leak(
         "label-party-id-count",
         Who.FEATURE_PARTY,
@@ -62,13 +70,7 @@ DECLARATION = Declaration(
         "how many IDs the label party has, and whether all sets are equal",
         worst="The size of the label party's file.",
     ),
-    Leak(
-        "id-counts",
-        Who.LABEL_PARTY | Who.SERVER,
-        Stake.SIZES,
-        "how many IDs each party has",
-        worst="The size of each party's file.",
-    ),
+    ID_COUNTS,
     when=PRIVATELY,
 )
 
@@ -80,10 +82,12 @@ def _set_digest(ids: Text, order: Rows) -> Text:
     return np.array([digest.hexdigest()], TEXT)
 
 
-async def spelled_alike(me: BaseRole, ids: Text | None = None) -> tuple[int, Text]:
+async def spelled_alike(
+    me: BaseRole, ids: Text | None = None, least: int = LOOSE
+) -> tuple[int, Text]:
     """The least strictness that suits every party, and any IDs of its own under that."""
     keys: Text = np.empty(0, TEXT)
-    strictness, needed = LOOSE, -1
+    strictness, needed = least, -1
     # 1. Spelling
     for _ in range(2):
         if ids is not None and needed < strictness:
@@ -113,6 +117,11 @@ async def common_rows(
         return Matched(order)
     # 3. Intersect
     flags, fewest = await match(keys)
-    if len(common := order[flags[order]]) < FEW * fewest:
+    return matched(keys, order[flags[order]], fewest, strictness)
+
+
+def matched(keys: Text, common: Rows, fewest: int, strictness: int) -> Matched:
+    """With a warning if the IDs look as if they are written in different ways."""
+    if len(common) < FEW * fewest:
         return Matched(common, few_matched(len(common), fewest, own_cause(keys, strictness)))
     return Matched(common, prefix_warning(keys, common))

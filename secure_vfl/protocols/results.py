@@ -1,6 +1,7 @@
 """What a party makes of a finished job, under either program."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from msgspec import structs
 
@@ -18,8 +19,10 @@ from secure_vfl.protocols.workflow import Aligned, Local, PartyInput, PartyResul
 from secure_vfl.runtime.views import Leak, Stake, When, Who
 from secure_vfl.stores.linear import Linear
 from secure_vfl.stores.parts import ModelPart
-from secure_vfl.tables.features.drift import Concern
+from secure_vfl.tables.features.drift import Watched
+from secure_vfl.tables.features.encoding import Encoding
 from secure_vfl.tables.features.local_data import LocalData
+from secure_vfl.tables.spelling.ids import loosest
 from secure_vfl.tables.table import Table
 
 OWN_COEFFICIENTS = Leak(
@@ -79,8 +82,21 @@ def tested(local: Local, settings: Settings, margins: Floats) -> Assessment:
     return assess(data, settings, alone, rows.test, rows.places[rows.partition.test], margins)
 
 
+def _for_lookups(part: ModelPart, whole: Table) -> ModelPart:
+    """With what scoring needs to know of the `whole` file, once rows are no longer aligned."""
+    if part.target:
+        return structs.replace(part, id_strictness=loosest(whole.ids)[0])
+    used = {name: whole.columns[name] for name in part.widest.kinds}
+    return structs.replace(part, population=Encoding.fit(replace(whole, columns=used)))
+
+
 def model_part(
-    me: BaseRole, given: PartyInput, local: Local, fits: Sequence[Linear], choice: int
+    me: BaseRole,
+    given: PartyInput,
+    local: Local,
+    fits: Sequence[Linear],
+    choice: int,
+    assessment: Assessment | None,
 ) -> ModelPart:
     """`fits` are those with the chosen λ."""
     first, *further = fits
@@ -95,6 +111,10 @@ def model_part(
         further_classes=tuple(further),
         alone=tuple(local.alone) if _keeps_own_model(given, me.settings) else (),
     )
+    if assessment and not me.settings.private:
+        part = structs.replace(part, score_profiles=tuple(assessment.profiles))
+    if me.job.networked and me.job.roster.program.paired:
+        part = _for_lookups(part, given.table)
     return structs.replace(part, exposed=is_exposed(me.job, me.name, part.widest, local.data.table))
 
 
@@ -119,18 +139,20 @@ def of_prediction(
     me: BaseRole,
     part: ModelPart,
     table: Table,
-    rows: Rows,
+    rows: Rows | None,
     margins: Floats | None,
-    concerns: Sequence[Concern],
+    watched: Watched,
     heard: Mapping[str, DataFlags],
 ) -> Predictions:
-    """`concerns` are about its own rows, and the label party has `heard` its partners' flags."""
+    """It has `watched` its own rows, and the label party has `heard` its partners' flags."""
     scores = part.target.scores(margins) if part.target and margins is not None else None
     raised = {party: flags.raised for party, flags in heard.items()}
     warnings = decoding_warnings(me.job, part.party, part.widest, table)
-    texts = [concern.text for concern in concerns]
+    texts = [concern.text for concern in watched.concerns]
     if part.caveat:
         texts.append(part.caveat)
     warnings += [*table.warnings, *texts, *warnings_of(raised)]
     notes = [*table.notes, *part.widest.notes(table)]
-    return Predictions(me.run, len(rows), rows, scores, notes, warnings, texts, raised, part)
+    return Predictions(
+        me.run, len(table), rows, scores, notes, warnings, texts, raised, part, watched.stability
+    )

@@ -31,7 +31,7 @@ DECLARATION = Declaration(
         "rows-scored",
         Who.EVERYONE,
         Stake.SIZES,
-        "how many rows are scored",
+        "how many rows are scored, or asked about",
         worst="How much the model is used.",
     ),
     SCORES,
@@ -68,10 +68,11 @@ WHO_IS_SCORED = Declaration(
         "who-is-scored",
         Who.FEATURE_PARTY,
         Stake.ROWS,
-        "when new rows are scored, which of its own people the label party asks about",
+        "when new rows are scored by a mediated protocol, or in one process, which of its own "
+        "people the label party asks about",
         brief="which of its people are scored",
         worst="That a named person has, say, applied for a loan.",
-        remedy="The label party can list more people than it needs scores for.",
+        remedy="Use sealed, which between programs names nobody.",
     ),
 )
 

@@ -51,7 +51,9 @@ async def settle(context: Context, own: HeldModels | None) -> str:
     else:
         return ""
     if not chosen.run:
-        remedy = "train again, or have every party name an earlier one with ⟨model=RUN⟩"
+        remedy = (
+            "have every party `promote` the same run or name it with ⟨model=RUN⟩, or train again"
+        )
         raise DataError(
             "the model's parts come from different runs, or from none that ended", remedy
         )

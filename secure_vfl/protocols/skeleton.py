@@ -60,6 +60,7 @@ class Finished(NamedTuple):
     """Its part of the model, as it will keep it."""
     assessment: Assessment | None
     warnings: list[str]
+    in_use: Assessment | None = None
 
 
 class Steps(ABC):
@@ -126,10 +127,11 @@ class Views(NamedTuple):
             found += [scores.DECLARATION, *self.scoring, several_fits.SCORES]
         return [declared for declared in found if declared.when.holds(job)]
 
-    def of_prediction(self, job: Job) -> list[Declaration]:
-        found = [intersection.DECLARATION, *self.every_job, self.predicting, scores.DECLARATION]
-        found += [*self.scoring, several_fits.SCORES, flags.DECLARATION, settling.DECLARATION]
-        found += [scores.WHO_IS_SCORED]
+    def of_prediction(self, job: Job, unaligned: Sequence[Declaration] = ()) -> list[Declaration]:
+        """A program that can score rows without aligning them gives its declarations for that."""
+        found = [*unaligned] or [intersection.DECLARATION, *self.every_job, scores.WHO_IS_SCORED]
+        found += [self.predicting, scores.DECLARATION, *self.scoring, several_fits.SCORES]
+        found += [flags.DECLARATION, settling.DECLARATION]
         return [declared for declared in found if declared.when.holds(job)]
 
 
@@ -155,13 +157,14 @@ async def train(steps: Steps, given: PartyInput) -> Result:
     if settings.lambdas:
         choice = await several_fits.tell_choice(me, choice)
     trained, verdict = await steps.ending(choice, rows.partition)
-    fits, assessment, more = await steps.finish(local, every[choice :: len(settings.strengths)])
-    part = await to_thread(results.model_part, me, given, local, fits, choice)
+    chosen = every[choice :: len(settings.strengths)]
+    fits, assessment, more, in_use = await steps.finish(local, chosen)
+    part = await to_thread(results.model_part, me, given, local, fits, choice, assessment)
     result = await to_thread(
         results.of_training, part, local, warnings + more, assessment, compared
     )
     counts = Counts(len(data.table), len(rows.partition.test), sampled)
-    return Result(me.run, counts, trained, result, verdict)
+    return Result(me.run, counts, trained, result._replace(in_use=in_use), verdict)
 
 
 async def predict(steps: Steps, part: ModelPart, table: Table) -> Predictions:
@@ -175,6 +178,6 @@ async def predict(steps: Steps, part: ModelPart, table: Table) -> Predictions:
         part = part.with_fits(await steps.ready_to_score(part.fits))
     margins = await steps.score(part.fits, table)
     # 4. Flag
-    concerns = await to_thread(drift.concerns, part.widest, table)
-    heard = await to_label_party(me, DataFlags, DataFlags.of(concerns))
-    return results.of_prediction(me, part, table, matched.rows, margins, concerns, heard)
+    watched = await to_thread(drift.watch, part.widest, table)
+    heard = await to_label_party(me, DataFlags, DataFlags.of(watched.concerns))
+    return results.of_prediction(me, part, table, matched.rows, margins, watched, heard)

@@ -35,6 +35,8 @@ class PartyInput(NamedTuple):
     """Whether the label party's part gets a model of its columns alone."""
     accepts_exposure: bool = True
     """At a partner: see `exposure.py`. In one process nothing leaves the machine."""
+    in_use: ModelPart | None = None
+    """Between programs, its part of the model that a new one would replace."""
 
 
 class Counts(NamedTuple):
@@ -141,6 +143,8 @@ class PartyResult(NamedTuple):
     """There too, for each λ of a list."""
     on_shares: Assessment | None = None
     """In one process, what the label party's role got. The `assessment` is then exact."""
+    in_use: Assessment | None = None
+    """At the label party, the model in use on the same test rows, if it could score them."""
 
     @property
     def test(self) -> Metrics:
@@ -160,7 +164,7 @@ class Predictions(NamedTuple):
     run: str
     scored: int
     rows: Rows | None = None
-    """At a party, those of its table that were scored."""
+    """At a party, those of its table that were scored, if it knows them."""
     scores: Floats | None = None
     """At the label party alone."""
     notes: Sequence[str] = ()
@@ -171,6 +175,8 @@ class Predictions(NamedTuple):
     """At the label party, what each partner found wrong with its rows."""
     part: ModelPart | None = None
     """A party's. The label party's has its coefficients, if any row was scored."""
+    stability: Mapping[str, float] = {}
+    """The population stability index of each of its columns."""
 
 
 class Workflow(NamedTuple):

@@ -18,11 +18,11 @@ from secure_vfl.workers.loops import run_blocking
 def hello_for(federation: Federation, task: str) -> Hello:
     agreed = msgspec.to_builtins(federation.settings) | msgspec.to_builtins(federation.roster)
     agreed["certificates"] = federation.certified
-    agreed["the task (training, or --predict)"] = task
+    agreed["the task (training, --predict or serve)"] = task
     return hello_of(agreed)
 
 
-def _site(folder: Folder, task: str) -> Site:
+def site_of(folder: Folder, task: str) -> Site:
     federation, roster, name = folder.federation, folder.federation.roster, folder.role.name
     peers = {federation.certified[peer]: peer for peer in roster.peers(name)}
     hello, title = hello_for(federation, task), roster.title(roster.listener)
@@ -47,4 +47,4 @@ def run_role(
         context.checkpoint.path = folder.path / CHECKPOINT
         return await role(context), context
 
-    return run_blocking(connected(_site(folder, task), play, address, timeouts, report, commit))
+    return run_blocking(connected(site_of(folder, task), play, address, timeouts, report, commit))

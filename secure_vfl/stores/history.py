@@ -51,13 +51,18 @@ def _drafts(folder: Path) -> list[Path]:
 
 
 def write_drafts(folder: Path, files: Mapping[Path, bytes]) -> None:
-    """A part with all that goes beside it, to be promoted once every party has come so far."""
+    """A part with all that goes beside it, to be put in use once every party has come so far."""
     drafts = {Path(f"{path}{DRAFT}"): data for path, data in files.items()}
     write_private(drafts, remove=_drafts(folder))
 
 
-def promote(folder: Path) -> None:
+def finish_drafts(folder: Path) -> None:
     replace_model(folder, {x.with_suffix(""): x.read_bytes() for x in _drafts(folder)})
+
+
+def put_in_use(folder: Path, kept: Path) -> None:
+    files = [*kept.glob(f"*{SUFFIX}"), *(kept / name for name in BESIDE_A_MODEL)]
+    replace_model(folder, {folder / x.name: x.read_bytes() for x in files if x.is_file()})
 
 
 def earlier_model(folder: Path, run: str) -> Path:
@@ -66,6 +71,8 @@ def earlier_model(folder: Path, run: str) -> Path:
     if not found and any(run_of(x).startswith(run.lower()) for x in folder.glob(f"*{SUFFIX}")):
         return folder
     if len(found) != 1:
-        remedy = f"give ⟨model⟩ the name of a folder in {folder / EARLIER}"
+        remedy = (
+            f"give the name of a folder in {folder / EARLIER}, which `secure-vfl promote` lists"
+        )
         raise DataError(f"{folder}: it has no single model {run!r}", remedy)
     return found[0]

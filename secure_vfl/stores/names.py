@@ -13,14 +13,14 @@ SUFFIX, DRAFT, EARLIER = ".model.json", ".new", "earlier"
 OF_TRAINING, OF_PREDICTION, OF_SCORES = "record.json", "prediction-record.json", ".record.json"
 PAGE, TEST_SCORES = "model.html", "test-scores.csv"
 BESIDE_A_MODEL = OF_TRAINING, PAGE, TEST_SCORES
-APPROVAL = "approval.json"
+APPROVAL, OF_SERVICE = "approval.json", "service-record.json"
 JOURNAL, AUDIT = "journal.jsonl", "audit.json"
 
 # For each file that shows what a folder is for, what else we keep there.
 _KEPT = {
     "": (KEY, "*.crt", ROLE, FEDERATION, CHECKPOINT, f"*{SUFFIX}", f"*{SUFFIX}{DRAFT}"),
     f"*{SUFFIX}": (*BESIDE_A_MODEL, OF_PREDICTION),
-    ROLE: (*BESIDE_A_MODEL, OF_PREDICTION, APPROVAL),
+    ROLE: (*BESIDE_A_MODEL, OF_PREDICTION, APPROVAL, OF_SERVICE),
     JOURNAL: (JOURNAL, "run.json", "results.csv", "medians.csv", "report.html", "*.svg"),
     AUDIT: (AUDIT, "audit.html"),
 }

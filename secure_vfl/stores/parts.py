@@ -20,7 +20,8 @@ from secure_vfl.tables.columns.column import Kind
 from secure_vfl.tables.features.encoding import Encoding
 from secure_vfl.tables.features.target import Target
 from secure_vfl.tables.options import check_threshold
-from secure_vfl.tables.remembered import Layout, Style
+from secure_vfl.tables.remembered import Layout, Profile, Style
+from secure_vfl.tables.spelling.ids import LOOSE
 from secure_vfl.tables.table import Table
 from secure_vfl.typed import Record
 
@@ -50,6 +51,12 @@ class ModelPart(Record, frozen=True, kw_only=True):
     exposed: bool | None = False
     """At a partner, whether scores could give away most of the records that it trained on. None if
     it was agreed on a page that warned of that for every partner."""
+    population: Encoding | None = None
+    """At a partner that is not told who is scored, its columns over its whole file in training."""
+    score_profiles: tuple[Profile, ...] = ()
+    """At the label party, how the test rows' scores were spread, for each fit."""
+    id_strictness: int = LOOSE
+    """There too, the least that kept its IDs apart in training."""
 
     def __post_init__(self) -> None:
         if (self.target is None) == (self.party == self.job.roster.label_party):
@@ -98,6 +105,11 @@ class ModelPart(Record, frozen=True, kw_only=True):
         encoders = {x.column: x for fit in self.fits[::-1] for x in fit.encoding.encoders}
         return Encoding(encoders=[*encoders.values()])
 
+    @property
+    def usual(self) -> Encoding:
+        """That against which its whole file is judged."""
+        return self.population or self.widest
+
     def margins(self, table: Table) -> Floats:
         return margins_of(self.fits, table)
 
@@ -119,7 +131,7 @@ class ModelPart(Record, frozen=True, kw_only=True):
         """A margin is linear in each cell, so one wild cell makes a count overflow."""
         family = self.job.settings.family
         with np.errstate(over="ignore"):
-            predicted = family.predictions(scores).reshape(len(table), -1).max(axis=1, initial=0)
+            predicted = family.predictions(scores).reshape(len(table), len(self.fits)).max(axis=1)
         if (wild := ~(predicted < (LARGEST_COUNT if family.counts else np.inf))).any():
             raise DataError(
                 f"{table.source}: {table.place(int(wild.argmax()))}: its prediction is absurdly "

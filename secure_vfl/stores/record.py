@@ -20,8 +20,17 @@ _FROM_THE_SUMMARY = (
     *("role", "settings", "parties", "label_party", "rows", "test_rows", "coreset_rows"),
     *("features", "rounds", "converged", "privacy", "test", "warnings", "disclosures"),
     *("assumptions", "baseline", "difference", "threshold", "passes", "gap", "validation"),
-    *("model", "unmatched", "flags", "saving", "approved"),
+    *("model", "unmatched", "flags", "saving", "approved", "kept_aside", "stability"),
+    *("queries", "refused"),
 )
+
+
+class Trained(msgspec.Struct, frozen=True):
+    """As much of a training's record as tells models apart."""
+
+    date: str = ""
+    test: dict[str, float | None] = {}
+    kept_aside: str = ""
 
 
 def job_digest(settings: Summary, roster: Summary, certificates: Mapping[str, bytes]) -> str:

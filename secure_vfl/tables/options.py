@@ -223,6 +223,11 @@ class Reading(Options, frozen=True, kw_only=True, omit_defaults=True):
         return self.id if isinstance(self.id, tuple) else (self.id or "",)
 
     @property
+    def conventions(self) -> dict[str, Any]:
+        """What it says of how a file is written."""
+        return {x: value for x in self.declared(WRITING, FILE) if (value := getattr(self, x))}
+
+    @property
     def factors(self) -> dict[str, str]:
         """By option, the columns beside the label that are no features."""
         given = {"weight": self.weight, "exposure": self.exposure}

@@ -53,6 +53,7 @@ class Profile(Record, frozen=True, kw_only=True, omit_defaults=True):
     edges: tuple[float, ...] = ()
     shares: tuple[float, ...] = ()
     """Of the cells that are not empty, the share up to each edge."""
+    rows: int = 0
 
     def __post_init__(self) -> None:
         if len(self.edges) != len(self.shares) or not 0 <= self.empty <= 1:

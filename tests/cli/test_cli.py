@@ -56,7 +56,7 @@ def test_split_train_predict(cli, model):
     result = cli.json("train", *parties, *options, "--score-step", 0, "--scheme", "insecure-plain")
     own = pd.read_csv("p/party1.csv")[::-1].drop(columns="y")
     own.to_csv("p/party1.csv", index=False)
-    assert "one score for each" in cli.ok("predict", "m", *parties, "--out", "scores.csv")
+    assert "the score of each row" in cli.ok("predict", "m", *parties, "--out", "scores.csv")
 
     features = pd.get_dummies(table, prefix_sep="=")
     values = {name: q for part in result["coefficients"].values() for name, q in part.items()}

@@ -34,7 +34,9 @@ def test_the_first_screen_says_who_learns_what_in_training_and_in_scoring(cli):
     assert "how good the model is" in training and "Nobody sees the model" in training
     risk, training = training.split("In training")
     assert not any(word in training for word in ("values", "outcomes", "each scored"))
-    assert "each scored person's score" in scoring and "its people are scored" in scoring
+    assert (
+        "each scored person's score" in scoring and "asked about, and when, but not who" in scoring
+    )
     assert "The main risk Many of your people have the same values" in risk and "refused" in risk
     assert "The main risk" not in opening(cli.ok("run", "f/clinic", "--check"))
 

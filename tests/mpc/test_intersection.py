@@ -7,7 +7,7 @@ from pairs import looks_random
 from secure_vfl import DataError, ProtocolError, mpc
 from secure_vfl.crypto import digests, key_value
 from secure_vfl.crypto.fields import from_bytes
-from secure_vfl.mpc import intersection
+from secure_vfl.mpc import batched_prf, intersection
 
 
 def intersected(*lists):
@@ -31,7 +31,7 @@ def intersected(*lists):
     ids=str,
 )
 def test_each_party_learns_which_of_its_ids_everyone_has(rng, monkeypatch, sizes):
-    monkeypatch.setattr(intersection, "BLOCK_BINS", 1024)
+    monkeypatch.setattr(batched_prf, "BLOCK_BINS", 1024)
     lists = [rng.permutation(max(sizes) + max(sizes) // 10)[:size] for size in sizes]
     common, outcome = [*set.intersection(*map(set, lists))], intersected(*lists)
     for ids, flags in zip(lists, outcome.results.values(), strict=True):
@@ -41,7 +41,8 @@ def test_each_party_learns_which_of_its_ids_everyone_has(rng, monkeypatch, sizes
 
 def test_many_ids_are_hashed_in_other_processes(monkeypatch):
     monkeypatch.setattr(digests, "AT_ONCE", 100)
-    monkeypatch.setattr(intersection, "MANY_IDS", 200)
+    monkeypatch.setattr(intersection, "MANY", 200)
+    monkeypatch.setattr(batched_prf, "MANY", 200)
     assert intersected(range(300), range(100, 400)).results["b"].sum() == 200
 
 
@@ -67,8 +68,8 @@ def test_what_is_sent_is_fresh_and_shows_neither_ids_nor_their_order():
 
 
 def test_the_hub_can_match_only_the_tags_of_ids_that_everyone_has(monkeypatch):
-    tried, of_rows = [], intersection.of_rows
-    monkeypatch.setattr(intersection, "of_rows", lambda *x: tried.append(x[0]) or of_rows(*x))
+    tried, of_rows = [], batched_prf.of_rows
+    monkeypatch.setattr(batched_prf, "of_rows", lambda *x: tried.append(x[0]) or of_rows(*x))
     outcome = intersected(range(100), range(50, 150), range(75, 200))
     ours, theirs = sorted(tried, key=len)
     assert len({*map(bytes, ours)} & {*map(bytes, theirs)}) == 25 == outcome.results["a"].sum()
@@ -88,7 +89,7 @@ def test_a_store_is_under_a_key_that_the_hub_lacks(monkeypatch):
 
 
 def test_an_id_with_no_bin_stops_the_run(monkeypatch):
-    monkeypatch.setattr(intersection, "BINS_AN_ID", 0.5)
+    monkeypatch.setattr(batched_prf, "BINS_AN_ID", 0.5)
     with pytest.raises(ProtocolError, match="found no bin"):
         intersected(range(2000), range(5))
 
@@ -104,7 +105,7 @@ def test_the_secret_and_the_free_cells_are_fresh_and_only_common_ids_are_told(mo
     secrets, stores, streams, encoded = (
         [],
         [],
-        intersection._Intersection._streams,
+        batched_prf.BatchedPrf._streams,
         key_value.encoded,
     )
 
@@ -114,7 +115,7 @@ def test_the_secret_and_the_free_cells_are_fresh_and_only_common_ids_are_told(mo
             secrets.append(found[1].tobytes())
         return found
 
-    monkeypatch.setattr(intersection._Intersection, "_streams", spy)
+    monkeypatch.setattr(batched_prf.BatchedPrf, "_streams", spy)
     monkeypatch.setattr(key_value, "encoded", lambda *x: stores.append(encoded(*x)) or stores[-1])
     for _ in "12":
         outcome = intersected(range(3), range(2, 5), range(1, 3))

@@ -228,7 +228,7 @@ def test_pads_and_shares_differ_from_run_to_run():
 def test_products_and_hashing_go_to_a_dask_cluster_with_the_same_results(monkeypatch, rng):
     distributed = pytest.importorskip("distributed")
     monkeypatch.setattr(digests, "AT_ONCE", 10)
-    monkeypatch.setattr(intersection, "MANY_IDS", 20)
+    monkeypatch.setattr(intersection, "MANY", 20)
     x, y = rng.integers(-9, 9, (2, 9000, 10))
 
     async def program(session, ids):

@@ -22,6 +22,9 @@ from sites import FILES, PLAIN, ROLES, member, threads, until_only_missing
 from secure_vfl.crypto.signatures import trial_credentials
 from secure_vfl.errors import ProtocolError
 from secure_vfl.jobs import one_process
+from secure_vfl.jobs.batch import Asked
+from secure_vfl.jobs.member_scoring import predict
+from secure_vfl.jobs.member_training import train
 from secure_vfl.lab.report.model_page import model_page
 from secure_vfl.net import frames
 from secure_vfl.net.frames import HEADER, MAX_FRAME, FrameError, Kind, frame
@@ -181,7 +184,7 @@ def test_strangers_and_doubles_do_not_disturb_a_job(cli, address):
         assert "certificate that is not listed" in cli.error("run", "other/shop")
         until_only_missing("telco")
         assert "shop is connected already" in cli.error("run", "f/shop")
-        member("telco").train(model_page)
+        train(member("telco"), model_page)
         assert running["server"].result()["converged"]
 
 
@@ -256,7 +259,7 @@ def test_a_client_with_no_certificate_or_an_unlisted_one_gets_nothing(cli, addre
         with dial(address, anonymous) as nobody, contextlib.suppress(OSError):
             assert nobody.recv(1) == b""
         assert "hung up in the handshake" in cli.error("run", "new/shop")
-        member("telco").train(model_page)
+        train(member("telco"), model_page)
         assert running["server"].result()["converged"]
 
 
@@ -266,7 +269,9 @@ def test_scoring_goes_on_where_no_record_can_be_kept(cli, address):
         assert running["server"].result()["converged"]
     Path("f/bank/prediction-record.json").mkdir()
     with ThreadPoolExecutor(len(ROLES)) as pool:
-        results = dict(zip(ROLES, pool.map(lambda x: member(x).predict(None), ROLES), strict=True))
+        results = dict(
+            zip(ROLES, pool.map(lambda x: predict(member(x), None, Asked()), ROLES), strict=True)
+        )
     assert "no record of this run was kept" in results["bank"]["warnings"][-1]
     assert len(pd.read_csv("f/bank/predictions.csv")) == results["bank"]["rows"]
 

@@ -7,8 +7,8 @@ import json
 import re
 import shlex
 import shutil
-import socket
 import subprocess
+import sys
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import serving
 from released import freeze
 
 from secure_vfl import registry
@@ -84,8 +85,8 @@ class Reader:
 
     def __init__(self, monkeypatch):
         self.monkeypatch, self.variables, self.names, self.count = monkeypatch, "", {}, 0
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.address = f"127.0.0.1:{free.getsockname()[1]}"
+        self.address, self.http = serving.free_address(), serving.free_address()
+        self.services, self.reply = [], {}
         self.monkeypatch.setitem(SCHEMES._entries, "paillier", ShortPaillier)
 
     def install(self, project, sources):
@@ -112,12 +113,15 @@ class Reader:
 
     def sh(self, text):
         text = text.replace("\\\n", "").replace("127.0.0.1:7450", self.address)
-        roles = []
+        text, roles = text.replace("127.0.0.1:8450", self.http), []
         for line in text.replace(" ... ", f" {ANY_JOB} ").splitlines():
             if NOT_RUN.search(line):
                 continue
             if re.match("[A-Z]+=", line):
                 self.variables += f"{line}\n"
+            elif line.startswith("curl "):
+                serving.until(lambda: serving.fetch(self.http, "/health")[0] == 200)
+                self.reply = serving.fetch(self.http, "/score", shlex.split(line)[-1].encode())[1]
             elif line.startswith("pip install "):
                 for folder in map(ROOT.joinpath, shlex.split(line)[2:]):
                     project = tomllib.loads((folder / "pyproject.toml").read_text())["project"]
@@ -126,7 +130,10 @@ class Reader:
                     )
             elif arguments := self._arguments(line.partition(" > ")[0]):
                 self.count += 1
-                if arguments[0] == "run" and not {"--check", "--approve"} & {*arguments}:
+                if arguments[0] == "serve":
+                    command = [sys.executable, "-m", "secure_vfl", *arguments]
+                    self.services.append(subprocess.Popen(command))
+                elif arguments[0] == "run" and not {"--check", "--approve"} & {*arguments}:
                     roles.append([*arguments, "--wait", "60"])
                 else:
                     assert run(arguments) == 0, line
@@ -135,6 +142,15 @@ class Reader:
 
     def console(self, text):
         self.sh("\n".join(re.findall(r"^\$ (.*)", text, re.M)))
+
+    def json(self, text):
+        shown = json.loads(text)
+        assert [*shown] == [*self.reply] and [*shown["scores"][0]] == [*self.reply["scores"][0]]
+        self.stop_one()  # The page goes on to run the label party in Python.
+
+    def stop_one(self):
+        (program := self.services.pop()).terminate()
+        program.wait()
 
     def python(self, text):
         if not NOT_RUN.search(text):
@@ -161,13 +177,20 @@ def reader(cli, monkeypatch):
     monkeypatch.setattr("secure_vfl.lab.planning.unit_costs.LONG_ENOUGH", 0.001)
     monkeypatch.setattr(run_bench, "read_suite", first_cells)
     write_files()
-    yield Reader(monkeypatch)
+    yield (reader := Reader(monkeypatch))
+    while reader.services:
+        reader.stop_one()
     forget_plug_ins()
 
 
 def follow(reader, page, blocks):
     if page == "docs/scoring.md":
         reader.sh(f"secure-vfl train {EXAMPLE_JOB} --model logistic --out model")
+    if page == "docs/serving.md":
+        shutil.copytree(ROOT / "parties", "parties", dirs_exist_ok=True)
+        reader.sh(f"secure-vfl init fed --address {reader.address} {EXAMPLE_JOB} --model logistic")
+        reader.sh("secure-vfl run fed/insurer --approve --accept-exposed-records")
+        reader.sh("secure-vfl run fed/clinic\nsecure-vfl run fed/insurer")
     if page in ("docs/plug-in.md", "docs/products.md"):
         (_, project), (_, source), *blocks = blocks
         short = source.replace("self.key_bits", "512")

@@ -37,7 +37,7 @@ def test_every_leak_is_in_a_table(pages):
 def test_every_remedy_names_real_options():
     offered = {
         flag
-        for name in ("train", "horizontal")
+        for name in ("train", "horizontal", "serve")
         for own in commands.get_command(None, name).params
         for flag in own.opts
     }
@@ -107,7 +107,7 @@ def test_the_option_that_an_entry_names_removes_it(cli, job, name, who, remedy):
 
 def test_an_estimators_ledger_covers_prediction():
     model = VerticalRidge(score_step=0, **PLAIN).fit(*synthetic("ridge"))
-    assert any("one score for each" in fact for fact in model.ledger_["party1"])
+    assert any("the score of each row" in fact for fact in model.ledger_["party1"])
     assert "exact-scores" in {entry["name"] for entry in model.disclosures_}
 
 

@@ -23,6 +23,8 @@ from federations import as_files, flags, synthetic
 from sites import FILES, PLAIN, ROLES, member, threads, until_only_missing
 
 from secure_vfl import DataError, SecureVflError, VerticalRidge, workers
+from secure_vfl.jobs.batch import Asked
+from secure_vfl.jobs.member_scoring import predict
 from secure_vfl.net import certificates
 from secure_vfl.net.frames import Kind, frame
 from secure_vfl.net.wire import Wire
@@ -304,7 +306,9 @@ def test_too_many_features_are_refused_before_any_is_expanded(cli, address, prot
 
 def predicted(roles, **options):
     with ThreadPoolExecutor(len(roles)) as pool:
-        running = {role: pool.submit(member(role).predict, None, **options) for role in roles}
+        running = {
+            role: pool.submit(predict, member(role), None, Asked(), **options) for role in roles
+        }
     return {role: own.exception() or own.result() for role, own in running.items()}
 
 
@@ -318,10 +322,10 @@ def test_a_party_that_missed_the_last_step_takes_it_before_it_scores(
     cli, address, options, monkeypatch
 ):
     cli.ok("init", "f", "--address", address, *JOB, *options)
-    roles, promote = [*FILES] if options else ROLES, history.promote
+    roles, promote = [*FILES] if options else ROLES, history.finish_drafts
     old = trained(roles)
     with monkeypatch.context() as cut_off:
-        cut_off.setattr(history, "promote", lambda x: x.name == "shop" or promote(x))
+        cut_off.setattr(history, "finish_drafts", lambda x: x.name == "shop" or promote(x))
         new = trained(roles)
     assert history.run_of(Path("f/shop/shop.model.json")) == old != new
     pd.read_csv("telco.csv").assign(x4=1e4).to_csv("telco.csv", index=False)

@@ -22,6 +22,7 @@ from federations import (
 
 from secure_vfl import DataError, SettingsError
 from secure_vfl.coresets.draw import Coreset
+from secure_vfl.jobs import member_training
 from secure_vfl.jobs.catalogue import WORKFLOWS
 from secure_vfl.jobs.member import Member, open_role
 from secure_vfl.lab.report.model_page import model_page
@@ -113,7 +114,7 @@ def test_and_between_programs_whose_label_party_listens(cli, direct):
     assert trusted == {"clinic": 2, "insurer": 1, "survey": 1}
     with ThreadPoolExecutor(3) as pool:
         members = [Member(own, address, Timeouts(30, 30), print) for own in opened.values()]
-        check_summary(next(pool.map(lambda own: own.train(model_page), members)))
+        check_summary(next(pool.map(lambda own: member_training.train(own, model_page), members)))
     assert json.loads(Path("f/survey/survey.model.json").read_text())["party"] == "survey"
     cli.ok("federate", *Path("f").glob("*/*.crt"), "--label-party", "clinic", *JOB[-2:])
     assert 'program = "direct"' in Path(folders.FEDERATION).read_text()
@@ -135,7 +136,9 @@ def test_a_listener_with_data_keeps_its_reasons_to_itself(cli, direct, monkeypat
     opened = [open_role(Path("f", name), training=True) for name in EXAMPLE_FILES]
     with ThreadPoolExecutor(3) as pool:
         runs = [
-            pool.submit(Member(x, address, Timeouts(30, 30), print).train, model_page)
+            pool.submit(
+                member_training.train, Member(x, address, Timeouts(30, 30), print), model_page
+            )
             for x in opened
         ]
     assert [("line 7" in str(own.exception())) for own in runs] == [True, False, False]

@@ -135,8 +135,8 @@ def test_the_ledger_follows_the_job():
     two, three = (ledger_of(parties, coreset=100, test_fraction=0.2) for parties in (2, 3))
     assert "rows it nominated" in two["party2"]
     assert "rows it nominated" not in three["party2"]
-    assert "one score for each" in three["party1"]
-    assert "one score for each" not in three["party2"]
+    assert "the score of each row" in three["party1"]
+    assert "the score of each row" not in three["party2"]
     assert "margin" in three["key-holder"]
     assert "NOTHING IS ENCRYPTED" in three["server"]
     other = ledger_of(3, protocol="gram", coreset="none", **SHORT_KEY)

@@ -87,7 +87,7 @@ def test_and_so_it_does_between_programs(cli, address, fail_at, name):
     kept = {"shop.model.json", "record.json", "model.html"}
     assert not kept & contents("f/shop").keys()
     if not name.endswith(".new"):  # The others have the new model, and its drafts are whole.
-        history.promote(Path("f/shop"))
+        history.finish_drafts(Path("f/shop"))
         record = json.loads(Path("f/shop/record.json").read_text())
         assert kept <= contents("f/shop").keys()
         assert record["run"] == history.run_of(Path("f/bank/bank.model.json"))

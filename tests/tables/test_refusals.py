@@ -14,6 +14,8 @@ from sites import FILES, PLAIN, ROLES, member, threads
 import secure_vfl
 from secure_vfl import DataError, SettingsError, workers
 from secure_vfl.errors import WorkerError
+from secure_vfl.jobs.batch import Asked
+from secure_vfl.jobs.member_scoring import predict
 from secure_vfl.lab.bench import runner
 from secure_vfl.tables.formats import text_files
 from secure_vfl.tables.formats.stamps import Stamped
@@ -129,7 +131,9 @@ def test_scoring_between_machines(cli, address):
 
     pd.read_csv("shop.csv").assign(id=lambda x: x.index + 10**6).to_csv("shop.csv", index=False)
     with ThreadPoolExecutor(len(ROLES)) as pool:
-        running = {x: pool.submit(member(x).predict, None, None, x == "bank") for x in ROLES}
+        running = {
+            x: pool.submit(predict, member(x), None, Asked(None, x == "bank")) for x in ROLES
+        }
     assert "no ID is in every file" in str(running["shop"].exception())
     assert {*pd.read_csv("f/bank/predictions.csv").scored_by} == {"own"}
 

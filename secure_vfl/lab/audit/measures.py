@@ -21,6 +21,9 @@ MEASURES = {
     "value_from_retraining": "the share of tries in which the added person's value at the partners "
     "is read to within a quarter of a standard deviation, up to its sign. Of several columns, it "
     "is one sum over them",
+    "asked_found": "how well a partner tells those who are scored from those who are not, where "
+    "0.5 is chance. It looks for each of its people in what it was sent, and compares the kinds "
+    "and sizes of the messages for its own people with those for strangers",
     "correlation": "between a guess and the partner's column that is exposed most",
     "gram_recovered": "the share of the squared correlations between columns that the server can "
     "explain",
@@ -62,6 +65,7 @@ STAKES = {
         "share_linked",
         "share_exact",
         "flags_found",
+        "asked_found",
         "parts_from_figures",
         "value_from_retraining",
     ],

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from msgspec import structs
@@ -16,6 +17,7 @@ from secure_vfl.lab.audit import (
     coefficients,
     gram,
     hosts,
+    queries,
     scores,
     sealed_outputs,
     sealed_sums,
@@ -26,6 +28,7 @@ from secure_vfl.lab.audit.recording import Recording, record
 from secure_vfl.programs import SERVER
 from secure_vfl.protocols.methods import SAMPLERS
 from secure_vfl.protocols.sealed import leaks
+from secure_vfl.tables.features.target import Target
 from secure_vfl.tables.table import Table
 
 RETRAININGS, MOST_SCORED = 3, 20_000
@@ -89,8 +92,7 @@ def in_use(seen: Recording) -> Iterator[Finding]:
     job = seen.job.unencrypted()
     parts = {name: structs.replace(own.part, job=job) for name, own in seen.run.parties.items()}
     tables, target = _first_rows(seen.tables, MOST_SCORED), parts[job.roster.label_party].target
-    offset, factor = target.margin_units if target else (0, 1)
-    totals = (one_process.scores(one_process.predict(parts, tables)) - offset) / factor
+    totals = cast(Target, target).margins(one_process.scores(one_process.predict(parts, tables)))
     rows = scores.scored(seen, tables, totals)
     yield from scores.features_from_scores(seen, rows)
     yield from scores.records_from_scores(seen, rows)
@@ -139,6 +141,7 @@ def _sealed(seen: Recording, progress: Progress) -> Iterator[Finding]:
     if not all(map(seen.has_coefficients, seen.partners)):
         granted = (x for attack in attacks.ON_COEFFICIENTS for x in attack(seen, granted=True))
         yield from _labelled(granted, "if every party got its coefficients, and none were withheld")
+    yield from queries.asked_found(seen)
     with _optional:
         yield from _labelled(sealed_again(seen.job, seen.tables, progress), RETRAINED)
         if not leaks.FIXED_SPLIT.holds(seen.job):

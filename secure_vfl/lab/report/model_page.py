@@ -55,6 +55,8 @@ def _plots(summary: Summary, found: Assessment, place: int, name: str) -> list[P
 
 
 def _answer(summary: Summary) -> str:
+    if "kept_aside" in summary:
+        return f"Warning: {summary['kept_aside']}"
     if "baseline" not in summary:
         if summary.get("role", summary["label_party"]) == summary["label_party"]:
             if summary.get("test_rows"):

@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 from secure_vfl.crypto.registry import LATTICE
 from secure_vfl.stores.record import Summary
+from secure_vfl.tables.features.stability import FLAGGED
 from secure_vfl.units import in_bytes, in_percent, in_time, significant
+
+SHOWN_COLUMNS = 10
 
 
 class Grid(NamedTuple):
@@ -135,6 +138,17 @@ def coefficients(summary: Summary) -> list[Grid]:
     rows = [[x, name, *(f"{own[x].get(name, 0):.6g}" for own in by_party)] for x, name in columns]
     rows.append(["", "(intercept)", *(f"{fit['intercept']:.6g}" for fit in fits.values())])
     return [Grid("Coefficients, in the files' own units", ["party", "column", *fits], rows, left=2)]
+
+
+def stability(summary: Summary) -> list[Grid]:
+    """The score, and the columns that have moved most."""
+    found = summary.get("stability", {})
+    columns = [(x, *pair) for x, own in found.get("columns", {}).items() for pair in own.items()]
+    rows = [] if found.get("score") is None else [("", "(the score)", found["score"])]
+    rows += sorted(columns, key=lambda row: -row[2])[:SHOWN_COLUMNS]
+    title = f"Population stability against training, where {FLAGGED} is a marked change"
+    cells = [[party, name, f"{value:.3f}"] for party, name, value in rows]
+    return [Grid(title, ["party", "column", "index"], cells, left=2)] if rows else []
 
 
 def cost(summary: Summary) -> list[Grid]:

@@ -45,13 +45,17 @@ def _count_in(me: Party, message: IdCounts) -> int:
     return message.counts[0]
 
 
-async def _match(me: Party, counts: dict[str, int], ids: Text) -> tuple[Flags, int]:
-    """A partner is told only the label party's count."""
-    ours, session = IdCounts([len(ids)]), me.session
+async def counts_of(me: Party, count: int) -> dict[str, int]:
+    """Of each party's IDs. A partner is told only the label party's."""
+    ours, session = IdCounts([count]), me.session
     came = dict(zip(session.parties, await collected(me, IdCounts, ours), strict=False))
     came |= {me.name: ours, session.hub: await announced(me, IdCounts, ours)}
-    counts |= {name: _count_in(me, message) for name, message in came.items()}
-    return await session.intersect(ids, counts, COMMON_IDS.name), min(counts.values())
+    return {name: _count_in(me, message) for name, message in came.items()}
+
+
+async def _match(me: Party, counts: dict[str, int], ids: Text) -> tuple[Flags, int]:
+    counts |= await counts_of(me, len(ids))
+    return await me.session.intersect(ids, counts, COMMON_IDS.name), min(counts.values())
 
 
 async def aligned(me: Party, ids: Text) -> tuple[Matched, list[int]]:

@@ -167,7 +167,7 @@ class Figures:
                 curves.append((comparison.rates(np.vstack([[0, 0], counted])), ours))
         return deciles, curves
 
-    def assessment(self, errors: Floats, tenths: Floats) -> Assessment:
+    def assessment(self, errors: Floats, tenths: Floats, spread: Floats) -> Assessment:
         """`errors` are the standard ones of the differences."""
         baseline, found = self._baseline(), self._metrics(self._totals)
         logs = (self._slopes({name: x}) for name, x in self.opened.items() if name not in COUNTED)
@@ -182,5 +182,7 @@ class Figures:
             joint[name] = None if np.isnan(value) else value
             change = value - (np.nan if theirs is None else theirs)
             differences[name] = comparison.interval(change, reach.get(name, np.nan))
-        metrics = joint, baseline
-        return Assessment(self.rows.labels.classes, metrics, differences, *self._plots(tenths))
+        plots, profiles = self._plots(tenths), [*map(self.rows.profile, spread)]
+        return Assessment(
+            self.rows.labels.classes, (joint, baseline), differences, *plots, profiles
+        )

@@ -17,6 +17,7 @@ from secure_vfl.protocols.sealed.tallies import (
     CENTRES,
     LARGEST_LABEL,
     LARGEST_MISS,
+    STEP_BITS,
     WEIGHT_BITS,
     Known,
     binned_rows,
@@ -24,12 +25,15 @@ from secure_vfl.protocols.sealed.tallies import (
 from secure_vfl.tables.cells import Flags
 from secure_vfl.tables.columns.labels import Labels
 from secure_vfl.tables.features.local_data import LocalData
+from secure_vfl.tables.features.stability import profile_at_deciles
 from secure_vfl.tables.features.target import Target
+from secure_vfl.tables.remembered import Profile
 from secure_vfl.tables.table import Table
 
 FEWEST_PEOPLE, FEWEST_OF_A_CLASS = 100, 10
 MOST_OF_A_SUM = 0.2  # With one person's term below this share, its reading is off by a deviation.
 MOST_SCALE = 2.0**28
+PEOPLE_A_QUANTILE, MOST_QUANTILES = 20, 40
 _REMEDY = "agree on ⟨open_test_scores⟩"
 TOO_FEW = (
     f"the model has no test figures: they take {FEWEST_PEOPLE} people, with {FEWEST_OF_A_CLASS} in "
@@ -63,14 +67,12 @@ class HeldOut:
     people: Rows
     alone: Floats
     """The margins of its own model."""
+    target: Target
+    """That of the model that is tested."""
 
     @property
     def labels(self) -> Labels:
         return cast(Labels, self.table.labels)
-
-    @property
-    def target(self) -> Target:
-        return cast(Target, self.data.target)
 
     @cached_property
     def y(self) -> Floats:
@@ -186,6 +188,19 @@ class HeldOut:
     def person(self) -> float:
         """A usual one's weight."""
         return 1 / max(people_in(self.weights, self.people), 1)
+
+    @property
+    def quantiles(self) -> int:
+        """Into so many equal parts the scores are cut, to remember how they were spread."""
+        return min(MOST_QUANTILES, int(1 / self.person) // PEOPLE_A_QUANTILE)
+
+    def profile(self, reached: Floats) -> Profile:
+        """From how many of those parts end within each bin, or below it, to the nearest."""
+        levels, first, lengths = np.unique(reached, return_index=True, return_counts=True)
+        # The rounding errs least in the middle of the bins that it gives one value.
+        margins = self._centre + CENTRES[first + lengths // 2] + 2.0 ** -(STEP_BITS + 1)
+        shares = levels / max(self.quantiles, 1)
+        return profile_at_deciles(self.target.scores(margins), shares, int(1 / self.person))
 
     def steps(self, runs: int) -> Floats:
         """How many make one, by class: for each run's two sums, then for the hits and the alarms.

@@ -13,7 +13,7 @@ from secure_vfl.mpc import Session, Shared
 from secure_vfl.protocols.assessment import Assessment
 from secure_vfl.protocols.sealed import figures, tallies
 from secure_vfl.protocols.sealed.figures import Figures, Totals
-from secure_vfl.protocols.sealed.held_out import FEWEST_PEOPLE, MOST_SCALE, HeldOut
+from secure_vfl.protocols.sealed.held_out import FEWEST_PEOPLE, MOST_QUANTILES, MOST_SCALE, HeldOut
 from secure_vfl.protocols.sealed.leaks import TEST_FIGURES
 from secure_vfl.protocols.sealed.prediction import Scorer
 from secure_vfl.protocols.sealed.tallies import COUNTED, GROUPS, Tallies, given
@@ -74,6 +74,15 @@ class Judge:
         opened = await session.open(rounded, session.hub, TEST_FIGURES.name)
         return None if opened is None or steps is None else opened / steps
 
+    async def _spread(self, bins: Shared) -> Floats | None:
+        """By class and bin, how many of A's quantiles the weight up to there makes."""
+        session, held_out = self.session, self.held_out
+        reached = session.within(bins.sum(2).cumsum(1), 1, "the weights sum to one")
+        parts = np.full(len(bins), float(held_out.quantiles)) if held_out else None
+        factors = await given(session, parts, (len(bins),), MOST_QUANTILES, 0)
+        rounded = await session.round(await session.multiply(reached, factors))
+        return await session.open(rounded, session.hub, TEST_FIGURES.name)
+
     async def _totals(self, sums: tallies.Sums) -> tuple[Totals, Floats | None]:
         """With the sums for the plots."""
         session, why, runs = self.session, "the groups' weights sum to one", sums.tenths.shape[1]
@@ -120,12 +129,14 @@ class Judge:
         known = await to_thread(held_out.for_the_figures) if held_out else None
         session.post.watch("known", known)
         sums = await self._tallies(known).sums(margins, min(DECILES, self._count // PEOPLE_A_RUN))
-        totals, tenths = await self._totals(sums)
+        (totals, tenths), spread = await session.together(
+            self._totals(sums), self._spread(sums.bins)
+        )
         found = Figures(held_out, totals) if held_out and held_out.weights.any() else None
         errors = await self._errors(sums.by_group, found)
-        if not found or errors is None or tenths is None:
+        if not found or errors is None or tenths is None or spread is None:
             return None
-        return await to_thread(found.assessment, errors, tenths)
+        return await to_thread(found.assessment, errors, tenths, spread)
 
     async def choose(self, every: Sequence[Linear | None]) -> tuple[int, list[float | None]]:
         """A gets the place of the λ with the least loss, and each loss unless the rows are few."""

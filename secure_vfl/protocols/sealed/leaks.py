@@ -10,6 +10,7 @@ from secure_vfl.mpc.messages import (
     Shares,
 )
 from secure_vfl.net.messages import Message
+from secure_vfl.protocols.intersection import PRIVATELY
 from secure_vfl.protocols.results import LABEL_PARTYS_COEFFICIENTS, OWN_COEFFICIENTS
 from secure_vfl.protocols.sealed.roles import has_cipher
 from secure_vfl.protocols.several_fits import FEWER, SEVERAL
@@ -140,8 +141,9 @@ TEST_FIGURES = Leak(
     "test-figures",
     Who.LABEL_PARTY,
     Stake.TOTALS,
-    "the model's figures on the test rows, their intervals, up to ten groups' means for the plots "
-    "and, with a list, each λ's loss. Each is a rounded sum over many people",
+    "the model's figures on the test rows, their intervals, up to ten groups' means for the plots, "
+    "up to 40 quantiles of the scores and, with a list, each λ's loss. "
+    "Each is a rounded sum over many people",
     brief="how good the model is",
     worst="How much the partners' columns add. A rare class, and anyone whose label would make up "
     "a fifth of a sum, is left out. If a partner's columns get someone very wrong, the loss shows "
@@ -153,7 +155,7 @@ TESTING = Declaration(_FOR_MARGINS, TEST_FIGURES)
 SCORING = Declaration({Who.LABEL_PARTY: (Shares,)}, LABEL_PARTYS_COEFFICIENTS)
 SCORING_ON_SHARES = Declaration(
     _FOR_MARGINS,
-    when=When("roles on their own machines", lambda job: job.networked),
+    when=PRIVATELY,
     linear=True,
 )
 RELEASE = Declaration(

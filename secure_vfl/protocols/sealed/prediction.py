@@ -12,7 +12,7 @@ from typing import cast
 import numpy as np
 
 from secure_vfl.agreed.settings import Settings
-from secure_vfl.arrays import Floats, span
+from secure_vfl.arrays import Floats, Words, blocks, span
 from secure_vfl.errors import CapacityError
 from secure_vfl.mpc import Input, Session, Shared
 from secure_vfl.mpc.post import block_size
@@ -21,7 +21,6 @@ from secure_vfl.protocols.sealed.model import block_of
 from secure_vfl.protocols.sealed.passes import BLOCK_CELLS, BLOCK_ROWS, helper
 from secure_vfl.protocols.sealed.ranges import LEEWAY, REACH, SLACK
 from secure_vfl.stores.linear import SHARE_BITS, Hidden, Linear, margins_of
-from secure_vfl.tables.cells import Flags
 from secure_vfl.tables.table import Table
 
 CELL_BITS, TOTAL_BITS = 18, 16  # The fraction bits of a whitened cell, and of a whole margin.
@@ -34,25 +33,37 @@ def unit(settings: Settings) -> float:
     return settings.score_step or EXACT_UNIT
 
 
-def _refuse_wild(table: Table, within: Flags, first: int = 0) -> None:
-    if not within.all():
-        raise CapacityError(
-            f"{table.source}: {table.place(first + int(within.argmin()))}: its part of a score is "
-            "beyond its agreed bound",
-            "look for a cell that is far outside its column's usual range",
-        )
-
-
-def _whitened(fit: Linear, table: Table, run: slice, strict: bool) -> tuple[Floats, Floats]:
+def _whitened(fit: Linear, table: Table, run: slice) -> tuple[Floats, Floats]:
     """Some rows, and the part of their margins that their owner knows."""
     hidden, rows = cast(Hidden, fit.hidden), table.take(np.arange(run.start, run.stop))
     x = fit.encoding.apply(rows)
     x = np.column_stack([x, np.ones((len(x), len(hidden.start) - x.shape[1]))])
     known = x @ hidden.start + (0 if rows.offsets is None else rows.offsets)
-    lengths = np.linalg.norm(x := x @ hidden.matrix, axis=1, keepdims=True)
-    if strict:
-        _refuse_wild(table, lengths[:, 0] <= LONGEST_ROW, run.start)
+    return x @ hidden.matrix, known
+
+
+def _tamed(fit: Linear, table: Table, run: slice) -> tuple[Floats, Floats]:
+    """The same within the bounds. Only a test row can be beyond them: see `check_rows`."""
+    x, known = _whitened(fit, table, run)
+    lengths = np.linalg.norm(x, axis=1, keepdims=True)
     return x / np.maximum(lengths / LONGEST_ROW, 1), known.clip(-LARGEST_PART, LARGEST_PART)
+
+
+def check_rows(settings: Settings, fits: Sequence[Linear], table: Table) -> None:
+    """A partner refuses new rows whose part of a score could wrap."""
+    for fit in fits:
+        if fit.hidden:
+            runs = blocks(len(table), BLOCK_CELLS // max(len(fit.hidden.start), 1))
+            lengths = [np.linalg.norm(_whitened(fit, table, run)[0], axis=1) for run in runs]
+            within = np.concatenate(lengths) <= LONGEST_ROW
+        else:
+            within = np.abs(fit.margins(table) / unit(settings)) < MOST_UNITS
+        if not within.all():
+            raise CapacityError(
+                f"{table.source}: {table.place(int(within.argmin()))}: its part of a score is "
+                "beyond its agreed bound",
+                "look for a cell that is far outside its column's usual range",
+            )
 
 
 @dataclass(frozen=True)
@@ -64,11 +75,8 @@ class Scorer:
     rows: int
     table: Table | None = None
 
-    async def part(self, owner: str, width: int, fit: Linear | None, strict: bool) -> Shared:
-        """⟨That party's part of each margin⟩. A partner's is a whole number of steps.
-
-        A row that is too long for the bounds is refused if this is `strict`, and else shrunk.
-        """
+    async def part(self, owner: str, width: int, fit: Linear | None) -> Shared:
+        """⟨That party's part of each margin⟩. A partner's is a whole number of steps."""
         session, block = self.session, block_of(self.session, owner, width, fit)
         pair = await block.pair.connect()
         most = block_size(self.rows, min(BLOCK_ROWS, BLOCK_CELLS // max(width, 1)))
@@ -81,7 +89,7 @@ class Scorer:
         for run in session.blocks(self.rows, most):
             cells, known = None, None
             if fit and self.table and owner == session.name:
-                x, known = await to_thread(_whitened, fit, self.table, run, strict)
+                x, known = await to_thread(_tamed, fit, self.table, run)
                 cells = np.pad(x.T / mantissa, [(0, 0), (0, most - len(x))])
             rows = await session.input(declared, cells, helper(session, owner))
             z = (await session.product(point, rows))[: span(run)]
@@ -100,7 +108,7 @@ class Scorer:
         session = self.session
 
         async def part(owner: str, width: int, fit: Linear | None) -> Shared:
-            z = await self.part(owner, width, fit, strict=False)
+            z = await self.part(owner, width, fit)
             if owner == session.hub:
                 return z
             z = (await session.move(z)).times(self.step, SHARE_BITS + CELL_BITS)
@@ -114,14 +122,22 @@ class Scorer:
             columns.append(sum(others, first)[:, None])
         return session.concatenate(columns, 1)
 
+    async def steps(self, owner: str, fit: Linear) -> Words:
+        """At a partner or at A, its share of that partner's part. A has none of a plain one."""
+        if owner in fit.shares:
+            return (await self.part(owner, len(fit.words(owner)), fit)).words
+        if not self.table:
+            return np.zeros(self.rows, np.uint64)
+        margins = await to_thread(fit.margins, self.table)
+        return np.asarray(np.rint(margins / self.step).astype(np.int64).view(np.uint64))
+
     async def summed(self, widths: dict[str, int], fit: Linear | None) -> Floats | None:
         """A gets the sum of its partners' rounded parts. `widths` has the blocks in shares."""
         session, units = self.session, np.zeros(self.rows)
         # 18. Score
         if fit and self.table and session.name not in (session.hub, *widths):
             units = await to_thread(fit.margins, self.table) / self.step
-            _refuse_wild(self.table, np.abs(units) < MOST_UNITS)
-        parts = (self.part(owner, width, fit, strict=True) for owner, width in widths.items())
+        parts = (self.part(owner, width, fit) for owner, width in widths.items())
         like, shared = Input("", (self.rows,), MOST_UNITS), await session.together(*parts)
         total = await session.open_sum(like, units, SCORES.name, shared)
         return None if total is None else self.step * total
@@ -134,6 +150,8 @@ async def scored(
     scorer, parts = Scorer(session, unit(settings), len(table), table), []
     if not len(table):
         return None if session.name != session.hub else np.empty((0, len(fits)) if fits[1:] else 0)
+    if session.name != session.hub:
+        await to_thread(check_rows, settings, fits, table)
     session.post.meter.enter("predict", f"scoring {len(table):,} rows")
     for fit in fits:
         widths = {owner: len(fit.words(owner)) for owner in session.parties if owner in fit.shares}

@@ -33,13 +33,15 @@ def has_cipher(job: Job) -> bool:
     return bool(SCHEMES[job.settings.scheme].assumption)
 
 
-async def _party(context: Context, multiplies: Callable[[Job], object]) -> Party:
+async def with_keys(context: Context, multiplies: bool) -> Party:
+    """A new run, with fresh keys."""
+
     def watch(what: str, values: Any) -> None:
         if context.transcript:
             context.transcript(Held(context.name, what, values))
 
     job = context.job
-    scheme = products_of(context.schemes[-1]) if multiplies(job) else None
+    scheme = products_of(context.schemes[-1]) if multiplies else None
     post = Post(context.name, job.roster.order, context.channels, context.meter, watch)
     context.meter.enter("setup", "making keys")
     # 1. Keys
@@ -57,6 +59,6 @@ def after_keys(
     """Each party's function for a whole job on its own input."""
 
     async def play(given: Any, context: Context) -> Any:
-        return await role(await _party(context, multiplies), given)
+        return await role(await with_keys(context, bool(multiplies(context.job))), given)
 
     return {name: partial(play, given) for name, given in inputs.items()}

@@ -55,6 +55,8 @@ class Sums(NamedTuple):
     """Those that are no sums over the groups."""
     tenths: Shared
     """By class and by run of the rows from the lowest margin up: Σ w·prediction, and Σ w·u."""
+    bins: Shared
+    """By class, bin and side."""
 
 
 def binned_rows(family: Family, rows: int) -> slice:
@@ -290,7 +292,7 @@ class Tallies:
             "hits": sums["flagged"][..., 0],
             "alarms": sums["flagged"][..., 1],
         }
-        return Sums(means, {"gap": gap, "precisions": precisions}, tenths)
+        return Sums(means, {"gap": gap, "precisions": precisions}, tenths, bins)
 
     async def _histogram(self, z: Shared) -> Shared:
         """Of some rows of numbers or counts."""
@@ -307,7 +309,8 @@ class Tallies:
         if self.family.binary:
             found = await self._ranked(sums, runs)
         else:
-            found = Sums(sums, {}, await self._tenths(await self._histogram(z), runs))
+            bins = await self._histogram(z)
+            found = Sums(sums, {}, await self._tenths(bins, runs), bins)
         for named in found[:2]:
             short = await session.together(*(session.truncate(x, SUM_BITS) for x in named.values()))
             named.update(zip(named, short, strict=True))

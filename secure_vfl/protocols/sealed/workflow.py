@@ -18,11 +18,14 @@ from secure_vfl.models.metrics import Metrics
 from secure_vfl.models.row_weights import too_light
 from secure_vfl.protocols import exposure, skeleton
 from secure_vfl.protocols.coreset_size import saves_traffic
+from secure_vfl.protocols.intersection import PRIVATELY
 from secure_vfl.protocols.results import LABEL_PARTYS_COEFFICIENTS, ModelName
 from secure_vfl.protocols.sealed import (
     agreement,
     alignment,
+    in_use,
     leaks,
+    lookup,
     model,
     objective,
     prediction,
@@ -54,6 +57,7 @@ from secure_vfl.stores.linear import Linear, margins_of
 from secure_vfl.stores.parts import ModelPart
 from secure_vfl.tables.cells import Text
 from secure_vfl.tables.features.local_data import LocalData
+from secure_vfl.tables.features.target import Target
 from secure_vfl.tables.matching import Matched
 from secure_vfl.tables.table import Table
 
@@ -73,9 +77,14 @@ def training_view(job: Job, sampled: bool = True, tested: bool = True) -> list[D
     if sampled:
         found += [leaks.GATHER, leaks.GATHER_BASE_TRANSFERS, leaks.ANCHORING, leaks.PASSES]
     if tested or job.settings.lambdas:
-        found += [leaks.TESTING]
+        found += [leaks.TESTING, in_use.DECLARATION]
     found += [leaks.FURTHER_PARTIES, leaks.ROTATIONS, leaks.RELEASE]
     return _VIEWS.of_training(job, found, tested and job.settings.open_test_scores)
+
+
+def prediction_view(job: Job) -> list[Declaration]:
+    hidden = [roles.KEYS, lookup.DECLARATION] if PRIVATELY.holds(job) else []
+    return _VIEWS.of_prediction(job, hidden)
 
 
 def draws(job: Job, offered: Sizes) -> int | None:
@@ -97,6 +106,7 @@ def draws(job: Job, offered: Sizes) -> int | None:
 class Steps(skeleton.Steps):
     me: Party
     accepts_exposure: bool = True
+    in_use: ModelPart | None = None
     id_counts: list[int] = field(default_factory=list)
     fits: list[Fit] = field(default_factory=list)
     """At the label party."""
@@ -150,9 +160,8 @@ class Steps(skeleton.Steps):
         if table.people is not None:
             people = np.unique(table.people, return_inverse=True)[1]
         if me.has_label:
-            held_out = HeldOut(
-                local.data, me.settings, table, people, margins_of(local.alone, table)
-            )
+            alone, target = margins_of(local.alone, table), cast(Target, local.data.target)
+            held_out = HeldOut(local.data, me.settings, table, people, alone, target)
         scorer = Scorer(me.session, prediction.unit(me.settings), len(table), table)
         return Judge(me.settings, scorer, self.ranges.sizes.widths, people, held_out)
 
@@ -162,9 +171,13 @@ class Steps(skeleton.Steps):
         return choice, [{"loss": loss} for loss in losses] if self.me.has_label else []
 
     async def finish(self, local: Local, fits: list[Linear]) -> skeleton.Finished:
-        me, table, found, warnings = self.me, local.rows.test, None, []
-        if len(table) and not me.settings.open_test_scores:
-            found = await (judge := await to_thread(self._judge, local, table)).test(fits)
+        me, table, warnings = self.me, local.rows.test, []
+        found = earlier = None
+        judge = await to_thread(self._judge, local, table) if len(table) else None
+        if judge and me.job.networked:
+            earlier = await in_use.tested(me, self.in_use, table, judge)
+        if judge and not me.settings.open_test_scores:
+            found = await judge.test(fits)
             if judge.held_out and me.job.networked:  # In one process the exact figures are shown.
                 warnings = judge.held_out.warnings if found else [spell(TOO_FEW)]
         if me.settings.release_coefficients:
@@ -172,8 +185,8 @@ class Steps(skeleton.Steps):
             fits, withheld = await release.released(me, local.data, fits, self.ranges, self.misfits)
             warnings += withheld
         if len(table) and me.settings.open_test_scores:
-            fits, found, _ = await super().finish(local, await self.ready_to_score(fits))
-        return skeleton.Finished(fits, found, warnings)
+            fits, found, *_ = await super().finish(local, await self.ready_to_score(fits))
+        return skeleton.Finished(fits, found, warnings, earlier)
 
     def _computed_bytes(self, workload: Workload) -> tuple[int, int] | None:
         """Of this job, and of one that fits all rows in as many rounds as the coreset took."""
@@ -202,11 +215,13 @@ class Steps(skeleton.Steps):
 
 async def party(me: Party, given: PartyInput) -> Result:
     """Trains on its own table. It ends with its part of the model and any test figures."""
-    return await skeleton.train(Steps(me, given.accepts_exposure), given)
+    return await skeleton.train(Steps(me, given.accepts_exposure, given.in_use), given)
 
 
 async def party_predicts(me: Party, given: tuple[ModelPart, Table]) -> Predictions:
-    """Adds its part of each common row's margin. Only the label party gets the scores."""
+    """Adds its part of each row's margin. Only the label party gets the scores."""
+    if PRIVATELY.holds(me.job):
+        return await lookup.predict(me, *given)
     return await skeleton.predict(Steps(me), *given)
 
 
@@ -218,7 +233,7 @@ WORKFLOW = Workflow(
     partial(after_keys, party, lambda job: True),
     partial(after_keys, party_predicts, leaks.SCORING_ON_SHARES.when.holds),
     training_view,
-    _VIEWS.of_prediction,
+    prediction_view,
     cost,
     draws,
     align=partial(after_keys, _id_counts, lambda job: False),

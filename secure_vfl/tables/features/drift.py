@@ -1,6 +1,6 @@
 """Whether new rows are like those that a model was trained on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +10,12 @@ from secure_vfl.errors import DataError
 from secure_vfl.tables.columns.column import Column
 from secure_vfl.tables.features.encoders import Bins, Category, Quantity
 from secure_vfl.tables.features.encoding import Encoding
+from secure_vfl.tables.features.stability import FLAGGED, Reference, Stability
+from secure_vfl.tables.remembered import Profile
 from secure_vfl.tables.spelling.levels import EMPTY
 from secure_vfl.tables.table import Table
 
-MOVED = 0.25  # The share of the rows that must have moved, beyond what chance explains.
+EMPTIER = 0.25  # The share of the rows that must have emptied, beyond what chance explains.
 FAR, MOST_FAR = 10, 0.05  # Standard deviations from the mean, and the share that may be there.
 MOST_UNSEEN, ROWS_OF_A_LEVEL = 0.05, 10
 TOLD = {
@@ -29,11 +31,17 @@ class Concern(NamedTuple):
     text: str
 
 
+class Watched(NamedTuple):
+    concerns: list[Concern]
+    stability: dict[str, float]
+    """The population stability index of each column that has one."""
+
+
 def _emptier(encoder: Quantity | Category, column: Column) -> Iterator[Concern]:
     count, rows = encoder.filled(column), len(column.values)
-    usual = encoder.profile.empty if encoder.profile else MOVED
+    usual = encoder.profile.empty if encoder.profile else EMPTIER
     chance = 2 * np.sqrt(usual * (1 - usual) / rows) if encoder.profile else 0
-    if count / rows > usual + MOVED + chance and (2 * count > rows or count >= ROWS_OF_A_LEVEL):
+    if count / rows > usual + EMPTIER + chance and (2 * count > rows or count >= ROWS_OF_A_LEVEL):
         how = "commonest level" if encoder.kind == "category" else "median"
         yield Concern("empty", f"is empty in {count / rows:.0%} of the rows, which get the {how}")
 
@@ -51,12 +59,7 @@ def _moved_numbers(encoder: Quantity, values: Floats) -> Iterator[Concern]:
         )
     elif encoder.kind == "date" or encoder.clipped:  # Next month's dates are always later.
         return
-    elif profile and profile.edges:
-        shares = np.searchsorted(np.sort(values), profile.edges, "right") / rows
-        # Kolmogorov and Smirnov's distance, which chance exceeds by 2/√n once in a thousand.
-        if np.abs(shares - profile.shares).max() > MOVED + 2 / np.sqrt(rows):
-            yield Concern("drifted", "is spread very differently than in training")
-    elif abs(z.mean()) > 1 + 4 / np.sqrt(rows):
+    elif not (profile and profile.edges) and abs(z.mean()) > 1 + 4 / np.sqrt(rows):
         yield Concern(
             "drifted", f"has moved by {abs(z.mean()):.1f} standard deviations since training"
         )
@@ -73,25 +76,40 @@ def _moved_levels(encoder: Category, column: Column) -> Iterator[Concern]:
             f"has levels that the model does not know in {unseen.sum():,} of {rows:,} rows, and "
             "those count as its commonest; write them as in training, or as in the schema",
         )
-    elif encoder.profile and encoder.kind != "date":
-        chance = (2 + np.sqrt(len(usual)) / 2) / np.sqrt(rows)
-        if np.abs(counts / rows - usual).sum() / 2 > MOVED + chance:
-            yield Concern("drifted", "is spread very differently than in training")
 
 
-def concerns(encoding: Encoding, table: Table) -> list[Concern]:
-    found = []
+def moved(stability: Stability) -> str:
+    """It completes a sentence about a column or the score."""
+    return (
+        f"has a population stability index of {stability.value:.2f} against training, and "
+        f"{FLAGGED} or more is a marked change"
+    )
+
+
+def watch(encoding: Encoding, table: Table) -> Watched:
+    found = Watched([], {})
     for encoder in encoding.encoders if len(table) else ():
-        column = table.columns[encoder.column]
+        column = table.columns[name := encoder.column]
         own, known = [*_emptier(encoder, column)], column.values[~np.isnan(column.values)]
         if isinstance(encoder, Category):
             own = own or [*_moved_levels(encoder, column)]
         elif len(known):
             own += _moved_numbers(encoder, known)
-        found += [
-            x._replace(text=f"{table.source}: column {encoder.column!r} {x.text}") for x in own
-        ]
+        if reference := Reference.of(encoder):
+            found.stability[name] = (stability := reference.stability(column)).value
+            if stability.moved and not own:
+                own.append(Concern("drifted", moved(stability)))
+        found.concerns.extend(
+            x._replace(text=f"{table.source}: column {name!r} {x.text}") for x in own
+        )
     return found
+
+
+def of_scores(profiles: Sequence[Profile], scores: Floats) -> Stability | None:
+    """Of several classes, that of the one that has moved most."""
+    columns = scores.reshape(len(scores), -1).T if len(scores) and profiles else ()
+    each = zip(map(Reference.of_numbers, profiles), columns, strict=False)
+    return max((x.stability(Column("number", values)) for x, values in each), default=None)
 
 
 def check_levels(encoding: Encoding, table: Table) -> None:

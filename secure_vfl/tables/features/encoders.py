@@ -31,9 +31,8 @@ def _profile(known: Floats, rows: int) -> Profile:
     """The `known` values are in order."""
     edges = np.unique(known[(len(known) - 1) * np.arange(11) // 10])
     shares = np.searchsorted(known, edges, "right") / len(known)
-    return Profile(
-        empty=1 - len(known) / rows, edges=(*edges.tolist(),), shares=(*shares.tolist(),)
-    )
+    empty = 1 - len(known) / rows
+    return Profile(empty=empty, edges=(*edges.tolist(),), shares=(*shares.tolist(),), rows=rows)
 
 
 def people_with_each(codes: Rows, people: Rows | None, length: int = 0) -> Rows:
@@ -131,7 +130,7 @@ class Category(Record, frozen=True, kw_only=True, tag="category"):
         counts[counts.argmax()] += empty
         shares, profile = (
             (counts / counts.sum()).tolist(),
-            Profile(empty=empty / len(column.values)),
+            Profile(empty=empty / len(column.values), rows=len(column.values)),
         )
         present = {level: p for level, p in zip(levels, shares, strict=True) if p}
         return cls(column=name, common=levels[counts.argmax()], shares=present, profile=profile)
@@ -248,7 +247,8 @@ class Bins(Category, frozen=True, kw_only=True, tag="bins"):
         common = binned.levels[np.searchsorted(edges, np.quantile(known, 0.5, method="lower"))]
         if not levels:
             return None
-        levels = structs.replace(levels, common=common, profile=Profile(empty=plain.profile.empty))
+        profile = Profile(empty=plain.profile.empty, rows=plain.profile.rows)
+        levels = structs.replace(levels, common=common, profile=profile)
         return cls(**structs.asdict(levels), edges=edges, dates=dates, style=plain.style)
 
     @property

@@ -63,6 +63,15 @@ class Encoding(Record, frozen=True, kw_only=True):
             margins += q * ((values - feature.mean) / feature.scale)
         return margins
 
+    def effects(self, table: Table, coefficients: Iterable[float]) -> Floats:
+        """The margins' terms, with a column for each of the table's."""
+        effects, each = np.zeros((len(self.encoders), len(table))), iter(coefficients)
+        for own, encoder in zip(effects, self.encoders, strict=True):
+            raw = encoder.raw(table.columns[encoder.column])
+            for feature, values in zip(encoder.features, raw, strict=True):
+                own += next(each) * ((values - feature.mean) / feature.scale)
+        return effects.T
+
     def supported(self, sample: Table, least: int) -> "Encoding":
         """Keeps features that differ from their mode in at least `least` rows of the sample.
 

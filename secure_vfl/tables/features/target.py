@@ -1,6 +1,8 @@
 """What a model keeps of its label, and how the label becomes the target of a fit."""
 
 import math
+import re
+from typing import Any
 
 from secure_vfl.arrays import Floats
 from secure_vfl.errors import DataError
@@ -58,6 +60,17 @@ class Target(Record, frozen=True, kw_only=True):
     def margin_units(self) -> tuple[float, float]:
         """The offset and factor that turn a margin into a score. For classes they are one thing."""
         return (0.0, 1.0) if self.classes else (self.mean, self.scale)
+
+    @property
+    def typed_classes(self) -> dict[str, Any]:
+        """They are held as text. Flags and whole numbers get their type back."""
+        if set(self.classes) == {"False", "True"}:
+            return {text: text == "True" for text in self.classes}
+        whole = all(re.fullmatch("0|-?[1-9][0-9]*", text) for text in self.classes)
+        return {text: int(text) if whole else text for text in self.classes}
+
+    def margins(self, scores: Floats) -> Floats:
+        return (scores - self.margin_units[0]) / self.margin_units[1]
 
     def scores(self, margins: Floats) -> Floats:
         return self.margin_units[0] + self.margin_units[1] * margins

@@ -233,8 +233,7 @@ def test_the_page_to_sign_names_who_must_not_collude(cli):
     training, scoring = (
         " ".join(cli.ok("run", "f/survey", "--check", *own).split()) for own in ([], ["--predict"])
     )
-    assert "clinic and insurer, the first partner, do not collude" in training
-    assert "most of the data of survey." in training
+    assert "pooled what they hold, they could read most of the data of survey" in training
     for words in ("In training", "random basis"):
         assert words in training and words not in scoring
 

@@ -4,6 +4,7 @@ Each attack must fail under the default settings, and succeed once its output is
 """
 
 import json
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from federations import as_files, categories, check_cost, counts, flags, synthetic
+from msgspec import structs
 from pairs import A, B, C, recorded, sealed
 from released import freeze
 from scipy.stats import kstest
@@ -19,7 +21,6 @@ from sites import FILES, PLAIN, threads
 
 import secure_vfl
 from secure_vfl import CapacityError, DataError
-from secure_vfl.agreed.job import Job
 from secure_vfl.jobs import one_process, summary
 from secure_vfl.jobs.catalogue import workflow_for
 from secure_vfl.lab.audit import coefficients, scenarios, scores
@@ -152,9 +153,10 @@ def in_shares(monkeypatch, *data, **options):
 
 def apart(parts, tables):
     """As between programs, but for the sockets."""
-    job = Job(settings=parts[A].job.settings, roster=parts[A].job.roster, networked=True)
+    job = structs.replace(parts[A].job.changed(align="private"), networked=True)
     workflow = workflow_for(job)
-    roles = workflow.predict({name: (part, tables[name]) for name, part in parts.items()})
+    ids = np.arange(len(tables[A])).astype(np.dtypes.StringDType())
+    roles = workflow.predict({x: (part, replace(tables[x], ids=ids)) for x, part in parts.items()})
     return run_roles(job, workflow.prediction_view(job), roles)
 
 
@@ -238,7 +240,8 @@ def test_by_default_no_party_ends_with_a_coefficient_or_a_score(cli, address):
     assert all(json.loads(data)["coefficients"] is None for data in before.values())
     assert not any(freeze.run_all("f", "--predict", "--json"))
     printed = cli._capsys.readouterr().out
-    assert printed.count('"coefficients"') == 1 and '"x0"' in printed and '"x5"' not in printed
+    (found,) = re.findall(r'"coefficients": {[^}]*', printed)
+    assert '"x0"' in found and '"x5"' not in found
     assert all(path.read_bytes() == data for path, data in before.items())
 
     Path("all").mkdir()
