@@ -99,7 +99,7 @@ def in_milliseconds(seconds):
     return dict(
         zip(
             ("median", "p99", "most"),
-            np.percentile(seconds, [50, 99, 100]).round(5) * 1e3,
+            (1e3 * np.percentile(seconds, [50, 99, 100])).round(1).tolist(),
             strict=True,
         )
     )

@@ -64,7 +64,8 @@ def explain(part: ModelPart, table: Table, scores: Floats, joint: Rows) -> Reaso
     """
     target, found = cast(Target, part.target), Reasons.none(len(table))
     margins = target.margins(scores).reshape(len(table), len(part.fits))
-    chosen, is_joint = margins.argmax(1), np.isin(np.arange(len(table)), joint)
+    chosen, is_joint = margins.argmax(1), np.zeros(len(table), bool)
+    is_joint[joint] = True
     models: dict[bool, Sequence[Linear]] = {True: part.fits, False: part.alone}
     for with_partners, fits in models.items():
         for place, fit in enumerate(fits):

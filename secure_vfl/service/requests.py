@@ -85,7 +85,8 @@ class JsonRequest(Request):
         except (UnicodeError, RecursionError):
             raise DataError(f"{SOURCE}: it is no JSON that can be read", remedy) from None
         super().__init__(len(self._rows))
-        self._names = [*dict.fromkeys(name for row in self._rows for name in row)]
+        names = dict.fromkeys(name for row in self._rows for name in row)
+        self._names = [name for name in names if len(name) <= LONGEST_CELL]
         if len(self._names) > MAX_COLUMNS:
             raise CapacityError(f"{SOURCE}: `rows` has over {MAX_COLUMNS:,} columns", "send fewer")
 

@@ -100,7 +100,8 @@ class Cells:
     @classmethod
     def of_objects(cls, cells: Sequence[Any]) -> "Cells":
         """Where types are mixed, the commonest stays typed."""
-        types = Counter(map(type, cells))
+        if (types := Counter(map(type, cells))).keys() == {float}:
+            return cls.of_floats(np.array(cells))
         typed = [kind for kind, _ in types.most_common() if _stored_as(kind)]
         if not (stored := _stored_as(typed[0]) if typed else None):
             return cls.of_text(np.array([*map(cell_text, cells)], TEXT))

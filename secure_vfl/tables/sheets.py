@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
@@ -28,6 +29,7 @@ def check_size(source: Path, columns: int = 0, rows: int = 0, text_bytes: int = 
         raise DataError(f"{source}: it holds over {MAX_TEXT_BYTES >> 30} GiB", "save it as Parquet")
 
 
+@lru_cache(2 * MAX_COLUMNS)  # A service looks up the same names for every request.
 def name_key(name: str) -> str:
     return fold(unguarded(name.strip()))
 

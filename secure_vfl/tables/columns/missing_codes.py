@@ -89,8 +89,8 @@ def coded(values: Floats, style: Style, dates: bool) -> Flags:
     """The cells that hold a code. No row has a say in how another is read."""
     codes = [*style.codes]
     if style.fences:
-        beyond = np.unique(values[(values < style.fences[0]) | (values > style.fences[1])])
-        codes += [value for value in beyond.tolist() if looks_like_a_code(value, dates)]
+        beyond = values[(values < style.fences[0]) | (values > style.fences[1])]
+        codes += [value for value in {*beyond.tolist()} if looks_like_a_code(value, dates)]
     return np.isin(values, codes) if codes else np.zeros(len(values), bool)
 
 

@@ -22,8 +22,10 @@ from secure_vfl.tables.spelling.numbers import (
     parse_numbers,
     readable,
 )
+from secure_vfl.tables.spelling.shapes import Shapes
 
 _USUAL_MARKS = {";": ",", ",": "."}  # With each separator of cells.
+_NO_TEXT = parse_numbers(Shapes([]))
 _PASS_A_MARK = "pass ⟨decimal_mark=.⟩ or ⟨decimal_mark=,⟩"
 
 
@@ -49,11 +51,11 @@ class NumberColumn:
 
     @cached_property
     def _parsed(self) -> Numbers:
-        return parse_numbers(self.column.shapes)
+        return parse_numbers(self.column.shapes) if len(self.column.untyped) else _NO_TEXT
 
     @cached_property
     def _read(self) -> Flags:
-        return readable(self._parsed.readings)
+        return readable(self._parsed.readings) if len(self.column.untyped) else np.zeros(0, bool)
 
     @cached_property
     def _unit(self) -> int:
@@ -78,6 +80,8 @@ class NumberColumn:
 
     def _check_units(self) -> str:
         parsed, column = self._parsed, self.column
+        if len(parsed.units) == 1:  # No cell has one.
+            return parsed.units[0]
         unit, sizes = parsed.units[self._unit], np.abs(np.fmin(*parsed.readings.values()))
         counted = self._read & (sizes > 0) & (sizes < np.inf)  # Zero is zero in any unit.
         bare, marked = (counted & (parsed.unit == own) for own in (0, self._unit))
@@ -148,7 +152,7 @@ class NumberColumn:
     def _mark(self) -> str:
         """Its own cells settle it, then the user's word, then the other columns and the model."""
         column, readings = self.column, self._parsed.readings
-        own, given = evidence(readings), column.reading.decimal_mark
+        own, given = evidence(readings) if len(self._read) else {}, column.reading.decimal_mark
         if own and not column.reading.strict:
             return max(own, key=own.__getitem__)
         unclear = self._read & (readings["."] != readings[","])
@@ -176,6 +180,7 @@ class NumberColumn:
         if self.trained:
             self._check_trained_unit(unit, values, self.trained)
         style = Style(decimal_mark=mark, unit=unit, separator=column.sheet.separator)
-        smaller = np.abs(values[: len(parsed.unit)]) < 1000
-        style = structs.replace(style, grouped=bool((parsed.grouped & ~smaller).any()))
+        if parsed.grouped.any():
+            smaller = np.abs(values[: len(parsed.unit)]) < 1000
+            style = structs.replace(style, grouped=bool((parsed.grouped & ~smaller).any()))
         return values, style

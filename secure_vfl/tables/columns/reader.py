@@ -54,7 +54,7 @@ class ColumnReader:
 
     def _missing(self, index: int) -> list[str]:
         """What ⟨missing⟩ says of this column."""
-        pairs = self.reading.missing_by_column
+        pairs = self.reading.missing_by_column if self.reading.missing else ()
         return [x for name, x in pairs if not name or index in places_of(name, self.sheet.names)]
 
     def _declared(self, index: int) -> list[str]:
@@ -87,7 +87,8 @@ class ColumnReader:
     @cached_property
     def marks(self) -> set[str]:
         """The decimal marks that the file's cells show."""
-        return shown_marks(self._sample) | {cells.mark for cells in self._telling if cells.mark}
+        shown = shown_marks(self._sample) if self._sample else set()
+        return shown | {cells.mark for cells in self._telling if cells.mark}
 
     @cached_property
     def orders(self) -> set[str]:
@@ -175,6 +176,8 @@ class ColumnReader:
             for code, count in zip(*np.unique(values[found], return_counts=True), strict=True):
                 self._count(index, missing_codes.written(code, dates), int(count))
             values = np.where(found, np.nan, values)
+        if trained:  # Only training has a use for the rest.
+            return Column(column.kind, values, style=style)
         describe = date_columns.described if dates else number_columns.described
         return Column(column.kind, values, style=describe(values, style))
 

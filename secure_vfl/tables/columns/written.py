@@ -50,7 +50,7 @@ class Written:
 
     @cached_property
     def filled(self) -> Flags:
-        return ~self.shapes.among(MISSING)
+        return ~self.shapes.among(MISSING) if len(self.untyped) else np.zeros(0, bool)
 
     @cached_property
     def typed(self) -> Flags:

@@ -173,7 +173,7 @@ class Category(Record, frozen=True, kw_only=True, tag="category"):
         own = np.array(
             [places.get(x or "", places[self.common]) for x in (*self._known(column), self._blank)]
         )
-        codes: Rows = own[np.nan_to_num(column.values, nan=-1).astype(np.int64)]
+        codes: Rows = own[np.fmax(column.values, -1).astype(np.int64)]  # The last is for NaN.
         return codes
 
     def raw(self, column: Column) -> Iterator[Floats]:

@@ -1,6 +1,7 @@
 """Turns a party's columns into standardised features, as fitted on its training rows."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +25,7 @@ def _encoder(name: str, column: Column, bins: int) -> Quantity | Category | None
     return Bins.cut(name, column, bins) if bins else Quantity.fit(name, column)
 
 
-class Encoding(Record, frozen=True, kw_only=True):
+class Encoding(Record, frozen=True, kw_only=True, dict=True):
     encoders: list[Quantity | Category | Bins]
 
     @classmethod
@@ -33,7 +34,7 @@ class Encoding(Record, frozen=True, kw_only=True):
         fitted = [_encoder(name, column, bins) for name, column in table.columns.items()]
         return cls(encoders=[encoder for encoder in fitted if encoder])
 
-    @property
+    @cached_property
     def features(self) -> list[Feature]:
         return [feature for encoder in self.encoders for feature in encoder.features]
 
