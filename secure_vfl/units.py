@@ -9,6 +9,14 @@ def significant(value: float) -> str:
     return f"{value:,.{max(decimals, 0)}f}"
 
 
+def plain(value: float, figures: int = 4) -> str:
+    """Up to so many figures, with no exponent and no trailing zeros. What is all but zero is 0."""
+    if not 1e-12 < abs(value) < math.inf:
+        return "0" if abs(value) < 1 else str(value)
+    text = f"{value:,.{max(figures - 1 - math.floor(math.log10(abs(value))), 0)}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
 def in_percent(share: float) -> str:
     return f"{significant(100 * share) if abs(share) >= 1e-6 else 0}%"
 

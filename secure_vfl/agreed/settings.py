@@ -170,7 +170,7 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
     bins: Annotated[
         int | None,
         Option(
-            "Cut numeric columns at K quantiles.",
+            "Cut numeric columns at K quantiles. Or, as age=25,35,50, one at chosen edges.",
             "K",
             within=Range(2, 100),
             off=0,
@@ -178,6 +178,24 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
             page="models.md#bins",
         ),
     ] = None
+    points: Annotated[
+        tuple[float, float, float] | None,
+        Option(
+            "Give scores in points too: BASE at odds of ODDS to 1 against the positive class, and "
+            "DOUBLING more each time that those double.",
+            "BASE,ODDS,DOUBLING",
+            topic=FITS,
+            page="models.md#points",
+        ),
+    ] = None
+    standard_errors: Annotated[
+        bool,
+        Option(
+            "Add standard errors, p-values and variance inflation, from all rows.",
+            refusal="gives no standard errors",
+            page="judging.md#standard-errors",
+        ),
+    ] = False
     class_weight: Annotated[
         str | None,
         Option(
@@ -287,7 +305,8 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
             "Stop once less than this share of the objective is left to gain.",
             "X",
             within=Range(0, above=True),
-            follows="1e-3; 1e-10 for ridge under sealed; 1e-12 under gradient",
+            follows="1e-3; 1e-6 with --standard-errors; 1e-10 for ridge under sealed; 1e-12 under "
+            "gradient",
             page="judging.md#convergence",
         ),
     ]
@@ -311,6 +330,10 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
     ] = None
     weighted: Annotated[
         bool, Option("The label party has a column of weights.", topic=OF_THE_LABEL)
+    ] = False
+    out_of_time: Annotated[
+        bool,
+        Option("The label party chooses the test rows by --test-after.", topic=OF_THE_LABEL),
     ] = False
     classes: Annotated[
         int | None,
@@ -347,6 +370,11 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
     def weighs(self) -> bool:
         """Whether the label party gives its rows weights."""
         return bool(self.weighted or self.class_weight)
+
+    @property
+    def tests(self) -> bool:
+        """Whether any rows are held out for that."""
+        return self.out_of_time or self.test_fraction > 0
 
     @property
     def family(self) -> Family:
@@ -390,6 +418,9 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
         super().__post_init__()
         if self.lambdas is not None:
             self._check_strengths()
+        if self.points is not None:
+            sound = np.isfinite(self.points).all() and min(self.points[1:]) > 0
+            require(bool(sound), "⟨points⟩ needs odds and a doubling above 0", "write 600,50,20")
         if self.private or self.delta is not None or self.schema is not None:
             self._check_privacy()
 
@@ -423,6 +454,7 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
             (self.weighs, "weights", "leave them out"),
             (self.repeated_ids, "several rows for one ID", "keep one"),
             (self.bins, "⟨bins⟩", "leave it out"),
+            (self.out_of_time, "⟨test_after⟩", "leave it out"),
         ]
         for asked, what, remedy in unfit:
             require(not asked, f"{tool} does not cover {what}", remedy)

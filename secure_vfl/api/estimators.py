@@ -19,6 +19,7 @@ from secure_vfl.arrays import Floats
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.errors import IN_PYTHON
 from secure_vfl.jobs import one_process, summary
+from secure_vfl.jobs.validation import BY_COEFFICIENT
 from secure_vfl.migrations import Data
 from secure_vfl.models.families.logistic import LOGISTIC, sigmoid
 from secure_vfl.tables.features.drift import check_levels
@@ -31,7 +32,7 @@ def _defaults() -> dict[str, Any]:
     """Of every keyword parameter. `X` is one table, with no IDs to align and no rows held out."""
     fixed = "model", "test_fraction", "align", "repeated_ids", *Settings.declared(OF_THE_LABEL)
     declared = Settings.declared() | Reading.declared(COLUMNS, WRITING)
-    declared["threshold"] = Reading.declared()["threshold"]
+    declared |= {name: Reading.declared()[name] for name in ("threshold", "monotonic")}
     options = {IN_PYTHON.get(name, name): x.default for name, x in declared.items()}
     return {"label_party": None} | {name: x for name, x in options.items() if name not in fixed}
 
@@ -93,10 +94,30 @@ class _Vertical(BaseEstimator):  # type: ignore[misc]
         warn_of(result, depth=4)
         fits, names = [*result.get("by_class", {"": result}).values()], self._names()
         self.coef_names_ = np.array([name for _, name in names], object)
-        values = [
-            [x["coefficients"].get(party, {}).get(name, 0.0) for party, name in names] for x in fits
-        ]
-        return np.array(values), np.array([fit["intercept"] for fit in fits]), own.classes
+
+        def like_coef(key: str, absent: float | None) -> Floats:
+            each = [
+                [x[key].get(party, {}).get(name, absent) for party, name in names] for x in fits
+            ]
+            return np.array(each, float)
+
+        for key in BY_COEFFICIENT:
+            found = like_coef(key, None) if key in fits[0] else None
+            setattr(
+                self,
+                f"{key}_",
+                found[0] if found is not None and not settings.family.binary else found,
+            )
+        for key in ("category_tests", "variance_inflation"):
+            each = [
+                {x: y for own in fit.get(key, {}).values() for x, y in own.items()} for fit in fits
+            ]
+            setattr(self, f"{key}_", each if settings.classes else each[0])
+        return (
+            like_coef("coefficients", 0.0),
+            np.array([fit["intercept"] for fit in fits]),
+            own.classes,
+        )
 
     def _names(self) -> list[tuple[str, str]]:
         """With its party, by column of X. A category has one for each level, and any column one."""

@@ -12,6 +12,7 @@ from secure_vfl.api.groups import positions
 from secure_vfl.errors import require
 from secure_vfl.jobs.party_options import PartyData
 from secure_vfl.tables.cells import cell_text
+from secure_vfl.tables.cuts import split_bins
 from secure_vfl.tables.formats.frames import collected, is_frame, series_of, sheet_of
 from secure_vfl.tables.options import COLUMNS, LISTS, WRITING, Reading
 
@@ -28,6 +29,9 @@ def take_reading(options: dict[str, Any], names: Sequence[str] = (), **named: An
     """A column may stand for a list of them, and go by its position among `names`."""
     keys = Reading.declared() if "label" in named else Reading.declared(COLUMNS, WRITING)
     own = {key: options.pop(key, None) for key in keys} | named
+
+    if "bins" in options:
+        options["bins"], own["edges"] = split_bins(options["bins"])
 
     def listed(given: Any) -> Any:
         if isinstance(given, Mapping) and not names:

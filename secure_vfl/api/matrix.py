@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import structs
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_array, check_X_y
 
 from secure_vfl.agreed.job import Job
 from secure_vfl.api.given_coreset import checked_coreset
-from secure_vfl.api.groups import Groups, cells_of, column_names, has_text, labels_of
+from secure_vfl.api.groups import Groups, cells_of, column_names, has_text, labels_of, positions
 from secure_vfl.api.inputs import take_reading
 from secure_vfl.api.options import settings_of
 from secure_vfl.arrays import Floats, Rows
@@ -22,6 +23,7 @@ from secure_vfl.jobs.catalogue import job_for
 from secure_vfl.jobs.party_files import as_labelled
 from secure_vfl.models.families import FAMILIES
 from secure_vfl.tables.formats.frames import collected, is_frame, series_of
+from secure_vfl.tables.from_sheets import with_bins
 from secure_vfl.tables.options import Reading, check_threshold
 from secure_vfl.tables.table import Table
 
@@ -68,6 +70,10 @@ def _weights_of(given: ArrayLike | None, options: dict[str, Any], y: NDArray[Any
     return weights
 
 
+def _listed(columns: Any) -> Any:
+    return [] if columns is None else [columns] if isinstance(columns, str | int) else columns
+
+
 @contextmanager
 def prepared(
     X: Any,
@@ -92,6 +98,7 @@ def prepared(
     )
     names = names or column_names(None, x.shape[1])
     groups = Groups(options.pop("parties"), options.pop("label_party"), names)
+    monotonic = [names[k] for k in positions(_listed(options.pop("monotonic", None)), names)]
     reading, given = take_reading(options, names, id="row"), None
     if isinstance(options.get("class_weight"), Mapping):
         require(family.binary, f"{family.name} has no classes", "leave out ⟨class_weight⟩")
@@ -117,4 +124,11 @@ def prepared(
         if len(kept) < len(y):
             tables = {name: table.take(kept) for name, table in tables.items()}
         tables[holder] = replace(tables[holder], labels=labels)
+        binned = positions(reading.columns("bins"), names) or monotonic
+        cause = "differential privacy here does not cover ⟨bins⟩"
+        require(not (binned and settings.private), cause, "leave them out")
+        for party, table in tables.items():
+            edges = {x: own for x, own in reading.edges.items() if x in table.columns}
+            own = structs.replace(reading, edges=edges)
+            tables[party] = with_bins(table, own, monotonic if party == holder else ())
         yield Prepared(job, tables, groups, reading, classes, given, kept)

@@ -1,7 +1,7 @@
 """`secure-vfl train` and `predict`, and a saved model, in Python."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +10,25 @@ from secure_vfl.api.inputs import Folder, Key, named_parties, party_data, path_o
 from secure_vfl.api.options import settings_of
 from secure_vfl.api.records import Records, warn_of
 from secure_vfl.errors import DataError, require_choice
-from secure_vfl.jobs import promotion, trial
+from secure_vfl.jobs import promotion, trial, validation
 from secure_vfl.jobs.batch import Asked
 from secure_vfl.jobs.summary import of_settings
 from secure_vfl.lab.report.model_page import model_page
 from secure_vfl.migrations import Data
-from secure_vfl.stores.parts import ModelPart, in_own_units, load_parts
+from secure_vfl.stores.parts import ModelPart, load_parts
 from secure_vfl.stores.record import Summary
 from secure_vfl.tables.formats.frames import collected, series_of
 from secure_vfl.tables.options import FILE, WRITING, Reading
 from secure_vfl.tables.sheets import Sheet
 from secure_vfl.tables.spelling.ids import columns_of, key_of
 
+_BESIDE = {"standard_error": "standard_errors", "p_value": "p_values", "points": "points"}
+
 
 class Model(Records):
     """A record for each coefficient: its `party`, `column` and `value`, in the files' units.
 
+    It has its `standard_error`, `p_value` and `points` too, if those were asked for.
     Of several classes, a record also has its `class`, and `intercept` maps each to its own.
     """
 
@@ -34,17 +37,19 @@ class Model(Records):
         names = (
             [*part.target.typed_classes.values()] if part.target and part.further_classes else []
         )
-        fits = [in_own_units(parts, place) for place in range(len(part.fits))]
-        self.intercept: Any = {x: fits[k][1] for k, x in enumerate(names)} or fits[0][1]
+        fits = [validation.of_a_fit(parts, place, {}) for place in range(len(part.fits))]
+        intercepts = [fit["intercept"] for fit in fits]
+        self.intercept: Any = dict(zip(names, intercepts, strict=False)) or intercepts[0]
         rows = (
             {
                 **({"class": names[k]} if names else {}),
                 "party": party,
                 "column": column,
                 "value": value,
+                **{name: fit[key][party][column] for name, key in _BESIDE.items() if key in fit},
             }
-            for k, (values, _) in enumerate(fits)
-            for party, own in values.items()
+            for k, fit in enumerate(fits)
+            for party, own in fit["coefficients"].items()
             for column, value in own.items()
         )
         super().__init__(rows, summary)
@@ -66,6 +71,7 @@ class Model(Records):
         repeated_ids: bool = False,
         score_unmatched: bool = False,
         explain: bool = False,
+        points: Sequence[float] | None = None,
         **options: Any,
     ) -> Records:
         """Scores the rows that every party has, by the encrypted protocol.
@@ -84,7 +90,7 @@ class Model(Records):
             return own.key if (own := reading.of(name)).id else self._parts[name].key
 
         parties = {name: collected(data) for name, data in named_parties(parties).items()}
-        files, asked = party_data(parties, key), Asked(threshold, score_unmatched, explain)
+        files, asked = party_data(parties, key), Asked(threshold, score_unmatched, explain, points)
         result, scored, *_ = trial.predict(
             self._parts, files, reading, score_step, None, repeated_ids, asked
         )

@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,7 @@ class Service(Running):
     def wait_until_ready(self, seconds: float) -> None:
         """Until the partners can be asked. If that takes longer, it raises why not."""
         deadline = time.monotonic() + seconds
-        while (health := self.health())["status"] != "ok":
+        while (health := self.health())["status"] not in ("ok", "cap"):
             if time.monotonic() > deadline:
                 raise PartnerError(health["error"], "", health["status"], health["party"])
             self.wait(LOOK_EVERY)
@@ -71,6 +72,7 @@ def serve(
     max_queries: int | None = None,
     score_unmatched: bool = False,
     threshold: float | None = None,
+    points: Sequence[float] | None = None,
     timeout: float = TIMEOUT,
     address: str | None = None,
     wait: float = 900,
@@ -90,7 +92,8 @@ def serve(
     )
     place = address or role.federation.address, Timeouts(timeout, wait)
     member = Member(role, *place, lambda _: None, path_of(data), conventions)
-    service = Service(side_for(member, Asked(threshold, score_unmatched), max_queries, _log))
+    asked = Asked(threshold, score_unmatched, points=points)
+    service = Service(side_for(member, asked, max_queries, _log))
     try:
         if member.has_label and wait:
             service.wait_until_ready(wait)

@@ -21,6 +21,7 @@ from secure_vfl.stores import folders
 from secure_vfl.stores.folders import Federation
 from secure_vfl.stores.names import FEDERATION, check_output_file
 from secure_vfl.stores.record import digest_of
+from secure_vfl.tables.cuts import split_bins
 
 _FIRST_PARTNER = Settings.declared()["first_partner"]
 
@@ -53,6 +54,8 @@ def command(
                 f"{path}: it is a second certificate for {certificate.role}", "give one"
             )
         members[certificate.role] = certificate
+    rest["bins"], edges = split_bins(rest["bins"])
+    require(not edges, "a column's edges are its owner's business", "give them to `identity`")
     settings = settings_from(flags.take(rest, Settings) | {"align": "private"}, members)
     helpers = PROGRAMS[method_for(settings).program].helpers
     for role in sorted(helpers - members.keys()):

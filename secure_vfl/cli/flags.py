@@ -13,6 +13,7 @@ from secure_vfl.models.families import FAMILIES
 from secure_vfl.options import Declared, Options
 from secure_vfl.programs import MEDIATED
 from secure_vfl.protocols.methods import METHODS, PAPERS, SAMPLERS
+from secure_vfl.tables.cuts import split_bins
 from secure_vfl.tables.features.schema import read_schema
 from secure_vfl.tables.options import PER_PARTY, Reading
 
@@ -85,11 +86,19 @@ def _strengths(text: str) -> float | list[float]:
     return listed if len(listed) > 1 else listed[0]
 
 
+def _points(text: str) -> list[float]:
+    parts = text.split(",")
+    if len(parts) != 3 or not all(re.fullmatch(r" *-?\d+(\.\d+)? *", part) for part in parts):
+        raise click.BadParameter(f"{text!r} is not three numbers, such as 600,50,20")
+    return [*map(float, parts)]
+
+
 _READERS: dict[str, Callable[[str], object]] = {
     "schema": _schema,
     "coreset": _coreset_size,
     "refine": _passes,
     "lambda": _strengths,
+    "points": _points,
 }
 """For the options whose text is more than a name or a number."""
 _INSTALLED = {"model": NameIn(FAMILIES), "protocol": NameIn(METHODS, [MEDIATED])}
@@ -120,6 +129,8 @@ def flag(declared: Declared, **changes: Any) -> Callable[[F], F]:
         how["is_flag"] = True
     elif name in PER_PARTY:  # PARTY= may come first, so `take_reading` gives it its type.
         how |= {"multiple": True, "metavar": option.metavar or f"[{'|'.join(option.choices)}]"}
+    elif name in ("bins", "monotonic"):
+        how["multiple"] = True
     elif reader := _READERS.get(name):
         how["callback"] = lambda _, __, text: None if text is None else reader(text)
     else:
@@ -164,6 +175,8 @@ def _for_one_party(declared: Declared, texts: list[str]) -> object:
 def reading_fields(values: dict[str, Any], parties: Collection[str] = ()) -> dict[str, Any]:
     """With several files, PARTY= before a value gives it to that party alone."""
     fields = take(values, Reading)
+    if "bins" in values:  # Its number is for all to agree on, and its edges are one party's own.
+        values["bins"], fields["edges"] = split_bins(values["bins"])
     for name in (name for name in PER_PARTY if isinstance(fields.get(name), tuple)):
         by_party: dict[str, list[str]] = {}
         for text in fields[name]:

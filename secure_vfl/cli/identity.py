@@ -20,6 +20,9 @@ from secure_vfl.tables.options import Reading
 @click.option("--operator", required=True, metavar="ORGANISATION", help="Who runs this role.")
 @click.option("--data", type=flags.PATH, metavar="FILE", help="A party's own file.")
 @flags.flags(Reading.declared())
+@click.option(
+    "--bins", multiple=True, metavar="COLUMN=EDGES", help="Cut it there, as age=25,35,50."
+)
 def command(folder: Path, name: str | None, operator: str, data: Path | None, **rest: Any) -> None:
     """Make one role's folder, with a private key that never leaves it."""
     name = name or folder.resolve().name
@@ -29,6 +32,7 @@ def command(folder: Path, name: str | None, operator: str, data: Path | None, **
     else:
         require(bool(data and rest["id"]), "a party needs --data and --id", "give both")
         path, reading = Path(data or "").resolve(), flags.take_reading(rest)
+        require(not rest["bins"], "all must agree on a number of bins", "give it to `federate`")
         readings_for({name: path}, reading)
         role = folders.RoleFile(name=name, data=str(path), reading=reading)
     contents, pem = folders.new_identity(folder, role, operator.strip())

@@ -90,6 +90,9 @@ def setting(name: str, **changes: Any) -> Callable[[F], F]:
     return flag(Settings.declared()[name], **changes)
 
 
+points = setting("points", help="Give scores in points too. [as in training]")
+
+
 def reading(name: str, **changes: Any) -> Callable[[F], F]:
     return flag(Reading.declared()[name], **changes)
 

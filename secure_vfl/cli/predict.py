@@ -23,6 +23,7 @@ from secure_vfl.tables.options import FILE, WRITING, Reading
 @click.option("--out", required=True, type=flags.PATH, metavar="FILE", help="A CSV to write.")
 @options.reading("id", help="The ID column, or PARTY=COLUMN. [as in training]")
 @options.reading("threshold")
+@options.points
 @flags.flags(Reading.declared(WRITING, FILE))
 @options.setting("repeated_ids")
 @options.score_unmatched
@@ -35,6 +36,7 @@ def command(
     out: Path,
     score_step: float | None,
     threshold: float | None,
+    points: list[float] | None,
     repeated_ids: bool,
     score_unmatched: bool,
     explain: bool,
@@ -49,7 +51,7 @@ def command(
             flags.take_reading(rest, files),
         )
         model = {f"{x}{SUFFIX}": (folder / f"{x}{SUFFIX}").read_bytes() for x in parts}
-        asked = Asked(threshold, score_unmatched, explain)
+        asked = Asked(threshold, score_unmatched, explain, points)
         with progress() as report:
             result, scored, job, run = trial.predict(
                 parts, files, reading, score_step, report, repeated_ids, asked

@@ -1,5 +1,6 @@
 """`secure-vfl promote`."""
 
+from itertools import compress
 from pathlib import Path
 
 import click
@@ -12,7 +13,7 @@ from secure_vfl.lab.report.quality import figure
 
 def _row(model: promotion.Kept) -> list[str]:
     name, value = next(iter(model.test.items()), ("", None))
-    state = "in use" if model.in_use else "kept aside" if model.kept_aside else ""
+    state = ", ".join(compress(["in use", "failed its review"], [model.in_use, model.kept_aside]))
     return [model.run[:8], model.date, state, f"{name} {figure(value)}" if name else ""]
 
 

@@ -89,6 +89,7 @@ def _approve(member: Member, about: Summary) -> list[str]:
     "--model", metavar="RUN", help="With --predict, an earlier one. Every party names it."
 )
 @options.reading("threshold")
+@options.points
 @options.score_unmatched
 @options.explain
 @flags.flags(Reading.declared(WRITING, FILE))
@@ -106,6 +107,7 @@ def command(
     approve: bool,
     accept_exposed_records: bool,
     threshold: float | None,
+    points: list[float] | None,
     model: str | None,
     score_unmatched: bool,
     explain: bool,
@@ -133,8 +135,8 @@ def command(
     remedy = "add --predict or, for training, set `threshold` in role.toml"
     require(predict or threshold is None, "--threshold here is for predictions", remedy)
     require(
-        predict or not (model or score_unmatched or explain),
-        "--model, --score-unmatched and --explain are for predictions",
+        predict or not (model or score_unmatched or explain or points),
+        "--model, --score-unmatched, --points and --explain are for predictions",
         "add --predict",
     )
     timeouts = Timeouts(timeout or SILENCE, wait or timeout or ARRIVAL)
@@ -158,7 +160,7 @@ def command(
     with progress() as report:
         member = replace(member, report=report)
         if predict:
-            asked = Asked(threshold, score_unmatched, explain)
+            asked = Asked(threshold, score_unmatched, explain, points)
             result = member_scoring.predict(member, out, asked, model or "")
         else:
             result = member_training.train(member, model_page)

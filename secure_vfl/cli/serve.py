@@ -61,6 +61,7 @@ def _http(side: LabelParty, *endpoint: Any) -> Callable[[], Coroutine[Any, Any, 
     help="Where the label party listens for its partners, and they dial. [the federation's]",
 )
 @options.reading("threshold")
+@options.points
 @options.score_unmatched
 @flags.flags(Reading.declared(WRITING, FILE))
 @options.dask
@@ -75,6 +76,7 @@ def command(
     timeout: float,
     address: str | None,
     threshold: float | None,
+    points: list[float] | None,
     score_unmatched: bool,
     **rest: Any,
 ) -> None:
@@ -87,7 +89,7 @@ def command(
         "only the label party takes requests",
         "leave out --http, and its token and TLS",
     )
-    side = side_for(member, Asked(threshold, score_unmatched), max_queries, _log)
+    side = side_for(member, Asked(threshold, score_unmatched, points=points), max_queries, _log)
     tasks = [side.run]
     if isinstance(side, LabelParty):
         tasks.append(_http(side, http or HTTP, token_file, tls_cert, tls_key))

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from secure_vfl.cli import terminal
 from secure_vfl.cli.terminal import heading, say, show_table, show_wrapped
 from secure_vfl.errors import DataError
-from secure_vfl.lab.report import quality
+from secure_vfl.lab.report import columns, quality
 from secure_vfl.lab.report.quality import Grid
 from secure_vfl.lab.report.statement import Page, Section, named
 from secure_vfl.runtime.ledger import Disclosure
@@ -21,7 +21,7 @@ def _show_grids(grids: Iterable[Grid]) -> None:
 
 
 def _show_coefficients(summary: Summary) -> None:
-    for grid in quality.coefficients(summary):
+    for grid in columns.coefficients(summary):
         *rows, intercept = grid.rows
         _show_grids([grid._replace(rows=[*rows[:SHOWN_COEFFICIENTS], intercept])])
         if len(rows) > SHOWN_COEFFICIENTS:
@@ -70,10 +70,10 @@ def show_ledger(summary: Summary, option: str = "--json") -> None:
             if entry["stake"] == "records":
                 _show_consequences(entry["worst"], entry["remedy"])
     say(f"{option} gives every entry's worst case and remedy, under `disclosures`.")
-    for party, columns in summary.get("left_out", {}).items():
-        if columns:
+    for party, names in summary.get("left_out", {}).items():
+        if names:
             least = summary["settings"]["min_support"]
-            say(f"--min-support {least} left out at {party}: {', '.join(columns)}")
+            say(f"--min-support {least} left out at {party}: {', '.join(names)}")
     terminal.show_list("This assumes:", summary["assumptions"])
 
 
@@ -90,6 +90,10 @@ def _show_as_text(summary: Summary) -> None:
     _show_grids([quality.training(summary)] if "converged" in summary else [])
     _show_grids(quality.choice(summary) + quality.comparison(summary))
     _show_coefficients(summary)
+    if summary["settings"].get("standard_errors"):
+        _show_grids(
+            x._replace(rows=x.rows[:SHOWN_COEFFICIENTS]) for x in columns.importance(summary)
+        )
     _show_grids(quality.stability(summary))
     if summary["notes"]:
         heading("Notes")

@@ -23,6 +23,11 @@ _USES = {
     "date": "a feature: dates",
     "category": "a feature: categories",
 }
+_FACTORS = {
+    "weight": "each row's weight",
+    "exposure": "each row's exposure",
+    "test_after": "the date that sets the test rows apart",
+}
 _CONSTANT, _DROPPED = "not used: constant", "not used: dropped"
 MOST_NAMED = 8
 
@@ -48,7 +53,7 @@ class OwnData(NamedTuple):
             (x, "the ID, which is sent only in a form that others cannot read") for x in table.key
         ]
         uses += [(table.labels.name, "the label")] if table.labels else []
-        uses += [(column, f"each row's {option}") for option, column in reading.factors.items()]
+        uses += [(column, _FACTORS[option]) for option, column in reading.factors.items()]
         uses += [(x, _USES[kinds[x]] if x in kinds else _CONSTANT) for x in table.columns]
         uses += [(column, _DROPPED) for column in reading.drop]
         exposed = bool(part and part.exposed) or is_exposed(job, name, encoding, table)

@@ -1,5 +1,6 @@
 """The label party's new rows, around the joint prediction: repeated IDs, and those nobody knows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -33,6 +34,10 @@ class Asked(NamedTuple):
     threshold: float | None = None
     score_unmatched: bool = False
     explain: bool = False
+    points: Sequence[float] | None = None
+
+    def of(self, part: ModelPart) -> ModelPart:
+        return part.with_threshold(self.threshold).with_points(self.points)
 
 
 class Scored(NamedTuple):

@@ -110,6 +110,28 @@ def _check_sampler(settings: Settings, benchmark: bool) -> None:
     )
 
 
+def _check_standard_errors(settings: Settings) -> None:
+    passes = settings.refine == "auto" or (settings.refine or 0) > 1
+    for is_met, cause, remedy in [
+        (
+            settings.penalty != "l1",
+            "an L1 penalty chooses the columns",
+            "use ⟨penalty=l2⟩ on those that it keeps",
+        ),
+        (
+            not settings.class_weight,
+            "balancing invents rows of the rarer class",
+            "leave out ⟨class_weight⟩, and set ⟨threshold⟩",
+        ),
+        (
+            passes or settings.coreset == "none",
+            "a coreset's model has the error of its draw too",
+            "leave out ⟨coreset⟩ and ⟨refine⟩, or add ⟨refine=10⟩",
+        ),
+    ]:
+        require(is_met, f"standard errors would be wrong, since {cause}", remedy)
+
+
 def check(settings: Settings, benchmark: bool = False) -> None:
     family = settings.family
     require(
@@ -122,7 +144,11 @@ def check(settings: Settings, benchmark: bool = False) -> None:
     for option in ("class_weight", "classes"):
         unfit = getattr(settings, option) and not family.binary
         require(not unfit, f"{family.name} has no classes", f"leave out ⟨{option}⟩")
+    two_classes = family.binary and not settings.classes
+    require(two_classes or not settings.points, "⟨points⟩ is for two classes", "leave it out")
     _check_sampler(settings, benchmark)
+    if settings.standard_errors:
+        _check_standard_errors(settings)
 
 
 def require_a_pooled_twin(settings: Settings, tool: str) -> None:

@@ -12,6 +12,7 @@ from secure_vfl.programs import HELPERS, MEDIATED, PROGRAMS, SEALED
 from secure_vfl.protocols.methods import METHODS, PAPERS, Method
 
 _MEDIATED_PROTOCOLS = "shuffled", "gram"
+FINE_TOLERANCE = 1e-6  # At the usual one, a coefficient may be a standard error off.
 _LATTICE_KEYS = 2048, 3072  # The lengths whose security it has.
 
 
@@ -28,6 +29,7 @@ def _under(method: Method, given: Mapping[str, Any], family: Family) -> Settings
     penalties = [name for name in family.penalties if name in method.penalties]
     key_bits = given.get("key_bits", Settings.declared()["key_bits"].default)
     scheme = LATTICE if PROGRAMS[method.program].paired and key_bits in _LATTICE_KEYS else PAILLIER
+    tolerance = FINE_TOLERANCE if given.get("standard_errors") else method.tolerance
     usual: dict[str, Any] = {
         "scheme": scheme,
         "penalty": method.penalty
@@ -35,7 +37,7 @@ def _under(method: Method, given: Mapping[str, Any], family: Family) -> Settings
         else (penalties or family.penalties)[0],
         "sampler": "uniform" if "epsilon" in given else method.sampler,
         "sum_scheme": given.get("scheme", scheme),
-        "tol": (squared and method.tolerance_for_squares) or method.tolerance,
+        "tol": (squared and method.tolerance_for_squares) or tolerance,
         "margin_step": COARSE_STEP if "margin_step" in method.options else None,
     }
     chosen = usual | {**given, "protocol": method.name}

@@ -94,6 +94,9 @@ class Member:
             raise DataError(f"{self.folder.path}: its model has other parties", "train again first")
         if part.job.settings.classes != self.job.settings.classes:
             raise DataError(f"{self.folder.path}: its model has other classes", "train again first")
+        if part.shares and part.job.first_partner != self.job.first_partner:
+            cause = f"{self.folder.path}: its model is in shares with another first partner"
+            raise DataError(cause, "train again first")
         return part
 
     def reading_for(self, part: ModelPart) -> Reading:

@@ -52,7 +52,7 @@ def _predict(member: Member, out: Path, asked: Asked, run: str) -> Summary:
 
     @cache
     def batch() -> Batch:
-        part = member.own_part(folder).with_threshold(asked.threshold)
+        part = asked.of(member.own_part(folder))
         table = member.own_table(part, asked.score_unmatched)
         member.check_own(approved, scores, table, part)
         return Batch(part, table, bool(job.settings.repeated_ids and part.target), asked)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import cast
 
 from secure_vfl.errors import DataError, spell
-from secure_vfl.files import check_writable, json_bytes, locked, write_private
+from secure_vfl.files import check_writable, json_bytes, write_private
 from secure_vfl.jobs import approval, outputs, review, summary
 from secure_vfl.jobs.catalogue import workflow_for
 from secure_vfl.jobs.member import Member
@@ -19,7 +19,7 @@ from secure_vfl.stores import history
 from secure_vfl.stores.approvals import Approval
 from secure_vfl.stores.names import EARLIER, OF_TRAINING, SUFFIX
 from secure_vfl.stores.parts import ModelPart
-from secure_vfl.stores.record import Summary
+from secure_vfl.stores.record import Summary, digests_of, stamp
 from secure_vfl.tables.features.local_data import LocalData
 from secure_vfl.tables.table import Table
 
@@ -65,7 +65,8 @@ class _Ending:
         if own and self.table:
             files[saved] = model[saved.name] = json_bytes(own.part)
             result["notes"].append(f"This party's file is {saved}, beside {OF_TRAINING}.")
-            shown = page(result | counts._asdict(), own.assessment)
+            stamped = stamp(job, self.member.folder.digest) | {"model_sha256": digests_of(model)}
+            shown = page(result | counts._asdict() | stamped, own.assessment)
             result["notes"].append(outputs.note(own))
             files |= outputs.files(folder, shown, own, self.table.ids)
         elif trained and not job.settings.classes:
@@ -79,7 +80,7 @@ class _Ending:
         """Whether the model goes into use. If not, the `result` says why."""
         own, reason = self.ended.party, ""
         if own and own.part.target:
-            reason, notes = review.objection(own, result.get("features", 0))
+            reason, notes = review.objection(own)
             result["notes"] += notes
         if passed := await told(self.context, not reason):
             return passed
@@ -116,16 +117,14 @@ def train(member: Member, page: outputs.ModelPage) -> Summary:
             await to_thread(write_private, files)
             return result
         files = await to_thread(ending.files, result, page, folder)
-        earlier = await to_thread(history.keep_earlier, folder)
+        earlier = await to_thread(history.write_drafts, folder, files)
         result["notes"] += outputs.kept_note(earlier) if table else []
-        await to_thread(history.write_drafts, folder, files)
         drafted = True
         return result
 
     def commit() -> None:
         if drafted:
-            with locked(folder):
-                history.finish_drafts(folder)
+            history.finish_drafts(folder)
 
     result, context = member.run("train", summary.training_view(job, True, True), role, commit)
     context.checkpoint.discard()

@@ -37,6 +37,9 @@ def _check_reading(reading: Reading, settings: Settings) -> None:
     for option in ("positive", "threshold"):
         unwanted = getattr(reading, option) and not family.binary
         require(not unwanted, f"{family.name} has no positive class", f"leave out ⟨{option}⟩")
+    for option in ("bins", "monotonic") if settings.private else ():
+        cause = f"differential privacy here does not cover ⟨{option}⟩"
+        require(not reading.columns(option), cause, "leave it out")
     require(
         family.counts or not reading.exposure,
         f"⟨exposure⟩ is for counts, which {family.name} does not model",
@@ -45,9 +48,12 @@ def _check_reading(reading: Reading, settings: Settings) -> None:
 
 
 def as_labelled(settings: Settings, labels: Labels) -> Settings:
-    """With the two settings that follow from the label party's file."""
+    """With the settings that follow from the label party's file."""
     found = structs.replace(
-        settings, weighted=labels.weights is not None, classes=len(labels.classes) or 2
+        settings,
+        weighted=labels.weights is not None,
+        out_of_time=labels.later is not None,
+        classes=len(labels.classes) or 2,
     )
     if found != settings:
         check(found, benchmark=True)
@@ -55,13 +61,19 @@ def as_labelled(settings: Settings, labels: Labels) -> Settings:
 
 
 def _check_agreed(settings: Settings, labels: Labels, path: Path) -> None:
-    weighted, again = labels.weights is not None, "or federate again"
-    if weighted != settings.weighted:
-        agreed = f"the federation agreed on {'no ' * weighted}weights, and role.toml disagrees"
-        remedy = (
-            f"remove `weight` there, {again} with" if weighted else f"set `weight`, {again} without"
-        )
-        raise DataError(agreed, f"{remedy} ⟨weighted⟩")
+    again = "or federate again"
+    for given, setting, option, what in [
+        (labels.weights is not None, "weighted", "weight", "weights"),
+        (labels.later is not None, "out_of_time", "test_after", "test out of time"),
+    ]:
+        if given != getattr(settings, setting):
+            agreed = f"the federation agreed on {'no ' * given}{what}, and role.toml disagrees"
+            change = (
+                f"remove `{option}` there, {again} with"
+                if given
+                else f"set `{option}`, {again} without"
+            )
+            raise DataError(agreed, f"{change} ⟨{setting}⟩")
     if (count := len(labels.classes) or 2) != (agreed_count := settings.classes or 2):
         raise DataError(
             f"{path}: the label has {count} classes, and the federation agreed on {agreed_count}",

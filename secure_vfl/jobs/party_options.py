@@ -71,7 +71,7 @@ def readings_for(
         named = {x: sheets[x] for x, own in asked.items() if column in own.columns(option)}
         return _holders(named, column, option)
 
-    for option in (*LISTS, "missing"):
+    for option in (*LISTS, "missing", "bins"):
         for column in dict.fromkeys(x for own in asked.values() for x in own.columns(option)):
             holders(option, column)
     labels = dict.fromkeys(own.label for own in asked.values() if own.label)
@@ -93,7 +93,9 @@ def readings_for(
             )
     readings = {
         name: structs.replace(
-            own, **{x: (*filter(sheets[name].has, own.columns(x)),) for x in LISTS}
+            own,
+            edges={x: edges for x, edges in own.edges.items() if sheets[name].has(x)},
+            **{x: (*filter(sheets[name].has, own.columns(x)),) for x in LISTS},
         )
         for name, own in wanted.items()
     }

@@ -56,6 +56,8 @@ def promote(folder: Path, run: str) -> list[str]:
         else:
             load_parts(chosen)
         history.put_in_use(folder, chosen)
+    if _kept(chosen, run, in_use=True).kept_aside:
+        notes.insert(0, "Warning: this model failed its review.")
     if earlier and earlier != chosen:
         notes.append(f"The model before it is kept in {earlier}.")
     return [f"The model {chosen.name[:8]} is in use in {folder}.", *notes]

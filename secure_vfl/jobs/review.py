@@ -9,7 +9,7 @@ import numpy as np
 from secure_vfl.agreed.job import Job
 from secure_vfl.models.row_weights import people_in
 from secure_vfl.protocols import results
-from secure_vfl.protocols.assessment import Assessment
+from secure_vfl.protocols.assessment import Assessment, Earlier
 from secure_vfl.protocols.review import can_score
 from secure_vfl.protocols.sealed.held_out import FEWEST_OF_A_CLASS, FEWEST_PEOPLE
 from secure_vfl.protocols.workflow import PartyResult
@@ -61,13 +61,13 @@ def _against(found: Assessment, in_use: Assessment, columns_a_row: float) -> str
     # The baseline's error is in both, so they go together, and this is wider than it need be.
     reach = math.hypot(our_high - ours, their_high - theirs)
     # It may have trained on today's test rows, which flatters it by about Akaike's d/n.
-    flattery = 2 * columns_a_row * (1 if found.classes else 2 * old)
+    flattery = 2 * columns_a_row * {"log_loss": 1, "deviance": 2 * old, "rmse": old}[name]
     if not ours - theirs > reach + flattery + IMMATERIAL * old:  # Or a figure is undefined.
         return ""
     return f"it is clearly worse than the model in use: test {name} {new:.4g} against {old:.4g}"
 
 
-def objection(result: PartyResult, features: int) -> tuple[str, list[str]]:
+def objection(result: PartyResult) -> tuple[str, list[str]]:
     """At the label party, any reason to keep its new model aside; and notes on the review."""
     found = result.assessment
     if not found or (needed := _needed(_people(result.local.rows.test))) is None:
@@ -76,7 +76,7 @@ def objection(result: PartyResult, features: int) -> tuple[str, list[str]]:
         return reason, []
     if not result.in_use:
         return "", ["The model beats chance. No model in use was tested beside it."]
-    reason = _against(found, result.in_use, features / len(result.local.data.table))
+    reason = _against(found, *result.in_use)
     passed = "The model beats chance, and is not clearly worse than the one that it replaces."
     return reason, [] if reason else [passed]
 
@@ -96,7 +96,9 @@ def with_the_model_in_use(
     )
     then, now = (cast(Target, x.target) for x in (in_use[result.part.party], result.part))
     tested = results.tested(result.local, job.settings, now.margins(then.scores(margins)))
-    return result._replace(in_use=tested)
+    columns = sum(len(part.encoding.features) for part in in_use.values()) + 1
+    rows = in_use[result.part.party].rows or len(result.local.data.table)
+    return result._replace(in_use=Earlier(tested, columns / rows))
 
 
 def kept_aside(reason: str, place: object, promote: str) -> str:

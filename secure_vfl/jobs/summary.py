@@ -6,7 +6,8 @@ import msgspec
 
 from secure_vfl.agreed.job import AnyJob, Job
 from secure_vfl.agreed.settings import CommonSettings, Settings
-from secure_vfl.jobs import advice
+from secure_vfl.errors import spell
+from secure_vfl.jobs import advice, validation
 from secure_vfl.jobs.catalogue import taken_on_trust, workflow_for
 from secure_vfl.models.optimisers import Verdict
 from secure_vfl.net.meter import Meter
@@ -15,7 +16,7 @@ from secure_vfl.protocols.assessment import Assessment
 from secure_vfl.protocols.workflow import Counts, PartyResult, Predictions, Trained
 from secure_vfl.runtime.ledger import assumptions, disclosures, ledger
 from secure_vfl.runtime.views import Declaration
-from secure_vfl.stores.parts import ModelPart, in_own_units
+from secure_vfl.stores.parts import ModelPart
 from secure_vfl.stores.record import Summary
 
 VERSION = 1
@@ -69,7 +70,7 @@ def training_view(job: Job, sampled: bool, tested: bool) -> list[Declaration]:
 def views_ahead(job: Job) -> dict[str, list[Declaration]]:
     """By task, before any size is known."""
     workflow, settings = workflow_for(job), job.settings
-    training = training_view(job, settings.coreset != "none", settings.test_fraction > 0)
+    training = training_view(job, settings.coreset != "none", settings.tests)
     return {"training": training, "scoring": workflow.prediction_view(job)}
 
 
@@ -134,13 +135,8 @@ def coefficients_of(
     if any(part.hidden for part in parts.values()):
         return {}
     target = next((part.target for part in parts.values() if part.target), None)
-    fits = []
-    for place in range(count := next(iter(parts.values())).job.settings.targets):
-        coefficients, intercept = in_own_units(parts, place)
-        for name, columns in unused.items():
-            for column in columns:
-                coefficients[name].setdefault(column, 0.0)
-        fits.append({"coefficients": coefficients, "intercept": intercept})
+    count = next(iter(parts.values())).job.settings.targets
+    fits = [validation.of_a_fit(parts, place, unused) for place in range(count)]
     # Only the label party knows what the classes are called.
     names = target.classes if target else [f"class {place + 1}" for place in range(count)]
     return {"by_class": dict(zip(names, fits, strict=True))} if count > 1 else fits[0]
@@ -171,7 +167,7 @@ def _assessed(found: Assessment) -> Summary:
         "baseline": found.metrics[1],
         "difference": found.differences,
         "calibration": by_class if len(deciles) > 1 else deciles[0],
-    }
+    } | ({"gains": found.gains} if found.gains else {})
 
 
 def of_parties(parties: Mapping[str, PartyResult]) -> Summary:
@@ -192,6 +188,15 @@ def of_parties(parties: Mapping[str, PartyResult]) -> Summary:
         summary["threshold"] = target.threshold
     if label_party and label_party.assessment:
         summary |= _assessed(label_party.assessment)
+    if (
+        label_party
+        and target
+        and len(target.classes) == 2
+        and label_party.part.encoding.with_levels
+    ):
+        summary["bins"] = validation.of_bins(
+            label_party.part.encoding, label_party.local.data.table
+        )
     if label_party and label_party.on_shares:
         summary["test_on_shares"] = label_party.on_shares.metrics[0]
     if label_party and label_party.validation:
@@ -206,7 +211,10 @@ def with_parties(summary: Summary, parties: Mapping[str, PartyResult], counts: C
     own, settings = of_parties(parties), next(iter(parties.values())).part.job.settings
     coarse = counts.coreset_rows < counts.rows and settings.passes(counts.rows) < 2
     if own.keys() & {"coefficients", "by_class"}:
-        own["notes"] += advice.on_coefficients(settings, coarse)
+        own["notes"] += advice.on_coefficients(settings, coarse) + validation.notes(settings)
+        own["warnings"] += validation.warnings(own)
+        if coarse and settings.standard_errors:
+            own["warnings"].append(spell(validation.OF_A_CORESET))
     for name, result in parties.items():
         if result.assessment:
             own["warnings"] += advice.on_baseline(settings, coarse, name, result.assessment)

@@ -37,7 +37,7 @@ def _objection(job: Job, parties: Mapping[str, PartyResult], out: Path, result: 
     if in_use.keys() != parties.keys() or not same_label(in_use[holder], job, table):
         return ""
     own = review.with_the_model_in_use(job, parties, in_use)
-    reason, notes = review.objection(own, result["features"])
+    reason, notes = review.objection(own)
     result["notes"] += notes
     return reason
 
@@ -59,7 +59,7 @@ def train(
     result["notes"] += [summary.one_process_note(job), *summary.whole_model_notes(job)]
     own = run.parties[label_party := job.roster.label_party]
     result = summary.with_parties(result, run.parties, run.result.counts)
-    result["model"] = own.part.run
+    result["model"], stamped = own.part.run, record.stamp(job)
     if out and (reason := _objection(job, run.parties, out, result)):
         out, promote = out / EARLIER / own.part.run, f"secure-vfl promote {out} {own.part.run[:8]}"
         result["kept_aside"] = review.kept_aside(reason, out, f"run: {promote}")
@@ -69,8 +69,9 @@ def train(
         result["notes"] += [saved, outputs.note(own)]
         saving, name = part_files(out, parts.values()), own.part.run
         model, path = {x.name: data for x, data in saving.items()}, out / OF_TRAINING
-        saving |= record.record_file(path, record.stamp(job), name, result, model)
-        saving |= outputs.files(out, page(result, own.assessment), own, tables[label_party].ids)
+        saving |= record.record_file(path, stamped, name, result, model)
+        shown = page(result | stamped | {"model_sha256": record.digests_of(model)}, own.assessment)
+        saving |= outputs.files(out, shown, own, tables[label_party].ids)
         with locked(out):
             result["notes"] += outputs.kept_note(keep_earlier(out))
             replace_model(out, saving)
@@ -87,7 +88,7 @@ def predict(
     asked: Asked,
 ) -> tuple[Summary, Scored, Job, str]:
     """With the job that ran, and the name of its run."""
-    parts = {name: own.with_threshold(asked.threshold) for name, own in parts.items()}
+    parts = {name: asked.of(own) for name, own in parts.items()}
     part = next(own for own in parts.values() if own.target)
     repeated_ids = bool(repeated_ids or part.job.settings.repeated_ids)
     how = {"repeated_ids": repeated_ids, "score_unmatched": asked.score_unmatched}

@@ -106,6 +106,9 @@ EXPONENTIAL = Curve(
 )
 """e^z is within 2e-4 of its own size, up to one below the ceiling."""
 
+SLOPE = Curve((Series(lambda z: _logistic(z) * _logistic(-z), 24, (14, 11, 8), 0.125, -2, 0),))
+"""σ′ is within 1e-3 of its own size, up to ±10. Beyond ±14 it is zero."""
+
 MANTISSA_CELLS = 16
 MANTISSA = Curve(
     (

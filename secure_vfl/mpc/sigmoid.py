@@ -132,11 +132,12 @@ async def through(z: Shared, curve: Curve, bits: int = 20) -> list[Shared]:
         return np.broadcast_to(words[:, None], (len(words), len(z)))
 
     raised = [at for at, series in enumerate(curve.series) if series.above]
-    words, tops = await pair.post.turns.together(
-        chosen(pair, flags[:1], values + constants([x.centre for x in curve.series]), 64),
-        chosen(pair, flags[1:], constants([curve.series[x].above for x in raised]), 64, pair.first),
-    )
-    if pair.is_mine:
-        words[raised] += tops
+    steps = [chosen(pair, flags[:1], values + constants([x.centre for x in curve.series]), 64)]
+    if raised:
+        above = constants([curve.series[x].above for x in raised])
+        steps.append(chosen(pair, flags[1:], above, 64, pair.first))
+    words, *tops = await pair.post.turns.together(*steps)
+    if pair.is_mine and raised:
+        words[raised] += tops[0]
     bounds = (abs(series.centre) + 2.0**series.whole_bits for series in curve.series)
     return [Shared(x.reshape(shape), bits, b, pair) for x, b in zip(words, bounds, strict=True)]

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
@@ -83,7 +84,8 @@ async def _listening(
         )
     except OSError as error:
         cause = f"{site.title} cannot listen on {address} ({error.strerror})"
-        raise SettingsError(cause, "free that port, or pass ⟨listen⟩") from None
+        remedy = "free that port, or pass ⟨listen⟩. If a service has it, give every party's"
+        raise SettingsError(cause, f"{remedy} `serve` another ⟨address⟩") from None
     try:
         yield door
     finally:
@@ -202,7 +204,8 @@ async def connected(
             wire.abort(
                 str(failure) if told else f"it had to stop, and its own log says why; {RESTART}"
             )
-        if door and isinstance(failure, MismatchError):
+        # A listener that would wait for ever starts again instead, and then tells them.
+        if door and isinstance(failure, MismatchError) and timeouts.arrival < math.inf:
             door.missing = [role for role in dict.fromkeys(door.missing) if role not in lanes[0]]
             await _tell_latecomers(door, str(failure), report)
         if not (serving or greeted) and isinstance(failure, ConnectionLostError):

@@ -11,6 +11,7 @@ from secure_vfl.models.comparison import Decile, Difference
 from secure_vfl.models.metrics import Metrics
 from secure_vfl.models.newton import newton
 from secure_vfl.models.objective import Penalty
+from secure_vfl.models.scorecard import Gain, gains_of_scores
 from secure_vfl.stores.linear import Linear, margins_of
 from secure_vfl.tables.columns.labels import Labels
 from secure_vfl.tables.features.local_data import LocalData
@@ -42,8 +43,18 @@ class Assessment(NamedTuple):
     """Likewise the ROC curves, if there are classes."""
     profiles: list[Profile]
     """Likewise how the joint model's scores are spread."""
+    gains: list[Gain]
+    """Of two classes."""
     scores: TestScores | None = None
     """If they were opened."""
+
+
+class Earlier(NamedTuple):
+    """The model in use, on a new model's test rows."""
+
+    assessment: Assessment
+    columns_a_row: float
+    """In its own training."""
 
 
 def _own_fit(data: LocalData, settings: Settings, strength: float) -> Linear:
@@ -115,5 +126,10 @@ def assess(
     calibration = [*zip(*map(deciles, scores), strict=True)]
     curves = [*zip(*map(roc_curves, scores), strict=True)] if labels.classes else []
     profiles = [profile_of_scores(own) for _, own in by_target(labels, scores[0])]
+    gains = []
+    if len(labels.classes) == 2:
+        gains = gains_of_scores(labels.values, family.predictions(scores[0]), labels.weights)
     opened = TestScores(rows, labels, *scores)
-    return Assessment(labels.classes, metrics, differences, calibration, curves, profiles, opened)
+    return Assessment(
+        labels.classes, metrics, differences, calibration, curves, profiles, gains, opened
+    )

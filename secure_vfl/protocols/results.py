@@ -22,7 +22,7 @@ from secure_vfl.stores.parts import ModelPart
 from secure_vfl.tables.features.drift import Watched
 from secure_vfl.tables.features.encoding import Encoding
 from secure_vfl.tables.features.local_data import LocalData
-from secure_vfl.tables.spelling.ids import loosest
+from secure_vfl.tables.spelling.ids import loosest, stand_ins
 from secure_vfl.tables.table import Table
 
 OWN_COEFFICIENTS = Leak(
@@ -85,9 +85,11 @@ def tested(local: Local, settings: Settings, margins: Floats) -> Assessment:
 def _for_lookups(part: ModelPart, whole: Table) -> ModelPart:
     """With what scoring needs to know of the `whole` file, once rows are no longer aligned."""
     if part.target:
-        return structs.replace(part, id_strictness=loosest(whole.ids)[0])
+        return structs.replace(
+            part, id_strictness=loosest(whole.ids)[0], id_stand_ins=stand_ins(whole.ids)
+        )
     used = {name: whole.columns[name] for name in part.widest.kinds}
-    return structs.replace(part, population=Encoding.fit(replace(whole, columns=used)))
+    return structs.replace(part, population=Encoding.fit(replace(whole, columns=used, edges={})))
 
 
 def model_part(
@@ -106,6 +108,7 @@ def model_part(
         job=me.job.changed(strength=me.settings.strengths[choice]),
         id_column=key if len(key := given.table.key) > 1 else "".join(key) or given.id_column,
         layout=given.table.layout,
+        rows=len(local.data.table),
         **structs.asdict(first),
         target=local.data.target,
         further_classes=tuple(further),

@@ -23,12 +23,12 @@ from secure_vfl.protocols import (
     settling,
     several_fits,
 )
-from secure_vfl.protocols.assessment import Assessment
+from secure_vfl.protocols.assessment import Assessment, Earlier
 from secure_vfl.protocols.flags import DataFlags
 from secure_vfl.protocols.listener import collected, to_label_party
 from secure_vfl.protocols.results import ModelName
 from secure_vfl.protocols.roles import BaseRole
-from secure_vfl.protocols.split import Partition, count_rows, split_key
+from secure_vfl.protocols.split import OUT_OF_TIME, Partition, count_rows, later_rows, split_key
 from secure_vfl.protocols.workflow import (
     Aligned,
     Counts,
@@ -60,7 +60,7 @@ class Finished(NamedTuple):
     """Its part of the model, as it will keep it."""
     assessment: Assessment | None
     warnings: list[str]
-    in_use: Assessment | None = None
+    in_use: Earlier | None = None
 
 
 class Steps(ABC):
@@ -122,7 +122,7 @@ class Views(NamedTuple):
         self, job: Job, fitting: Iterable[Declaration], scored: bool
     ) -> list[Declaration]:
         found = [intersection.DECLARATION, *self.every_job, repeats.DECLARATION, *fitting]
-        found += [several_fits.CHOOSING]
+        found += [several_fits.CHOOSING, OUT_OF_TIME]
         if scored:
             found += [scores.DECLARATION, *self.scoring, several_fits.SCORES]
         return [declared for declared in found if declared.when.holds(job)]
@@ -149,7 +149,11 @@ async def train(steps: Steps, given: PartyInput) -> Result:
     me.context.meter.enter("setup", "preparing columns")
     await steps.resume(table)
     _, key = await split_key(me, len(table))
-    rows = Aligned(table, matched.rows, Partition.of(len(table), settings, key, table.people))
+    if (later := await later_rows(me, len(table), table.labels)) is None:
+        partition = Partition.of(len(table), settings, key, table.people)
+    else:
+        partition = Partition.out_of_time(later, settings, key, table.people)
+    rows = Aligned(table, matched.rows, partition)
     data = await to_thread(given.prepare, table.take(rows.partition.train), me.name, settings)
     every, sampled, warnings = await steps.fit(data)
     local = Local(data, rows, every, await to_thread(results.own_fits, data, settings, given, rows))

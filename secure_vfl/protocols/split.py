@@ -14,7 +14,9 @@ from secure_vfl.protocols.listener import announced, collected
 from secure_vfl.protocols.roles import BaseRole
 from secure_vfl.protocols.sizes import MAX_FEATURES, RowCount, Width
 from secure_vfl.runtime.costs import Costs
-from secure_vfl.runtime.views import Leak, Stake, Who
+from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
+from secure_vfl.tables.cells import Flags
+from secure_vfl.tables.columns.labels import Labels
 
 VALIDATION_FRACTION = 0.2  # Of the rows that are no test rows.
 StreamKey = Annotated[bytes, Meta(min_length=KEY_BYTES, max_length=KEY_BYTES)]
@@ -28,6 +30,11 @@ class Split(Message, frozen=True):
     key: StreamKey
 
 
+class TestRows(Message, frozen=True):
+    bits: bytes
+    """One for each common row."""
+
+
 class OwnWidth(Message, frozen=True):
     columns: Width
 
@@ -38,6 +45,20 @@ SIZES = Leak(
     Stake.SIZES,
     "the number of rows, of each party's columns, and of rounds and passes",
     worst="How many of each party's columns and levels are too rare to be used.",
+)
+OUT_OF_TIME = Declaration(
+    {Who.SERVER | Who.FEATURE_PARTY: (TestRows,)},
+    Leak(
+        "test-period",
+        Who.FEATURE_PARTY,
+        Stake.ROWS,
+        "for each common row, whether the label party dates it after the cut-off; not the date",
+        brief="which of the common people came after some date",
+        worst="That a named person is a recent customer of the label party. If the date follows "
+        "from the outcome, as that of a default does, it shows the label too.",
+        remedy="Cut by a date that was fixed before the outcome, or leave out --test-after.",
+    ),
+    when=When("--test-after", lambda job: job.settings.out_of_time),
 )
 
 
@@ -59,9 +80,9 @@ def held_out(rows: int, fraction: float) -> int:
     return count
 
 
-def apart(rows: int, settings: Settings) -> tuple[int, int]:
+def apart(rows: int, settings: Settings, later: Flags | None = None) -> tuple[int, int]:
     """Of all the common rows, how many choose λ, and how many are test rows."""
-    test = held_out(rows, settings.test_fraction)
+    test = held_out(rows, settings.test_fraction) if later is None else int(later.sum())
     return max(1, held_out(rows - test, VALIDATION_FRACTION)) if settings.lambdas else 0, test
 
 
@@ -76,6 +97,18 @@ class Partition(NamedTuple):
     train: Rows
     validation: Rows
     test: Rows
+
+    @classmethod
+    def out_of_time(
+        cls, later: Flags, settings: Settings, key: bytes, people: Rows | None
+    ) -> "Partition":
+        """The rows that choose λ are drawn from the earlier ones, person by person."""
+        earlier, count = np.flatnonzero(~later), apart(len(later), settings, later)[0]
+        each = earlier if people is None else people[earlier]
+        order = earlier[
+            np.argsort(Stream(key).permutation(int(each.max()) + 1)[each], kind="stable")
+        ]
+        return cls(np.sort(order[count:]), np.sort(order[:count]), np.flatnonzero(later))
 
     @classmethod
     def of(
@@ -115,14 +148,38 @@ async def split_key(me: BaseRole, rows: int | None = None) -> tuple[int, bytes]:
     rows, chosen = await count_rows(me, rows), None
     # 2. Split
     if me.listens:
-        apart(rows, me.settings)  # It refuses too few.
+        if not me.settings.out_of_time:
+            apart(rows, me.settings)  # It refuses too few.
         saved = me.context.checkpoint.state
         saved.split_key = saved.split_key or key_from_seed(me.settings.seed, "split")
         chosen = Split(saved.split_key)
     return rows, (await announced(me, Split, chosen)).key
 
 
+async def later_rows(me: BaseRole, rows: int, labels: Labels | None = None) -> Flags | None:
+    """If the test is out of time, the label party tells the others its rows."""
+    if not me.settings.out_of_time:
+        return None
+    if labels and labels.later is not None:
+        if not 0 < (count := int(labels.later.sum())) < rows - 1:
+            cause = f"{count:,} of the {rows:,} common rows are after the date of ⟨test_after⟩"
+            raise DataError(cause, "choose one that leaves rows on both sides")
+        for channel in me.onward:
+            await channel.send(TestRows(np.packbits(labels.later).tobytes()))
+        return labels.later
+    *partners, source = me.onward
+    message = await source.receive(TestRows)
+    later = np.unpackbits(np.frombuffer(message.bits, np.uint8)).view(bool)[:rows]
+    if len(message.bits) != -(-rows // 8) or later.sum() > rows - 2:
+        raise source.breach("test rows that do not fit the common rows")
+    for channel in partners:
+        await channel.send(message)
+    return later
+
+
 def split_cost(costs: Costs, rows: int, senders: int) -> None:
+    if costs.settings.out_of_time:
+        costs.note(TestRows(bytes(-(-rows // 8))), senders)
     costs.note(OwnRows(rows), senders)
     costs.note(Split(bytes(KEY_BYTES)), senders)
     costs.wait(2)

@@ -9,7 +9,7 @@ from secure_vfl.arrays import Floats, Rows
 from secure_vfl.coresets.draw import Coreset
 from secure_vfl.models.metrics import Metrics
 from secure_vfl.models.optimisers import Optimiser, ScaledBfgs, Verdict
-from secure_vfl.protocols.assessment import Assessment
+from secure_vfl.protocols.assessment import Assessment, Earlier
 from secure_vfl.protocols.sizes import Sizes, Workload
 from secure_vfl.protocols.split import Partition
 from secure_vfl.runtime.context import RoleFunction
@@ -143,7 +143,7 @@ class PartyResult(NamedTuple):
     """There too, for each λ of a list."""
     on_shares: Assessment | None = None
     """In one process, what the label party's role got. The `assessment` is then exact."""
-    in_use: Assessment | None = None
+    in_use: Earlier | None = None
     """At the label party, the model in use on the same test rows, if it could score them."""
 
     @property

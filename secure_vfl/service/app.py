@@ -21,6 +21,9 @@ from secure_vfl.service.metrics import Metrics
 from secure_vfl.service.requests import JsonRequest
 
 LARGEST_BODY, BODY_SECONDS = 1 << 21, 10
+_NO_OPTIONS = (
+    ". That option is for `serve`: a request can send a JSON number, a date as 2024-12-31, or null"
+)
 _STATUS = {"cap": 429, "frozen": 504}
 
 
@@ -91,7 +94,8 @@ class _App:
             body = {"error": str(fault), "fault": fault.kind, "party": fault.party}
             return _json(body, _STATUS.get(fault.kind, 503))
         except SecureVflError as error:
-            return _json({"error": str(error)}, 502 if isinstance(error, ProtocolError) else 422)
+            text = str(error) + (_NO_OPTIONS if "⟨" in error.template else "")
+            return _json({"error": text}, 502 if isinstance(error, ProtocolError) else 422)
         self._metrics.count(reply)
         if reply.fault:
             self._count_fault(reply.fault)

@@ -12,7 +12,7 @@ from secure_vfl.protocols.sealed.serving import Answer, Query
 _FAULTS = {
     "down": ("is not connected", "start its service, and it will connect by itself"),
     "frozen": ("does not answer in time", "check its machine and the link"),
-    "cap": ("has refused, since this would pass its cap of queries", "ask it, or wait a day (UTC)"),
+    "cap": ("has too little left of today's cap of queries", "it begins again at 00:00 UTC"),
     "table": ("has no table in service yet", "wait until it has made one"),
     "model": ("has another model in use", "have every party `promote` the same run"),
 }

@@ -27,6 +27,7 @@ class Metrics:
         self.requests = counter("requests", "Requests for scores.", "status")
         self.faults = counter("faults", "Requests that a partner failed.", "fault", "party")
         self._rows = counter("rows", "Rows, by what scored them: joint, own or none.", SCORED_BY)
+        self._cells = counter("cells", "Those that were empty, unseen or far.", "column", "doubt")
         self.seconds = prometheus.Histogram(
             f"{PREFIX}_request_seconds",
             "From a request for scores to its answer.",
@@ -40,6 +41,8 @@ class Metrics:
         for score in reply.scores:
             usual = "none" if score["prediction"] is None else JOINT
             self._rows.labels(score.get(SCORED_BY, usual)).inc()
+        for labels, count in reply.doubts.items():
+            self._cells.labels(*labels).inc(count)
 
     def collect(self) -> list[GaugeMetricFamily]:
         side, served = self._side, self._side.served
@@ -48,7 +51,7 @@ class Metrics:
         flags = _gauge("partner_flag", "Of a partner's whole file.", "party", "flag")
         index = _gauge("stability_index", "Against training.", "of", "column")
         moved = _gauge("stability_flag", "Whether that is a marked change.", "of", "column")
-        up.add_metric([], not side.fault())
+        up.add_metric([], not side.trouble())
         if served:
             made.add_metric([served.part.run], side.served_since)
             for party, flag in product(served.flags, TOLD):

@@ -1,5 +1,7 @@
 """How the latest rows and scores compare with those of training."""
 
+from collections import deque
+
 import numpy as np
 
 from secure_vfl.arrays import Floats, Rows
@@ -8,7 +10,7 @@ from secure_vfl.tables.columns.column import Column
 from secure_vfl.tables.features.stability import Reference, Stability
 from secure_vfl.tables.table import Table
 
-WINDOW, FEWEST = 10_000, 100  # Rows.
+WINDOW, LATEST, FEWEST = 10_000, 1000, 100  # Rows.
 
 
 class _Window:
@@ -29,7 +31,7 @@ class _Window:
 
 class Monitor:
     def __init__(self, part: ModelPart) -> None:
-        self.run = part.run
+        self.run, self._known = part.run, deque[bool](maxlen=LATEST)
         references = ((x.column, Reference.of(x)) for x in part.widest.encoders)
         self._columns = {name: _Window(reference) for name, reference in references if reference}
         self._scores = [_Window(Reference.of_numbers(x)) for x in part.score_profiles]
@@ -40,6 +42,13 @@ class Monitor:
             window.add(table.columns[name])
         for window, values in zip(self._scores, np.atleast_2d(scores.T), strict=False):
             window.add(Column("number", values))
+
+    def asked(self, people: int, known: int) -> None:
+        self._known.extend([False] * (people - known) + [True] * known)
+
+    def unknown_share(self) -> float:
+        """Of the latest people, those whom some partner lacked."""
+        return self._known.count(False) / len(self._known) if len(self._known) >= FEWEST else 0
 
     def of_columns(self) -> dict[str, Stability]:
         found = ((name, window.stability()) for name, window in self._columns.items())

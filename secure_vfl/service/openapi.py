@@ -12,6 +12,7 @@ from secure_vfl.protocols.sealed.serving import MOST_ASKED
 from secure_vfl.service.requests import columns_of
 from secure_vfl.stores.parts import ModelPart
 from secure_vfl.stores.predictions import JOINT, OWN, SCORED_BY
+from secure_vfl.tables.features.encoders import Category
 
 Schema = dict[str, Any]
 _KINDS: dict[str, tuple[list[str], str, object]] = {
@@ -48,10 +49,13 @@ def _score(part: ModelPart, own_model: bool) -> Schema:
     fields = {name: _of(_KINDS["id"][0], "As it was sent.") for name in part.key}
     none = np.empty((0, len(part.fits)) if part.further_classes else 0)
     lacking = "" if own_model else " It is null if a partner lacks this person."
-    for name in part.predictions(none):
-        fields[name] = _of(["number", "null"], f"The probability of that class.{lacking}")
+    classes = part.target.classes if part.target else ()
+    for name, of in zip(part.predictions(none), classes[len(classes) == 2 :], strict=False):
+        fields[name] = _of(["number", "null"], f"The probability of {of}.{lacking}")
     predicted = ["string", "number", "boolean", "null"]
     fields["prediction"] = _of(predicted, f"The class, or the value.{lacking}")
+    if part.job.settings.points:
+        fields["points"] = _of(["number", "null"], f"The score in points.{lacking}")
     if own_model:
         fields[SCORED_BY] = _of("string", f"{JOINT}, or {OWN} if no partner's columns counted.")
     reason = _object({"name": {"type": "string"}, "effect": {"type": "number"}})
@@ -64,12 +68,19 @@ def _schemas(part: ModelPart, own_model: bool) -> Schema:
         name: _of(*_KINDS[kind][:2], examples=[_KINDS[kind][2]])
         for name, kind in columns_of(part, own_model).items()
     }
+    for encoder in part.widest.encoders:
+        if isinstance(encoder, Category) and encoder.kind == "category":
+            levels = ", ".join(encoder.shares)
+            known = f"One of {levels}. Any other counts as {encoder.common}."
+            row[encoder.column] |= {"description": known, "examples": [encoder.common]}
     rows, scores = ({"$ref": f"#/components/schemas/{name}"} for name in ("Row", "Score"))
     texts, run = {"type": "string"}, _of("string", "The run that trained the model.")
     reply = {
         "model": run,
         "scores": _of("array", "A Score for each row, in order.", items=scores),
-        "notes": _of("array", "If cells were filled in, or rows lack a joint score.", items=texts),
+        "notes": _of(
+            "array", "Doubtful cells, drift at a partner, or rows with no joint score.", items=texts
+        ),
     }
     health = {
         "status": _of("string", "ok, or the kind of fault."),
@@ -104,7 +115,7 @@ def document(part: ModelPart, own_model: bool, has_token: bool) -> Schema:
     }
     states = {"200": "People can be scored.", "503": "They cannot."}
     health = {
-        "summary": "Whether people can be scored. Without the token it gives only the status.",
+        "summary": "Whether people can be scored. If a token is due and missing, only the status.",
         "security": [],
         "responses": {status: _response(text, "Health") for status, text in states.items()},
     }

@@ -43,13 +43,15 @@ class Partner(Side):
             self._tables[table].named_at = now
         self._tables = {name: x for name, x in self._tables.items() if now - x.named_at < SILENCE}
         fresh = newest and newest[0] == table and newest[1] is source
-        return Holding(source.part.run, table in self._tables, not fresh)
+        return Holding(source.part.run, table in self._tables, not fresh, self.sources.refused)
 
-    async def _renew(self, context: Context, source: Source) -> None:
+    async def _renew(self, context: Context, source: Source, in_service: str) -> None:
         part, table, watched, approved = source
         self.log(f"making a table of {len(table):,} rows, for the model {part.run[:8]}")
         me = await with_keys(context, multiplies=True)
         key = await serving.partner(me, part, table, DataFlags.of(watched.concerns))
+        if in_service in self._tables:  # It has gone unnamed only because this took so long.
+            self._tables[in_service].named_at = time.monotonic()
         self._tables[me.run], self._newest = _Kept(key, time.monotonic()), (me.run, source)
         stability = {"score": None, "columns": {part.party: watched.stability}}
         warnings = [*table.warnings, *(concern.text for concern in watched.concerns)]
@@ -63,7 +65,7 @@ class Partner(Side):
             table, source = (await channel.receive(InService)).table, self.sources.current
             await channel.send(self._holding(table, source))
             if (await channel.receive(Renewal)).now:
-                await self._renew(context, source)
+                await self._renew(context, source, table)
 
     def _answer(self, query: Query) -> Answer:
         if not (kept := self._tables.get(query.table)):

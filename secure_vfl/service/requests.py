@@ -99,6 +99,8 @@ class JsonRequest(Request):
             raise DataError(f"{where}: it is empty", "give the person's ID")
         if isinstance(cell := row[name], list | dict):
             raise DataError(f"{where}: it is a list or an object", "give a number, a text or null")
+        if isinstance(cell, bool) and kind == "number" and name_key(name) not in self._flags:
+            raise DataError(f"{where}: it is true or false", "give a number")
         if isinstance(cell, int) and abs(cell) >= EXACT_WHOLE:  # A float would lose its digits.
             cell = str(cell)
         if isinstance(cell, str) and len(cell) > LONGEST_CELL:
@@ -109,6 +111,11 @@ class JsonRequest(Request):
         """Columns that the model does not use are not looked at."""
         needed, places = columns_of(part, own_model), range(len(self._rows))
         kinds, given = {name_key(x): needed[x] for x in needed}, {*map(name_key, self._names)}
+        self._flags = {
+            name_key(x)
+            for x, (_, style) in part.needs(own_model).items()
+            if not style or style.decades in (None, (0, 0))
+        }
         self._names += [name for name in needed if name_key(name) not in given]
         self._names = [name for name in self._names if name_key(name) in kinds]
         columns = [

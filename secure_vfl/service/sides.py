@@ -5,7 +5,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 
-from secure_vfl.errors import MismatchError, ProtocolError, WorkerError, require
+from secure_vfl.errors import MismatchError, ProtocolError, SecureVflError, SettingsError, require
 from secure_vfl.jobs.batch import Asked
 from secure_vfl.jobs.catalogue import workflow_for
 from secure_vfl.jobs.member import Member
@@ -18,7 +18,7 @@ from secure_vfl.service.sources import Sources
 from secure_vfl.service.usage import Usage
 
 # In seconds. A link outlasts a request's timeout, since a party may stall while it reads a file.
-SILENCE, PAUSE, PAUSE_AFTER_A_MISMATCH = 30.0, 0.1, 2.0
+SILENCE, PAUSE, LONG_PAUSE = 30.0, 0.1, 2.0
 
 
 class Side(ABC):
@@ -32,7 +32,7 @@ class Side(ABC):
         )
         self.member, self.asked, self.log = member, asked, log
         self.sources, self.usage = Sources(member, asked, log), Usage(member, cap, log)
-        self._last_failure, self._stopping = "", False
+        self._last_failure, self._has_run, self._stopping = "", False, False
 
     @abstractmethod
     async def play(self, tables: Context, queries: Context, wires: Mapping[str, Wire]) -> None:
@@ -48,7 +48,7 @@ class Side(ABC):
         return context_for(job, view, member.name, wires, member.folder.credentials, UNOBSERVED)
 
     async def _play(self, tables: Mapping[str, Wire], queries: Mapping[str, Wire]) -> None:
-        self._last_failure = ""
+        self._last_failure, self._has_run = "", True
         self.log(f"connected to {', '.join(tables)}")
         await self.play(self._context(tables), self._context(queries), queries)
 
@@ -68,13 +68,18 @@ class Side(ABC):
                     member.report,
                     awaiting=self.awaiting,
                 )
-            except (ProtocolError, WorkerError) as error:
+            except SecureVflError as error:
+                if isinstance(error, SettingsError) and not self._has_run:
+                    raise
                 failure = str(error).removesuffix(f"; {RESTART}")
+                failure = failure.replace(
+                    "says: it had to stop, and its own log says why", "has stopped"
+                )
                 if failure != self._last_failure:
                     self.log(f"warning: {failure}; connecting again")
                 self._last_failure = failure
-                mismatch = isinstance(error, MismatchError) and not member.has_label
-                await asyncio.sleep(PAUSE_AFTER_A_MISMATCH if mismatch else PAUSE)
+                lasting = isinstance(error, MismatchError) or not isinstance(error, ProtocolError)
+                await asyncio.sleep(LONG_PAUSE if lasting and not member.has_label else PAUSE)
 
     async def run(self) -> None:
         """Until it is cancelled."""

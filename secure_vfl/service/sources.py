@@ -14,7 +14,7 @@ from secure_vfl.jobs.catalogue import workflow_for
 from secure_vfl.jobs.member import Member
 from secure_vfl.protocols.scores import decoding_warnings
 from secure_vfl.protocols.sealed.prediction import check_rows
-from secure_vfl.stores.names import SUFFIX
+from secure_vfl.stores.names import APPROVAL, SUFFIX
 from secure_vfl.stores.parts import ModelPart
 from secure_vfl.tables.cells import TEXT
 from secure_vfl.tables.columns.column import Column
@@ -42,22 +42,22 @@ def _state(paths: list[Path]) -> list[tuple[Path, int, int, int]]:
     found = []
     for path in (file for top in paths for file in (top, *sorted(top.rglob("*")))):
         with suppress(OSError):
-            found.append((path, (status := path.stat()).st_ino, status.st_size, status.st_mtime_ns))
+            found.append((path, (status := path.stat()).st_ino, status.st_size, status.st_ctime_ns))
     return found
 
 
 class Sources:
     def __init__(self, member: Member, asked: Asked, log: Callable[[str], None]) -> None:
         self._member, self._asked, self._log = member, asked, log
-        self._paths = [member.folder.path / f"{member.name}{SUFFIX}"]
+        self._paths = [member.folder.path / f"{member.name}{SUFFIX}", member.folder.path / APPROVAL]
         self._paths += [] if member.has_label else [member.own_file()[0]]
         self._seen = _state(self._paths)
-        self.current = self._read()
+        self.current, self.refused = self._read(), False
 
     def _read(self) -> Source:
         member, job = self._member, self._member.job
         approved, scores = member.approval("scoring", workflow_for(job).prediction_view(job))
-        part = member.own_part().with_threshold(self._asked.threshold)
+        part = self._asked.of(member.own_part())
         table = _no_rows(part, self._asked) if member.has_label else member.own_table(part)
         member.check_own(approved, scores, table, part)
         if not member.has_label:
@@ -82,7 +82,8 @@ class Sources:
             try:
                 source = await asyncio.to_thread(self._read)
             except SecureVflError as error:
+                self.refused = True
                 self._log(f"warning: serving on as before, since {error}")
                 continue
             if await asyncio.to_thread(_state, self._paths) == latest:  # Else it was read in part.
-                self.current = source
+                self.current, self.refused = source, False

@@ -63,7 +63,7 @@ class Usage:
         except DataError as error:
             if not self._failing:
                 self._log(f"warning: the record is not being kept: {error}")
-            self._failing = True
+            self._failing = self._changed = True
         else:
             self._failing = False
 

@@ -67,6 +67,11 @@ class Federation(Record, frozen=True, kw_only=True, dict=True):
             "separate roles cannot join IDs locally",
             'set align = "private"',
         )
+        require(
+            self.settings.release_coefficients or not self.settings.standard_errors,
+            "between programs, standard errors come with the coefficients",
+            "add ⟨release_coefficients⟩",
+        )
         for role in {*self.roster.roles, *self.certificates}:
             listed = role in self.roster.roles and role in self.members
             require(

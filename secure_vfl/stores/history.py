@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from secure_vfl.errors import DataError
-from secure_vfl.files import write_private
+from secure_vfl.files import locked, write_private
 from secure_vfl.stores.names import BESIDE_A_MODEL, DRAFT, EARLIER, SUFFIX
 
 
@@ -35,7 +35,9 @@ def keep_earlier(folder: Path) -> Path | None:
     runs = {path: run_of(path) for path in (*parts, *folder.glob(f"*{SUFFIX}{DRAFT}"))}
     runs |= {folder / name: current for name in BESIDE_A_MODEL if current}
     copies = {folder / EARLIER / run / x.name.removesuffix(DRAFT): x for x, run in runs.items()}
-    write_private({copy: path.read_bytes() for copy, path in copies.items() if path.is_file()})
+    # A part never changes, so if it differs from its copy, it is the one that was damaged.
+    fresh = {x: y for x, y in copies.items() if not (x.name.endswith(SUFFIX) and x.exists())}
+    write_private({copy: path.read_bytes() for copy, path in fresh.items() if path.is_file()})
     return folder / EARLIER / current if current else None
 
 
@@ -50,14 +52,24 @@ def _drafts(folder: Path) -> list[Path]:
     return [*folder.glob(f"*{SUFFIX}{DRAFT}"), *filter(Path.is_file, named)]
 
 
-def write_drafts(folder: Path, files: Mapping[Path, bytes]) -> None:
-    """A part with all that goes beside it, to be put in use once every party has come so far."""
+def write_drafts(folder: Path, files: Mapping[Path, bytes]) -> Path | None:
+    """A part with all that goes beside it, to be put in use once every party has come so far.
+
+    It gives the folder in which the current model is now kept.
+    """
     drafts = {Path(f"{path}{DRAFT}"): data for path, data in files.items()}
-    write_private(drafts, remove=_drafts(folder))
+    with locked(folder):
+        earlier = keep_earlier(folder)
+        write_private(drafts, remove=_drafts(folder))
+    return earlier
 
 
 def finish_drafts(folder: Path) -> None:
-    replace_model(folder, {x.with_suffix(""): x.read_bytes() for x in _drafts(folder)})
+    with locked(folder):
+        if not (drafts := _drafts(folder)):
+            cause = f"{folder}: another model was put in use there while this one was being saved"
+            raise DataError(cause, "have every party `promote` the one that they want")
+        replace_model(folder, {x.with_suffix(""): x.read_bytes() for x in drafts})
 
 
 def put_in_use(folder: Path, kept: Path) -> None:

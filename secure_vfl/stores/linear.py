@@ -8,6 +8,8 @@ from msgspec import field, structs
 from secure_vfl.arrays import Floats, Words, signed
 from secure_vfl.crypto.fixed_point import dequantise
 from secure_vfl.errors import DataError
+from secure_vfl.stores.uncertainty import SPREAD_BITS, Errors, Spread, shortest
+from secure_vfl.tables.features.encoders import Category
 from secure_vfl.tables.features.encoding import Encoding
 from secure_vfl.tables.table import Table
 from secure_vfl.typed import Record
@@ -44,6 +46,9 @@ class Linear(Record, frozen=True, kw_only=True):
     hidden: Hidden | None = None
     shares: dict[str, bytes] = field(default_factory=dict)
     """By owner, this party's share of each block that it helps to hold, as 64-bit words."""
+    spread: Spread | None = None
+    """With standard errors, likewise what those follow from, until they are `errors`."""
+    errors: Errors | None = None
 
     @classmethod
     def of(cls, encoding: Encoding, q: Floats) -> "Linear":
@@ -59,6 +64,12 @@ class Linear(Record, frozen=True, kw_only=True):
             whole = width - count in (0, 1) and len(hidden.basis) == 8 * width**2
         else:
             whole = not hidden and self.coefficients is not None and len(self.coefficients) == count
+        if self.errors and {len(self.errors.standard), len(self.errors.p_values)} != {count}:
+            whole = False
+        if self.spread and {x: len(y) for x, y in self.spread.shares.items()} != {
+            x: len(y) ** 2 // 4 for x, y in self.shares.items()
+        }:
+            whole = False
         if not whole or any(len(words) % 8 for words in self.shares.values()):
             raise DataError("the coefficients do not match the columns")
 
@@ -73,26 +84,37 @@ class Linear(Record, frozen=True, kw_only=True):
 
     def without(self, owner: str) -> "Linear":
         """Once that party has its coefficients."""
-        return structs.replace(self, shares={x: y for x, y in self.shares.items() if x != owner})
+        shares, spread = {x: y for x, y in self.shares.items() if x != owner}, self.spread
+        if spread:
+            spread = structs.replace(spread, shares={x: spread.shares[x] for x in shares})
+        return structs.replace(self, shares=shares, spread=spread if shares else None)
 
-    def opened(self, owner: str, block: Floats) -> "Linear":
-        """At the owner, given its block of the model."""
+    def opened(self, owner: str, block: Floats, spread: Floats | None = None) -> "Linear":
+        """At the owner, given its block of the model, and any of the spread."""
         if not (hidden := self.hidden):
             return self
         q = hidden.start + hidden.matrix @ block
         slopes = q[: len(self.encoding.features)]
         slopes[np.abs(slopes) < hidden.least] = 0
-        return structs.replace(Linear.of(self.encoding, q), shares=self.without(owner).shares)
+        rest, errors = self.without(owner), None
+        if self.spread and spread is not None:
+            slopes[:] = shortest(self.encoding, slopes)  # A level's p-value is against the mean.
+            errors = Errors.of(self.encoding, slopes, hidden.matrix, spread, self.spread)
+        plain = Linear.of(self.encoding, q)
+        return structs.replace(plain, shares=rest.shares, spread=rest.spread, errors=errors)
 
     def joined(self, owner: str, everyones: Iterable["Linear"]) -> "Linear":
         """For whoever has every party's part of this fit."""
         whole = self
         if self.hidden:
-            held = [fit.words(owner) for fit in everyones if owner in fit.shares]
+            holders = [fit for fit in everyones if owner in fit.shares]
+            held, spread = [fit.words(owner) for fit in holders], None
             if [len(words) for words in held] != [len(self.hidden.start)] * 2:
                 raise DataError(f"the shares of {owner}'s coefficients are damaged", "train again")
-            whole = self.opened(owner, dequantise(signed(np.add(*held)), SHARE_BITS))
-        return structs.replace(whole, shares={})
+            if spreads := [fit.spread.words(owner) for fit in holders if fit.spread]:
+                spread = dequantise(signed(np.add(*spreads)), SPREAD_BITS)
+            whole = self.opened(owner, dequantise(signed(np.add(*held)), SHARE_BITS), spread)
+        return structs.replace(whole, shares={}, spread=None)
 
     def margins(self, table: Table) -> Floats:
         """This party's share of each row's margin."""
@@ -103,9 +125,21 @@ class Linear(Record, frozen=True, kw_only=True):
         """Coefficients for the columns as the file has them, and this part of the intercept."""
         pairs = list(zip(self.encoding.features, self.plain, strict=True))
         shift = sum(q * feature.mean / feature.scale for feature, q in pairs)
-        values = {feature.name: q / feature.scale for feature, q in pairs}
-        merged = {level: values.get(common, 0.0) for level, common in self.encoding.merged.items()}
-        return values | merged, self.intercept - shift
+        values = (q / feature.scale for feature, q in pairs)
+        return self.encoding.by_name(values, 0.0), self.intercept - shift
+
+    def importance(self) -> dict[str, float]:
+        """For each column, the standard deviation of its term in the margin, in training."""
+        found, each = {}, iter(self.plain)
+        for encoder in self.encoding.encoders:
+            terms = np.array([next(each) for _ in encoder.features])
+            variance = terms @ terms
+            if isinstance(encoder, Category):
+                values = terms / [feature.scale for feature in encoder.features]
+                shares = np.array([*encoder.shares.values()])[-len(terms) :]
+                variance = shares @ values**2 - (shares @ values) ** 2
+            found[encoder.column] = float(np.sqrt(max(variance, 0)))
+        return found
 
 
 def margins_of(fits: Sequence[Linear], table: Table) -> Floats:

@@ -5,17 +5,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from msgspec import field, structs
+from msgspec import field, structs, to_builtins
 from numpy.typing import NDArray
 
 from secure_vfl.agreed.job import Job
+from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats, Rows
-from secure_vfl.errors import DataError
+from secure_vfl.errors import DataError, require
 from secure_vfl.files import json_bytes, read_record
 from secure_vfl.migrations import PART
 from secure_vfl.models.metrics import EVEN_ODDS
+from secure_vfl.models.scorecard import points_scale
 from secure_vfl.stores.linear import Hidden, Linear, margins_of
 from secure_vfl.stores.names import EARLIER, SUFFIX
+from secure_vfl.stores.uncertainty import Errors, Spread
 from secure_vfl.tables.columns.column import Kind
 from secure_vfl.tables.features.encoding import Encoding
 from secure_vfl.tables.features.target import Target
@@ -40,7 +43,9 @@ class ModelPart(Record, frozen=True, kw_only=True):
     intercept: float = 0.0
     hidden: Hidden | None = None
     shares: dict[str, bytes] = field(default_factory=dict)
-    """These five are a `Linear`: the only fit, or that of the first of several classes."""
+    spread: Spread | None = None
+    errors: Errors | None = None
+    """These seven are a `Linear`: the only fit, or that of the first of several classes."""
     target: Target | None = None
     further_classes: tuple[Linear, ...] = ()
     layout: Layout = Layout()
@@ -56,7 +61,10 @@ class ModelPart(Record, frozen=True, kw_only=True):
     score_profiles: tuple[Profile, ...] = ()
     """At the label party, how the test rows' scores were spread, for each fit."""
     id_strictness: int = LOOSE
-    """There too, the least that kept its IDs apart in training."""
+    id_stand_ins: tuple[str, ...] = ()
+    """There too, how its IDs were spelled in training."""
+    rows: int = 0
+    """That it was trained on, if that is known."""
 
     def __post_init__(self) -> None:
         if (self.target is None) == (self.party == self.job.roster.label_party):
@@ -118,6 +126,14 @@ class ModelPart(Record, frozen=True, kw_only=True):
             return self
         return structs.replace(self, target=structs.replace(self.target, threshold=checked))
 
+    def with_points(self, points: Sequence[float] | None) -> "ModelPart":
+        if points is None:
+            return self
+        settings = Settings.parse(to_builtins(self.job.settings) | {"points": points})
+        two = settings.family.binary and not settings.classes
+        require(two, "⟨points⟩ is for two classes", "leave it out")
+        return structs.replace(self, job=structs.replace(self.job, settings=settings))
+
     def predicted_classes(self, scores: Floats) -> Rows:
         """Their places among the label's."""
         threshold = (self.target and self.target.threshold) or EVEN_ODDS
@@ -146,7 +162,11 @@ class ModelPart(Record, frozen=True, kw_only=True):
             return {"prediction": predicted}
         names = [f"probability_{name}" for name in classes] if scores.ndim == 2 else ["probability"]
         columns = dict(zip(names, np.atleast_2d(predicted.T), strict=True))
-        return columns | {"prediction": np.take(classes, self.predicted_classes(scores))}
+        columns["prediction"] = np.take(classes, self.predicted_classes(scores))
+        if scale := self.job.settings.points:
+            start, each = points_scale(*scale)
+            columns["points"] = start + each * scores
+        return columns
 
 
 def part_files(folder: Path, parts: Iterable[ModelPart]) -> dict[Path, bytes]:

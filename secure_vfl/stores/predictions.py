@@ -23,7 +23,7 @@ from secure_vfl.tables.spelling.numbers import is_number
 
 SCORED_BY, JOINT, OWN, STALE = "scored_by", "joint", "own", ".stale"
 _BREAKS = "\r\n;\t"
-_HEADER = re.compile(rf"[^\n]+,prediction(,{SCORED_BY})?(,reason_1,[^\n]+)?\n".encode())
+_HEADER = re.compile(rf"[^\n]+,prediction(,points)?(,{SCORED_BY})?(,reason_1,[^\n]+)?\n".encode())
 
 
 def _inert(cell: object) -> object:

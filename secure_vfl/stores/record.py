@@ -53,6 +53,10 @@ def stamp(job: AnyJob, digest: str | None = None) -> Summary:
     }
 
 
+def digests_of(model: Mapping[str, bytes]) -> dict[str, str]:
+    return {name: hashlib.sha256(data).hexdigest() for name, data in model.items()}
+
+
 def record_file(
     path: Path,
     stamped: Summary,
@@ -62,8 +66,7 @@ def record_file(
     scores: bytes = b"",
 ) -> dict[Path, bytes]:
     """`model` is as much of it as this role has, under the names that the record gives it."""
-    digests = {name: hashlib.sha256(data).hexdigest() for name, data in model.items()}
     kept = {key: result[key] for key in _FROM_THE_SUMMARY if key in result}
     kept |= {"predictions_sha256": hashlib.sha256(scores).hexdigest()} if scores else {}
-    record = {"version": VERSION, "run": run, **stamped, "model_sha256": digests, **kept}
+    record = {"version": VERSION, "run": run, **stamped, "model_sha256": digests_of(model), **kept}
     return {path: json_bytes(record)}

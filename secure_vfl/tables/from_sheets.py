@@ -2,18 +2,21 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
 from secure_vfl.arrays import Floats
-from secure_vfl.errors import require, spell
+from secure_vfl.errors import DataError, require, spell
 from secure_vfl.models.families import FAMILIES, Family
+from secure_vfl.tables.cells import Flags
 from secure_vfl.tables.columns.column import MAX_LEVELS, Column, Kind
 from secure_vfl.tables.columns.labels import Labels, read_classes
 from secure_vfl.tables.columns.on_disk import DiskColumns
 from secure_vfl.tables.columns.reader import ColumnReader
+from secure_vfl.tables.cuts import edge_values
 from secure_vfl.tables.features.target import Target
 from secure_vfl.tables.options import Reading, check_threshold
 from secure_vfl.tables.remembered import Layout, Style
@@ -63,12 +66,44 @@ def _factors(reader: ColumnReader, index: int, option: str, style: Style | None 
     return column
 
 
+def _later(reader: ColumnReader, index: int) -> Flags:
+    days = reader.read(index, "date").values
+    if (empty := np.isnan(days)).any():
+        cause = "it has no date, so ⟨test_after⟩ cannot place it"
+        raise reader.sheet.cell_error(index, empty, cause, "fill it in, or remove the row")
+    return np.asarray(np.floor(days) > cast(float, reader.reading.last_day))
+
+
+def with_bins(table: Table, reading: Reading, to_merge: Sequence[str]) -> Table:
+    """With the edges that were chosen for its columns, and those that are to be monotonic."""
+    names = {name_key(name): name for name in table.columns}
+
+    def numeric(option: str, given: str, dates: bool | None = None) -> str:
+        kind = table.columns[name].kind if (name := names.get(name_key(given), "")) else None
+        if kind is None or kind == "category":
+            cause = f"⟨{option}⟩ names {given!r}, which is no column of numbers or dates here"
+            raise DataError(f"{table.source}: {cause}", "name one that the model uses")
+        if dates not in (None, kind == "date"):
+            cause = f"{table.source}: column {name!r} holds {kind}s, and its edges do not"
+            raise DataError(cause, "write numbers as 25,35.5 and dates as 2024-12-31")
+        return name
+
+    chosen = ((name, *edge_values(name, edges)) for name, edges in reading.edges.items())
+    edges = {numeric("bins", name, dates): values for name, values, dates in chosen}
+    monotonic = tuple(numeric("monotonic", name) for name in to_merge)
+    several = table.labels and len(table.labels.classes) > 2
+    require(not (several and monotonic), "⟨monotonic⟩ is not for several classes", "leave it out")
+    return replace(table, edges=edges, monotonic=monotonic)
+
+
 def _with_factors(table: Table, reader: ColumnReader, places: Mapping[str, int]) -> Table:
     """Adds what the label party gives beside its labels."""
     if not (labels := table.labels):
         return table
     check_threshold(threshold := reader.reading.threshold, len(labels.classes))
-    factors = {option: _factors(reader, index, option) for option, index in places.items()}
+    if "test_after" in places:
+        labels = replace(labels, later=_later(reader, places["test_after"]))
+    factors = {x: _factors(reader, index, x) for x, index in places.items() if x != "test_after"}
     weights = factors["weight"].values if "weight" in factors else None
     labels, offsets = replace(labels, weights=weights, threshold=threshold), None
     if exposure := factors.get("exposure"):
@@ -157,6 +192,7 @@ def training_table(sheet: Sheet, reading: Reading, model: str, repeated_ids: boo
         key=key_names(sheet, reading, key),
         layout=_layout(sheet, reading, label_index),
     )
+    table = with_bins(table, reading, reading.columns("monotonic"))
     return _with_factors(table, reader, factors)
 
 

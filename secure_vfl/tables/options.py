@@ -11,6 +11,7 @@ from secure_vfl.errors import SettingsError, require, require_range
 from secure_vfl.names import fold
 from secure_vfl.options import Option, Options, Range
 from secure_vfl.tables.cells import cell_text
+from secure_vfl.tables.cuts import day_of, edge_values
 from secure_vfl.tables.spelling.dates import ORDERS
 from secure_vfl.tables.spelling.numbers import MARKS
 
@@ -157,6 +158,26 @@ class Reading(Options, frozen=True, kw_only=True, omit_defaults=True):
             topic=FIT,
         ),
     ] = None
+    monotonic: Annotated[
+        tuple[str, ...] | None,
+        Option(
+            "At the label party, merge its bins until the label's rate only rises or only falls.",
+            "COLUMN",
+            topic=FIT,
+            page="models.md#bins",
+        ),
+    ] = None
+    test_after: Annotated[
+        str | None,
+        Option(
+            "Test on the rows after this date, beside the label, and train on the others.",
+            "COLUMN=DATE",
+            topic=FIT,
+            page="judging.md#testing-out-of-time",
+        ),
+    ] = None
+    edges: dict[str, tuple[float | str, ...]] = field(default_factory=dict)
+    """Of the bins that were chosen for some columns."""
     strict: bool = False
     """Whether `decimal_mark` holds even for a column whose cells suggest the other."""
     by_party: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -172,6 +193,8 @@ class Reading(Options, frozen=True, kw_only=True, omit_defaults=True):
             {x: {**y} for x, y in (options.get("by_party") or {}).items()},
         )
         common["missing"] = _entries(options.get("missing"))
+        if isinstance(common.get("monotonic"), str):
+            common["monotonic"] = [common["monotonic"]]
         for name in (x for x in PER_PARTY if isinstance(common.get(x), Mapping)):
             common[name] = options[name].get("")
             for party, value in options[name].items():
@@ -215,7 +238,7 @@ class Reading(Options, frozen=True, kw_only=True, omit_defaults=True):
         """Those that the option names."""
         if option == "missing":
             return tuple(name for name, _ in self.missing_by_column if name)
-        named = getattr(self, option) or ()
+        named = tuple(self.edges) if option == "bins" else getattr(self, option) or ()
         return (named,) if isinstance(named, str) else named
 
     @property
@@ -231,7 +254,13 @@ class Reading(Options, frozen=True, kw_only=True, omit_defaults=True):
     def factors(self) -> dict[str, str]:
         """By option, the columns beside the label that are no features."""
         given = {"weight": self.weight, "exposure": self.exposure}
+        given["test_after"] = (self.test_after or "").rpartition("=")[0]
         return {option: name for option, name in given.items() if name}
+
+    @property
+    def last_day(self) -> float | None:
+        """Of training, if the test is out of time."""
+        return day_of((self.test_after or "").rpartition("=")[2].strip())
 
     @property
     def in_memory(self) -> tuple[str, ...]:
@@ -252,6 +281,15 @@ class Reading(Options, frozen=True, kw_only=True, omit_defaults=True):
             require(apart, f"⟨{option}⟩ names the ID or the label", "name another column")
             require(labelled, f"only the label party gives ⟨{option}⟩", "leave it out")
         check_threshold(self.threshold, 2 * labelled)
+        require(labelled or not self.monotonic, "⟨monotonic⟩ needs the label", "leave it out")
+        dated = "test_after" in self.factors and self.last_day is not None
+        require(
+            dated or not self.test_after,
+            "⟨test_after⟩ is not COLUMN=DATE",
+            "write it as opened=2024-12-31",
+        )
+        for column, edges in self.edges.items():
+            edge_values(column, edges)
         try:
             codecs.lookup(self.encoding or "utf-8")
             "".encode(self.encoding or "utf-8")  # Some codecs, such as zip, are not for text.

@@ -32,6 +32,9 @@ class Table:
     """Where an ID may have several rows, a number for each row's. The parties have them alike."""
     lines: tuple[str, Rows] | None = field(default=None, repr=False)
     """Of rows to be scored, where each stands in its file: "line" or "row", and its number."""
+    edges: Mapping[str, tuple[float, ...]] = field(default_factory=dict)
+    """Of the bins that were chosen for some columns."""
+    monotonic: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -63,7 +66,9 @@ class Table:
     def digest(self) -> bytes:
         """Changes whenever a value that training reads does."""
         digest = hashlib.sha256(self.labels.values.tobytes() if self.labels else b"")
-        for own in (self.labels.weights if self.labels else None, self.offsets, self.people):
+        beside = (self.labels.weights, self.labels.later) if self.labels else ()
+        digest.update(repr([*self.edges.items(), *self.monotonic]).encode())
+        for own in (*beside, self.offsets, self.people):
             digest.update(b"" if own is None else own.tobytes())
         for name, column in self.columns.items():
             digest.update(repr((name, column.levels)).encode() + column.values.tobytes())

@@ -13,6 +13,7 @@ from serving import run_of, write
 import secure_vfl
 from secure_vfl.jobs import review
 from secure_vfl.protocols.sealed import in_use
+from secure_vfl.stores import history
 
 JOB = {"id": "id", "label": "y", "scheme": "insecure-plain", "out": "m"}
 
@@ -102,7 +103,7 @@ def test_a_model_that_is_clearly_worse_on_the_same_rows_is_kept_aside(
         write({"bank": found["bank"].assign(y=lambda x: x.y.where(x.index % 2 > 0, x.y + 4))})
     assert not any(freeze.run_all("f"))
     (earlier,) = filter(None, figures)
-    assert earlier.metrics[0] == pytest.approx(record()["test"], rel=0.05, abs=0.02)
+    assert earlier.assessment.metrics[0] == pytest.approx(record()["test"], rel=0.05, abs=0.02)
     good = run_of()
     refederate(cli, "--lambda", 5000, model=model)
     assert set(freeze.run_all("f")) == {1} and run_of() == good
@@ -166,5 +167,11 @@ def test_promote_refuses_what_is_no_model_and_changes_nothing(cli):
     second = run_of()
     cli._capsys.readouterr()
     assert "no single model" in cli.error("promote", "f/bank", "../..")
+    cli.ok("promote", "f/bank", first)
+    Path("f/bank/bank.model.json").write_text(json.dumps({"run": first}))
+    cli.ok("promote", "f/bank", first)  # The copy that was kept mends it.
+    cli.ok("promote", "f/bank", second)
+    with pytest.raises(secure_vfl.DataError, match="another model was put in use"):
+        history.finish_drafts(Path("f/bank"))
     Path("f/bank/earlier", first, "bank.model.json").write_text("{}")
     assert "name another run" in cli.error("promote", "f/bank", first) and run_of() == second

@@ -77,4 +77,4 @@ def test_every_fault_is_named_and_the_service_comes_back_by_itself(found):
     assert {x[0] for x in load.answers} == {0, 200, 503, 504}
     assert len({scores for status, *_, scores in load.answers if status == 200}) == 1
     logs = Path("bank.log").read_text() + Path("shop.log").read_text()
-    assert "Traceback" not in logs and "person-" not in logs and logs.count("stopped") == 2
+    assert "Traceback" not in logs and "person-" not in logs and logs.count(": stopped") == 2

@@ -70,6 +70,8 @@ def test_a_bad_request_names_its_field_and_no_value_gets_out(found, caplog, caps
         ({"rows": [ROW | {"age": [secret]}]}, "column 'age': it is a list"),
         ({"rows": [ROW | {"age": 10**400}]}, "row 1, column 'age'"),
         ({"rows": [ROW | {"home": secret * 200}]}, "column 'home': it has over 1,000"),
+        ({"rows": [ROW | {"income": True}]}, "column 'income': it is true or false"),
+        ({"rows": [ROW | {"age": "12,5"}, ROW | {"age": "4,500"}]}, "can send a JSON number"),
         ({"rows": [ROW | {"id": " "}]}, "column 'id': it is empty"),
         ({"rows": [ROW, ROW | {"id": "Total"}]}, "row 2, column 'id': this is no person's ID"),
         ({"rows": [ROW | {"id": 1e17}]}, "column 'id': this code is stored as a floating"),
@@ -125,7 +127,7 @@ def test_an_error_of_our_own_gives_no_text(found, monkeypatch):
 
 
 def test_the_metrics_and_the_openapi_document_describe_this_model(served, found):
-    fetch(served, "/score", {"rows": found["bank"][:300].assign(age=3).to_dict("records")})
+    fetch(served, "/score", {"rows": found["bank"][:300].assign(age=30).to_dict("records")})
     metrics = fetch(served, "/metrics")[1]
     for line in (
         'rows_total{scored_by="joint"} 260.0',
@@ -136,6 +138,7 @@ def test_the_metrics_and_the_openapi_document_describe_this_model(served, found)
         'partner_flag{flag="drifted",party="shop"} 0.0',
         "request_seconds_count 1.0",
         "up 1.0",
+        'cells_total{column="age",doubt="far"} 300.0',
     ):
         assert f"secure_vfl_{line}" in metrics
     schemas = fetch(served, "/openapi.json")[1]["components"]["schemas"]
@@ -169,6 +172,7 @@ def test_a_fault_is_named(found, unmatched):
             with partners(["shop"], max_queries=0):
                 until(lambda: fetch(address, "/health")[1]["status"] == "ok")
                 assert fetch(address, "/score", {"rows": [ROW]})[0] == (200 if unmatched else 429)
+                assert fetch(address, "/health")[1]["status"] == "cap"
         assert 'faults_total{fault="cap",party="shop"} 1.0' in fetch(address, "/metrics")[1]
 
 

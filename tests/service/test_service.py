@@ -97,6 +97,38 @@ def test_ids_are_told_apart_as_strictly_as_the_label_partys_needed_in_training(c
     assert "PERSON-50" not in {*predicted().id}
 
 
+def test_no_row_has_a_say_in_how_another_is_read(cli):
+    found = serving.tables()
+    names = {"person-50": "123456e3", "person-51": "123456000"}
+    found = serving.trained({name: table.replace({"id": names}) for name, table in found.items()})
+    rows = found["bank"][50:56].assign(age=["0,5", "1", "1,200.5", None, "-1.25", "99"])
+    rows = rows.assign(home=["rent", "OWN", "boat", "own", "rent", "own"])
+    with services() as bank:
+        together = bank.score(rows)
+        assert [bank.score(rows.iloc[[k]])[0] for k in range(6)] == together
+        assert bank.score(rows.assign(age=[0.5, 1, 1200.5, None, -1.25, 99])) == together
+    notes = [note.partition(":")[0] for note in together.summary["notes"]]
+    assert notes == [
+        f"position {k}, column {x!r}" for k, x in [(2, "age"), (5, "age"), (3, "age"), (2, "home")]
+    ]
+
+
+def test_a_table_that_is_cut_short_or_has_other_ids_is_reported(found):
+    with services() as bank:
+        write({"shop": found["shop"][:300].assign(id=lambda x: "C" + x.id)})
+        assert "fell from 680 rows to 300" in until(lambda: bank.health()["warnings"])[0]
+        bank.score(found["bank"])
+        assert "100% have an ID that another party lacks" in bank.health()["warnings"][0]
+        write({"telco": found["telco"].drop(columns="t1")})
+        until(lambda: "telco could not use its latest file" in bank.health()["warnings"][0])
+
+
+def test_a_model_that_is_in_shares_with_another_partner_is_refused(found, cli):
+    path = Path("f/shop/federation.toml")
+    path.write_text(path.read_text().replace("[settings]", '[settings]\nfirst_partner = "telco"'))
+    assert "another first partner" in cli.error("serve", "f/shop")
+
+
 def test_a_new_file_and_a_new_model_leave_no_gap_and_no_answer_is_mixed(found, cli, caplog):
     rows, first, address = found["bank"][40:50], run_of(), serving.free_address()
     with partners(address=address), secure_vfl.serve("f/bank", address=address, wait=60) as bank:
@@ -120,7 +152,7 @@ def test_a_new_file_and_a_new_model_leave_no_gap_and_no_answer_is_mixed(found, c
             until(changed)
             assert not any(training.result())
         cli.ok("promote", "f/shop", first)
-        assert "shop has another model" in until(lambda: bank.health()["warnings"])[0]
+        until(lambda: "shop has another model" in str(bank.health()["warnings"]))
         assert not changed()
         for role in ("bank", "telco"):
             cli.ok("promote", f"f/{role}", first)
@@ -229,6 +261,7 @@ def test_drift_is_flagged_in_own_columns_in_the_score_and_at_a_partner(found, ca
         assert [x.split(" has")[0] for x in moved] == ["the column 'income'", "the score"]
         write({"shop": shop.assign(region=shop.region.where(shop.index % 4 > 0, "n"))})
         until(lambda: "shop reports that one of its columns has drifted" in caplog.text)
+        assert "shop reports" in bank.score(rows[:1]).summary["notes"][0]
     assert "column 'region' has a population stability index of 0.4" in caplog.text
     assert "the score has a population" in caplog.text and "region" not in json.dumps(
         record("bank")

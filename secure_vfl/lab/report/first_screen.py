@@ -134,7 +134,9 @@ def _asides(about: Summary, task: str) -> Iterator[str]:
     if not {OWN_COEFFICIENTS.name, SCORES.name, UNENCRYPTED.name} & entries.keys():
         yield "Nobody sees the model, or anyone's score."
     if task == "training" and SCORES.name in entries:
-        yield f"Already here, {about['settings']['test_fraction']:.0%} of the people are scored."
+        share = f"{about['settings']['test_fraction']:.0%} of the"
+        some = "the latest" if about["settings"].get("out_of_time") else share
+        yield f"Already here, {some} people are scored."
 
 
 def _parts(about: Summary, most: int) -> list[Part]:

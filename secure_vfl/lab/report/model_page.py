@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from secure_vfl.lab.report import quality
+from secure_vfl.lab.report import columns, quality
 from secure_vfl.lab.report.statement import named
 from secure_vfl.lab.report.templates import filled
 from secure_vfl.protocols.assessment import Assessment
 from secure_vfl.stores.record import Summary
+from secure_vfl.units import plain
 
 SIDE = 260  # Of a plot, in the page's units.
 _DECIDING = "auc", "log_loss", "deviance", "rmse"
@@ -38,7 +39,7 @@ def _plot(title: str, axes: tuple[str, str], lines: list[ArrayLike], dotted: boo
         scaled = SIDE * (np.asarray(values) - marks[0]) / (marks[-1] - marks[0])
         return list(scaled.round(1).tolist())
 
-    ticks = [*zip(placed(marks), (f"{mark:.4g}" for mark in marks), strict=True)]
+    ticks = [*zip(placed(marks), map(plain, marks), strict=True)]
     return Plot(title, axes, ticks, [placed(line) for line in lines], dotted)
 
 
@@ -91,7 +92,11 @@ def model_page(summary: Summary, found: Assessment | None) -> bytes:
         figures=quality.comparison(summary),
         choice=quality.choice(summary),
         by_class=by_class,
-        coefficients=quality.coefficients(summary),
+        coefficients=columns.coefficients(summary),
+        identity=quality.identity(summary),
+        gains=quality.gains(summary),
+        importance=columns.importance(summary),
+        bins=columns.bins(summary),
         cost=quality.cost(summary),
         disclosures=[(named(own["who"], summary), own) for own in summary["disclosures"]],
         side=SIDE,

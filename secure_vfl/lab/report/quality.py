@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
+import scipy
+
 from secure_vfl.crypto.registry import LATTICE
+from secure_vfl.models.scorecard import points_scale
 from secure_vfl.stores.record import Summary
 from secure_vfl.tables.features.stability import FLAGGED
-from secure_vfl.units import in_bytes, in_percent, in_time, significant
+from secure_vfl.units import in_bytes, in_percent, in_time, plain, significant
 
 SHOWN_COLUMNS = 10
 
@@ -21,13 +24,14 @@ class Grid(NamedTuple):
 def figure(value: float | None) -> str:
     if value is None:
         return "undefined"
-    return f"{value:.4f}" if 1e-3 < abs(value) < 1e5 else f"{value:.4g}"
+    return f"{value:.4f}" if 1e-3 < abs(value) < 1e3 else plain(value)
 
 
 def _signed(value: float | None) -> str:
     if value is None:
         return "undefined"
-    return f"{value:+.4f}" if abs(value) < 1e5 else f"{value:+.4g}"
+    small = f"{value:+.4f}" if abs(value) >= 1e-3 else f"{'+' * (value > 0)}{plain(value, 2)}"
+    return small if abs(value) < 1e3 else f"{value:+,.0f}"
 
 
 def _rows_used(summary: Summary) -> str:
@@ -42,7 +46,7 @@ def training(summary: Summary) -> Grid:
     settings = summary["settings"]
     lines = {"rows": _rows_used(summary)} if "coreset_rows" in summary else {}
     chosen = f", the best of {len(settings['lambdas'])}" if "lambdas" in settings else ""
-    lines["penalty"] = f"{settings['penalty']}, lambda {settings['lambda']:g}{chosen}"
+    lines["penalty"] = f"{settings['penalty']}, lambda {plain(settings['lambda'], 6)}{chosen}"
     lines["protocol"] = settings["protocol"]
     if "rounds" in summary:
         ending = "converged" if summary["converged"] else "NOT converged"
@@ -63,7 +67,7 @@ def training(summary: Summary) -> Grid:
     if pilot := summary.get("pilot"):
         lines["pilot"] = f"{pilot['rows']:,} rows, {pilot['rounds']} round(s)"
     if privacy := summary.get("privacy"):
-        lines["privacy"] = ", ".join(f"{name} {x:.4g}" for name, x in privacy.items())
+        lines["privacy"] = ", ".join(f"{name} {plain(x)}" for name, x in privacy.items())
     weights = ["a column's"] * ("weighted" in settings) + ["balanced"] * (
         "class_weight" in settings
     )
@@ -71,6 +75,9 @@ def training(summary: Summary) -> Grid:
         lines["weights"] = ", then ".join(weights)
     if "bins" in settings:
         lines["bins"] = f"up to {settings['bins']} for each numeric column"
+    if "points" in settings:
+        base, odds, doubling = map(plain, settings["points"])
+        lines["points"] = f"{base} at odds of {odds} to 1, and {doubling} more as those double"
     if "classes" in settings:
         named = (
             ", ".join(summary.get("classes") or summary.get("by_class", ())) or settings["classes"]
@@ -87,14 +94,19 @@ def comparison(summary: Summary) -> list[Grid]:
     """Nothing without test rows, or at a role that does not see their scores."""
     if "baseline" not in summary:
         return []
-    rows = []
+    rows, figures = [], {}
     for name, value in summary["test"].items():
-        own, alone = summary["difference"][name], summary["baseline"][name]
+        figures[name] = value, summary["baseline"][name], summary["difference"][name]
+        if name == "auc" and None not in (value, alone := summary["baseline"][name]):
+            doubled = {end: x and 2 * x for end, x in summary["difference"][name].items()}
+            figures["gini"] = 2 * value - 1, 2 * alone - 1, doubled
+    for name, (value, alone, own) in figures.items():
         interval = "" if own["low"] is None else f"{_signed(own['low'])} to {_signed(own['high'])}"
         rows.append([name, figure(value), figure(alone), _signed(own["value"]), interval])
     count = f"{summary['test_rows']:,}" if "test_rows" in summary else "the"
     header = ["", "joint", f"{summary['label_party']} alone", "difference", "95% interval"]
-    return [Grid(f"On {count} test rows", header, rows)]
+    later = ", out of time" if summary["settings"].get("out_of_time") else ""
+    return [Grid(f"On {count} test rows{later}", header, rows)]
 
 
 def choice(summary: Summary) -> list[Grid]:
@@ -103,7 +115,7 @@ def choice(summary: Summary) -> list[Grid]:
     names = [name for name in summary["validation"][0] if name != "lambda"][:4]
     rows = [
         [
-            f"{own['lambda']:g}" + " (kept)" * (own["lambda"] == summary["lambda"]),
+            plain(own["lambda"], 6) + " (kept)" * (own["lambda"] == summary["lambda"]),
             *(figure(own[name]) for name in names),
         ]
         for own in summary["validation"]
@@ -128,16 +140,26 @@ def calibration(name: str, own: Summary) -> Grid:
     )
 
 
-def coefficients(summary: Summary) -> list[Grid]:
-    """With a column for each class. The intercept comes last."""
-    if "coefficients" not in summary and "by_class" not in summary:
-        return []
-    fits = summary.get("by_class", {"value": summary})
-    by_party = [fit["coefficients"] for fit in fits.values()]
-    columns = dict.fromkeys((x, name) for own in by_party for x in own for name in own[x])
-    rows = [[x, name, *(f"{own[x].get(name, 0):.6g}" for own in by_party)] for x, name in columns]
-    rows.append(["", "(intercept)", *(f"{fit['intercept']:.6g}" for fit in fits.values())])
-    return [Grid("Coefficients, in the files' own units", ["party", "column", *fits], rows, left=2)]
+def gains(summary: Summary) -> list[Grid]:
+    scale, rows = summary["settings"].get("points"), []
+    for x in summary.get("gains", [])[:-1]:
+        start, each = points_scale(*scale) if scale else (0, 0)
+        points = [f"{start + each * scipy.special.logit(x['cut_off']):,.0f}"] if scale else []
+        shares = (in_percent(x[key]) for key in ("rows", "positives", "rate", "rate_below"))
+        rows.append([plain(x["cut_off"], 3), *points, *shares, f"{x['lift']:.2f}"])
+    header = ["probability from", *(["points up to"] if scale else []), "of all rows"]
+    header += ["of all positives", "their rate", "the others' rate", "lift"]
+    return [Grid("Gains and cut-offs", header, rows, left=0)] if rows else []
+
+
+def identity(summary: Summary) -> Grid:
+    """What ties a page to its record and its files."""
+    rows = [
+        ["run", summary["model"]],
+        ["trained", summary["date"].replace("T", " ").replace("+00:00", " UTC")],
+    ]
+    rows += [["job's digest", summary["job_digest"]], *map(list, summary["model_sha256"].items())]
+    return Grid("This model", ["", ""], rows, left=2)
 
 
 def stability(summary: Summary) -> list[Grid]:

@@ -1,5 +1,6 @@
 """The server's and the key holder's two jobs, and the skeleton's steps for a party."""
 
+import math
 from asyncio import to_thread
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -93,7 +94,7 @@ async def server(me: Server) -> Result:
     if me.job.networked:
         await resume.server(me)
     rows, _ = await split.split_key(me)
-    validation_rows, test_rows = apart(rows, settings)
+    validation_rows, test_rows = apart(rows, settings, await split.later_rows(me, rows))
     training_rows = rows - validation_rows - test_rows
     offered, coreset, pilot, workloads, every = await fits.server(me, training_rows)
     choice = Choice(0)
@@ -123,7 +124,7 @@ async def key_holder(me: KeyHolder) -> Result:
     if settings.lambdas:
         most = (rows * VALIDATION_FRACTION + 1) / (1 - VALIDATION_FRACTION)
         kept += await prediction.key_holder(me, most, settings.targets * len(settings.strengths))
-    most = (kept * held_out + 1) / (1 - held_out)
+    most = math.inf if settings.out_of_time else (kept * held_out + 1) / (1 - held_out)
     tested = await prediction.key_holder(me, most, settings.targets)
     return Result(me.run, Counts(rows, tested, sampled))
 

@@ -1,5 +1,7 @@
 """What a sealed job costs: its own steps, taken in a session that only counts."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from secure_vfl.agreed.settings import Settings
@@ -23,6 +25,7 @@ from secure_vfl.protocols.sealed.prediction import Scorer, unit
 from secure_vfl.protocols.sealed.ranges import Ranges, check_cells
 from secure_vfl.protocols.sealed.roles import has_cipher
 from secure_vfl.protocols.sealed.sample import Sample, Source
+from secure_vfl.protocols.sealed.standard_errors import Hessians
 from secure_vfl.protocols.several_fits import Choice
 from secure_vfl.protocols.sizes import FitWorkload, Workload
 from secure_vfl.protocols.split import OwnWidth, split_cost
@@ -73,8 +76,9 @@ async def _fit(source: Source, picks: Sample | None, fit: FitWorkload, strength:
     await model.kept(sealed, None)
 
 
-async def _held_out(session: Session, settings: Settings, workload: Workload) -> None:
+async def _held_out(source: Source, settings: Settings, workload: Workload) -> None:
     """It takes no partner's coefficients to be withheld."""
+    session = source.session
     post, widths, fits = session.post, workload.offered.widths, [None] * settings.targets
     hidden = dict(zip(session.parties, widths, strict=True))
 
@@ -86,12 +90,17 @@ async def _held_out(session: Session, settings: Settings, workload: Workload) ->
             block = model.block_of(session, owner, hidden.pop(owner), None)
             with post.repeated(len(fits)):
                 await session.open(block, owner, "")
+                if settings.standard_errors:
+                    spread = replace(block, words=nothing(2 * len(block) ** 2))
+                    await session.open(spread, owner, "")
 
     if settings.lambdas:
         await judge(workload.validation_rows).choose([None] * len(workload.fits))
         _to_partners(post, Choice(0))
     if not settings.open_test_scores:
         await judge(workload.test_rows).test(fits)
+    for _ in fits if settings.standard_errors else ():
+        await Hessians(Source(session, source.ranges.of_a_pass, None), None).spread(0)
     if settings.release_coefficients:
         post.meter.phase = "train"
         for tell in (_to_partners, _from_partners):
@@ -124,7 +133,7 @@ async def _job(session: Session, costs: Costs, ranges: Ranges, workload: Workloa
             picks = await source.picks(nothing(0), nothing(0))
         for strength in group:
             await _fit(source, picks, next(fits), strength)
-    await _held_out(session, settings, workload)
+    await _held_out(source, settings, workload)
 
 
 def cost(costs: Costs, workload: Workload) -> None:

@@ -12,13 +12,15 @@ from secure_vfl.arrays import Floats
 from secure_vfl.models import comparison
 from secure_vfl.models.comparison import Decile, Difference
 from secure_vfl.models.families import Family
-from secure_vfl.models.families.logistic import LOGISTIC
+from secure_vfl.models.families.logistic import LOGISTIC, sigmoid
 from secure_vfl.models.families.poisson import POISSON
 from secure_vfl.models.families.ridge import RIDGE
 from secure_vfl.models.metrics import Metrics
+from secure_vfl.models.scorecard import Gain, gains
 from secure_vfl.protocols.assessment import Assessment, by_target
 from secure_vfl.protocols.sealed.held_out import HeldOut
 from secure_vfl.protocols.sealed.tallies import COUNTED, GROUPS, binned_rows
+from secure_vfl.tables.features.stability import profile_at_deciles
 from secure_vfl.workers import in_threads
 
 LOG_STEP = 2.0**-10  # To which the logarithm of a sum is rounded.
@@ -167,6 +169,12 @@ class Figures:
                 curves.append((comparison.rates(np.vstack([[0, 0], counted])), ours))
         return deciles, curves
 
+    def _gains(self, groups: list[Decile], scores: Floats, shares: Floats) -> list[Gain]:
+        """At the ends of the plots' runs."""
+        rows = np.arange(1.0, len(groups) + 1)
+        cut_offs = sigmoid(np.interp(1 - rows[:-1] / len(groups), shares, scores))
+        return gains([*cut_offs, 0], rows, np.cumsum([x["observed"] for x in groups[::-1]]))
+
     def assessment(self, errors: Floats, tenths: Floats, spread: Floats) -> Assessment:
         """`errors` are the standard ones of the differences."""
         baseline, found = self._baseline(), self._metrics(self._totals)
@@ -182,7 +190,11 @@ class Figures:
             joint[name] = None if np.isnan(value) else value
             change = value - (np.nan if theirs is None else theirs)
             differences[name] = comparison.interval(change, reach.get(name, np.nan))
-        plots, profiles = self._plots(tenths), [*map(self.rows.profile, spread)]
+        plots, each = self._plots(tenths), [*map(self.rows.distribution, spread)]
+        profiles = [profile_at_deciles(*x, int(1 / self.rows.person)) for x in each]
+        found_above = (
+            self._gains(plots[0][0][0], *each[0]) if len(self.rows.labels.classes) == 2 else []
+        )
         return Assessment(
-            self.rows.labels.classes, (joint, baseline), differences, *plots, profiles
+            self.rows.labels.classes, (joint, baseline), differences, *plots, profiles, found_above
         )

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from msgspec import structs
 
 from secure_vfl.arrays import Rows
 from secure_vfl.crypto.randomness import Stream, fresh_key
@@ -27,6 +28,7 @@ from secure_vfl.protocols.sealed.prepare import Prepared
 from secure_vfl.protocols.sealed.ranges import Ranges
 from secure_vfl.protocols.sealed.roles import Party
 from secure_vfl.protocols.sealed.sample import Sample, Source
+from secure_vfl.protocols.sealed.standard_errors import Hessians
 from secure_vfl.protocols.workflow import Fit
 from secure_vfl.stores.checkpoint import SealedState, fit_name
 from secure_vfl.stores.linear import Hidden, Linear
@@ -166,6 +168,21 @@ class Fits:
             lighter = replace(prepared, roots=roots, flattest=self._flattest(prepared, strength))
             self._keep(*await self._fit(lighter, lasso, picks, fit_name(first + place), key))
             await to_thread(checkpoint.save)
+
+    async def with_spread(
+        self, data: LocalData, fits: Sequence[Linear], strength: float
+    ) -> list[Linear]:
+        """The fits of that λ, with the shares from which their standard errors follow."""
+        settings, ranges, found = self.me.settings, self.ranges.of_a_pass, []
+        first = next(group[0] for group in groups_of(settings.strengths) if strength in group)
+        for target, fit in enumerate(fits):
+            prepared = await self._prepared(data.of_target(target), first)
+            prepared = replace(prepared, roots=prepared.roots * math.sqrt(strength / (first or 1)))
+            spread = await Hessians(self._source(prepared, ranges, fresh_key()), fit).spread(
+                self.scale
+            )
+            found.append(structs.replace(fit, spread=spread))
+        return found
 
     async def run(self, data: LocalData) -> tuple[list[Linear], list[Fit]]:
         """Its part of every fit and, at the label party, how each went."""

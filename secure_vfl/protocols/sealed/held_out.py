@@ -25,9 +25,7 @@ from secure_vfl.protocols.sealed.tallies import (
 from secure_vfl.tables.cells import Flags
 from secure_vfl.tables.columns.labels import Labels
 from secure_vfl.tables.features.local_data import LocalData
-from secure_vfl.tables.features.stability import profile_at_deciles
 from secure_vfl.tables.features.target import Target
-from secure_vfl.tables.remembered import Profile
 from secure_vfl.tables.table import Table
 
 FEWEST_PEOPLE, FEWEST_OF_A_CLASS = 100, 10
@@ -194,13 +192,12 @@ class HeldOut:
         """Into so many equal parts the scores are cut, to remember how they were spread."""
         return min(MOST_QUANTILES, int(1 / self.person) // PEOPLE_A_QUANTILE)
 
-    def profile(self, reached: Floats) -> Profile:
-        """From how many of those parts end within each bin, or below it, to the nearest."""
+    def distribution(self, reached: Floats) -> tuple[Floats, Floats]:
+        """Some scores and the share up to each, from how many of those parts reach each bin."""
         levels, first, lengths = np.unique(reached, return_index=True, return_counts=True)
         # The rounding errs least in the middle of the bins that it gives one value.
         margins = self._centre + CENTRES[first + lengths // 2] + 2.0 ** -(STEP_BITS + 1)
-        shares = levels / max(self.quantiles, 1)
-        return profile_at_deciles(self.target.scores(margins), shares, int(1 / self.person))
+        return self.target.scores(margins), levels / max(self.quantiles, 1)
 
     def steps(self, runs: int) -> Floats:
         """How many make one, by class: for each run's two sums, then for the hits and the alarms.

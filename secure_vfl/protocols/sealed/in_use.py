@@ -9,7 +9,7 @@ from msgspec import Meta, structs
 from secure_vfl.crypto.fixed_point import quantise
 from secure_vfl.net.messages import Message
 from secure_vfl.protocols import review
-from secure_vfl.protocols.assessment import Assessment
+from secure_vfl.protocols.assessment import Earlier
 from secure_vfl.protocols.sealed.judging import Judge
 from secure_vfl.protocols.sealed.passes import helper
 from secure_vfl.protocols.sealed.roles import Party
@@ -56,7 +56,7 @@ def _in_shares(me: Party, fit: Linear, widths: list[int]) -> Linear:
         if me.name in (session.hub, helper(session, owner)):
             shares.setdefault(owner, bytes(8 * width))
     if fit.hidden:
-        return structs.replace(fit, shares=shares)
+        return structs.replace(fit, shares=shares, spread=None)
     q = np.array([*fit.plain, fit.intercept] if me.has_label else fit.plain)
     size = max(float(np.linalg.norm(q)), 1)
     shares[me.name] = quantise(q / size, SHARE_BITS).astype("<i8").tobytes()
@@ -64,9 +64,7 @@ def _in_shares(me: Party, fit: Linear, widths: list[int]) -> Linear:
     return Linear(encoding=fit.encoding, coefficients=None, hidden=hidden, shares=shares)
 
 
-async def tested(
-    me: Party, part: ModelPart | None, table: Table, judge: Judge
-) -> Assessment | None:
+async def tested(me: Party, part: ModelPart | None, table: Table, judge: Judge) -> Earlier | None:
     """At A, its figures on the rows of this `judge`, if every party can score them with it."""
     offers = await me.session.post.everyones(_offered(me, part, table))
     if not part or {offer.run for offer in offers} != {part.run}:
@@ -77,4 +75,7 @@ async def tested(
         alone = then.margins(held_out.target.scores(held_out.alone))
         held_out = replace(held_out, target=then, alone=alone)
     fits = [_in_shares(me, fit, widths) for fit in part.fits]
-    return await replace(judge, widths=widths, held_out=held_out).test(fits)
+    found = await replace(judge, widths=widths, held_out=held_out).test(fits)
+    if not (found and held_out):
+        return None
+    return Earlier(found, sum(widths) / (part.rows or len(held_out.data.table)))

@@ -31,8 +31,12 @@ class Withholding(Message, frozen=True):
 
 FRESH_SPLIT = 0.05  # With fewer test rows, two runs' training rows differ in too few.
 FIXED_SPLIT = When(
-    f"--seed, or a --test-fraction below {FRESH_SPLIT}",
-    lambda job: job.settings.seed is not None or job.settings.test_fraction < FRESH_SPLIT,
+    f"--seed, --test-after, or a --test-fraction below {FRESH_SPLIT}",
+    lambda job: (
+        job.settings.seed is not None
+        or job.settings.out_of_time
+        or job.settings.test_fraction < FRESH_SPLIT
+    ),
 )
 
 GATHER = Declaration(
@@ -109,7 +113,8 @@ TRAINING = Declaration(
         brief="a person's value at a partner, if the job is repeated with just them added",
         worst="If the rows differ by one person and the partner has one column, that person's "
         "value in it. With more columns, one sum over their record.",
-        remedy="Leave out --seed, and keep test rows. Each run then trains on other rows.",
+        remedy="Leave out --seed and --test-after, and keep test rows. Each run then trains on "
+        "other rows.",
         when=FIXED_SPLIT,
         metrics=("value_from_retraining",),
     ),
@@ -193,6 +198,33 @@ RELEASE = Declaration(
         when=PASSES.when,
     ),
     when=When("--release-coefficients", lambda job: job.settings.release_coefficients),
+)
+SPECTRA = Leak(
+    "hessian-spectra",
+    Who.LABEL_PARTY,
+    Stake.TOTALS,
+    "the Hessian over all rows, and the Gram matrix, each in a fresh basis that it does not know, "
+    "and so their eigenvalues; for ridge also the sum of the squared residuals",
+    worst="How nearly some columns repeat others, but not which.",
+    remedy="Leave out --standard-errors.",
+)
+OWN_ERRORS = Leak(
+    "standard-errors",
+    Who.PARTY,
+    Stake.LABELS,
+    "with its coefficients, their variances, their covariances within each category, and each of "
+    "its columns' variance inflation across all parties",
+    brief="how sure those weights are, and whether others' columns repeat its own",
+    worst="A rare level's variance shows how likely the model finds the outcome for those people. "
+    "An inflation of thousands shows that the others hold that column too. They are withheld "
+    "whenever the coefficients are.",
+    remedy="Leave out --standard-errors. A higher --min-support protects small groups.",
+)
+STANDARD_ERRORS = Declaration(
+    _FOR_MARGINS | {Who.PARTY: (*PRODUCTS, Choices, Offers, Shares)},
+    SPECTRA,
+    OWN_ERRORS,
+    when=When("--standard-errors", lambda job: job.settings.standard_errors),
 )
 ROTATIONS = Declaration(
     {},

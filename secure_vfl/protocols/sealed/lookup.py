@@ -63,6 +63,17 @@ DECLARATION = Declaration(
         remedy="Score in batches, or ask about more people than need scores.",
         metrics=("asked_found",),
     ),
+    Leak(
+        "renewals",
+        Who.LABEL_PARTY,
+        Stake.ROWS,
+        "in a service, whose file or model has changed, or was refused; the partners see only that "
+        "a table is made anew",
+        brief="when a partner's data changes",
+        worst="If one partner's file has changed, the label party knows that a change in a "
+        "person's score, or in whether they are known, is that partner's.",
+        remedy="Several partners can replace their files together, at agreed times.",
+    ),
     intersection.SPELLING,
     intersection.ID_COUNTS,
     Leak(

@@ -40,5 +40,11 @@ METHOD = Method(
     refines=True,
     sampler=GUIDED.name,
     fewest_draws=FEWEST_DRAWS,
-    options=("refine", "first_partner", "release_coefficients", "open_test_scores"),
+    options=(
+        "refine",
+        "first_partner",
+        "release_coefficients",
+        "open_test_scores",
+        "standard_errors",
+    ),
 )

@@ -4,14 +4,17 @@ Each party's block of s = Rᵀt is held by that party and A, and A's own by A an
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from secure_vfl.arrays import Floats
 from secure_vfl.mpc import Session, Shared
 from secure_vfl.mpc.pair import nothing
+from secure_vfl.protocols.sealed.leaks import OWN_ERRORS
 from secure_vfl.protocols.sealed.objective import Objective
 from secure_vfl.protocols.sealed.passes import helper
 from secure_vfl.protocols.sealed.ranges import REACH, SLACK
 from secure_vfl.stores.linear import SHARE_BITS, Linear
+from secure_vfl.stores.uncertainty import SPREAD_BITS
 
 
 async def kept(objective: Objective, t: Floats | None) -> dict[str, bytes]:
@@ -38,6 +41,10 @@ async def opened(session: Session, fits: Sequence[Linear], owner: str, leak: str
     found = [*fits]
     for place, fit in enumerate(fits):
         if owner in fit.shares:
-            block = await session.open(block_of(session, owner, 0, fit), owner, leak)
-            found[place] = fit.without(owner) if block is None else fit.opened(owner, block)
+            shared, spread = block_of(session, owner, 0, fit), None
+            block = await session.open(shared, owner, leak)
+            if fit.spread:
+                shared = replace(shared, words=fit.spread.words(owner), bits=SPREAD_BITS)
+                spread = await session.open(shared, owner, OWN_ERRORS.name)
+            found[place] = fit.without(owner) if block is None else fit.opened(owner, block, spread)
     return found

@@ -26,7 +26,7 @@ from secure_vfl.protocols.sealed.roles import Party
 from secure_vfl.runtime.views import Declaration, Who
 from secure_vfl.stores.parts import ModelPart
 from secure_vfl.tables.cells import TEXT, Text
-from secure_vfl.tables.spelling.ids import spelled
+from secure_vfl.tables.spelling.ids import spelled_singly
 from secure_vfl.tables.table import Table
 
 MOST_ASKED = 1000  # In one query. That takes each side up to a fifth of a second.
@@ -45,6 +45,8 @@ class Holding(Message, frozen=True):
     has_key: bool
     outdated: bool
     """Whether its file or its model has changed since that table."""
+    refused: bool
+    """Whether it could not use its latest file or model."""
 
 
 class Renewal(Message, frozen=True):
@@ -94,7 +96,8 @@ class Asking(NamedTuple):
 
     @classmethod
     def about(cls, served: Served, ids: Text) -> "Asking":
-        digests = lookup.digests_of(served.name, spelled(ids, served.strictness))
+        ids = spelled_singly(ids, served.strictness, served.part.id_stand_ins)
+        digests = lookup.digests_of(served.name, ids)
         return cls(served, {name: oprf.Question(digests) for name in served.public_keys})
 
     def query(self, partner: str) -> Query:

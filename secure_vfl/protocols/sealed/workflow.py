@@ -1,6 +1,5 @@
 """The skeleton's steps under sealed. Every party runs the same functions, on its own table."""
 
-import math
 from asyncio import to_thread
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -39,6 +38,7 @@ from secure_vfl.protocols.sealed.judging import Judge
 from secure_vfl.protocols.sealed.prediction import Scorer
 from secure_vfl.protocols.sealed.ranges import WEIGHT, Ranges, check_cells, size_for_partners
 from secure_vfl.protocols.sealed.roles import Party, after_keys
+from secure_vfl.protocols.sealed.standard_errors import Scales
 from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
 from secure_vfl.protocols.split import OwnRows, Partition
 from secure_vfl.protocols.workflow import (
@@ -78,7 +78,7 @@ def training_view(job: Job, sampled: bool = True, tested: bool = True) -> list[D
         found += [leaks.GATHER, leaks.GATHER_BASE_TRANSFERS, leaks.ANCHORING, leaks.PASSES]
     if tested or job.settings.lambdas:
         found += [leaks.TESTING, in_use.DECLARATION]
-    found += [leaks.FURTHER_PARTIES, leaks.ROTATIONS, leaks.RELEASE]
+    found += [leaks.FURTHER_PARTIES, leaks.ROTATIONS, leaks.RELEASE, leaks.STANDARD_ERRORS]
     return _VIEWS.of_training(job, found, tested and job.settings.open_test_scores)
 
 
@@ -110,8 +110,9 @@ class Steps(skeleton.Steps):
     id_counts: list[int] = field(default_factory=list)
     fits: list[Fit] = field(default_factory=list)
     """At the label party."""
-    misfits: float = math.inf
-    """There too: see `Fits.misfits`."""
+    fitting: Fits = field(init=False)
+    strength: float = 0
+    """The λ that was chosen."""
     offered: Sizes = field(init=False)
     ranges: Ranges = field(init=False)
 
@@ -142,8 +143,10 @@ class Steps(skeleton.Steps):
         for key in me.session.keys.public.values():  # It refuses a key that is too short.
             key.traffic(Shape(1, objective.BLOCK_ROWS, 1, 32))
         secrets = cast(SealedState, me.context.checkpoint.state.sealed)
-        every, self.fits = await (fits := Fits(me, self.ranges, scale, secrets)).run(data)
-        self.misfits, warnings = fits.misfits, []
+        if settings.standard_errors:
+            Scales(self.ranges.of_a_pass)  # It refuses what is too large, before the fit.
+        self.fitting, warnings = Fits(me, self.ranges, scale, secrets), []
+        every, self.fits = await self.fitting.run(data)
         for place in range(settings.targets) if me.has_label and settings.weighs else ():
             warnings += too_light(data.of_target(place).weights(), WEIGHT)
         return skeleton.Fitted(every, sizes.sampled, [*dict.fromkeys(warnings)])
@@ -180,9 +183,13 @@ class Steps(skeleton.Steps):
             found = await judge.test(fits)
             if judge.held_out and me.job.networked:  # In one process the exact figures are shown.
                 warnings = judge.held_out.warnings if found else [spell(TOO_FEW)]
+        if me.settings.standard_errors:
+            fits = await self.fitting.with_spread(local.data, fits, self.strength)
         if me.settings.release_coefficients:
             me.context.meter.enter("train", "releasing the coefficients")
-            fits, withheld = await release.released(me, local.data, fits, self.ranges, self.misfits)
+            fits, withheld = await release.released(
+                me, local.data, fits, self.ranges, self.fitting.misfits
+            )
             warnings += withheld
         if len(table) and me.settings.open_test_scores:
             fits, found, *_ = await super().finish(local, await self.ready_to_score(fits))
@@ -202,6 +209,7 @@ class Steps(skeleton.Steps):
         return drawn.bytes, all_rows.bytes
 
     async def ending(self, choice: int, rows: Partition) -> tuple[Trained | None, None]:
+        self.strength = self.me.settings.strengths[choice]
         if not self.me.has_label:
             return None, None
         work = tuple(FitWorkload(self.ranges.sizes, fit.rounds, fit.passes) for fit in self.fits)

@@ -6,7 +6,7 @@ import numpy as np
 
 from secure_vfl.agreed.settings import MOST_CLASSES
 from secure_vfl.arrays import Floats, Rows
-from secure_vfl.tables.cells import as_text
+from secure_vfl.tables.cells import Flags, as_text
 from secure_vfl.tables.columns.column import Column
 from secure_vfl.tables.remembered import Style
 from secure_vfl.tables.sheets import Sheet
@@ -29,10 +29,13 @@ class Labels:
     """The name of its column."""
     threshold: float | None = None
     exposure_style: Style | None = None
+    later: Flags | None = field(default=None, repr=False)
+    """If the test is out of time, its rows."""
 
     def take(self, rows: Rows) -> "Labels":
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, values=self.values[rows], weights=weights)
+        later = None if self.later is None else self.later[rows]
+        return replace(self, values=self.values[rows], weights=weights, later=later)
 
     def against_the_rest(self, place: int) -> "Labels":
         name = self.classes[place]

@@ -7,6 +7,7 @@ import numpy as np
 
 from secure_vfl.arrays import Floats
 from secure_vfl.errors import DataError
+from secure_vfl.tables.cells import Flags
 from secure_vfl.tables.columns.column import Column
 from secure_vfl.tables.features.encoders import Bins, Category, Quantity
 from secure_vfl.tables.features.encoding import Encoding
@@ -46,12 +47,20 @@ def _emptier(encoder: Quantity | Category, column: Column) -> Iterator[Concern]:
         yield Concern("empty", f"is empty in {count / rows:.0%} of the rows, which get the {how}")
 
 
-def _moved_numbers(encoder: Quantity, values: Floats) -> Iterator[Concern]:
-    reach, profile = 1 if encoder.clipped else FAR, encoder.profile
-    z, rows = (values - encoder.mean) / encoder.scale, len(values)
-    far = np.abs(z) > reach * (1 + 1e-9)
-    if profile and profile.edges:  # A value that training had is not far.
+def _reach(encoder: Quantity) -> float:
+    return 1 if encoder.clipped else FAR
+
+
+def far_outside(encoder: Quantity, values: Floats) -> Flags:
+    far = np.abs(values - encoder.mean) > _reach(encoder) * (1 + 1e-9) * encoder.scale
+    if (profile := encoder.profile) and profile.edges:  # A value that training had is not far.
         far &= (values < profile.edges[0]) | (values > profile.edges[-1])
+    return np.asarray(far)
+
+
+def _moved_numbers(encoder: Quantity, values: Floats) -> Iterator[Concern]:
+    reach, profile, far = _reach(encoder), encoder.profile, far_outside(encoder, values)
+    z, rows = (values - encoder.mean) / encoder.scale, len(values)
     # A long tail puts a row or two of a short file there by chance.
     if far.mean() > MOST_FAR and (far.sum() > 2 or np.abs(z[far]).max() > FAR * reach):
         yield Concern(

@@ -9,7 +9,7 @@ from msgspec import Meta, structs
 
 from secure_vfl.arrays import Floats, Rows
 from secure_vfl.errors import DataError
-from secure_vfl.tables.cells import as_text
+from secure_vfl.tables.cells import Flags, as_text
 from secure_vfl.tables.columns.column import Column, Kind
 from secure_vfl.tables.remembered import Profile, Style
 from secure_vfl.tables.spelling.levels import EMPTY, matched
@@ -183,6 +183,11 @@ class Category(Record, frozen=True, kw_only=True, tag="category"):
     def filled(self, column: Column) -> int:
         return 0 if self._blank in self.shares else int(np.isnan(column.values).sum())
 
+    def unseen(self, column: Column) -> Flags:
+        """The rows whose level it does not know."""
+        strange = np.array([*(level is None for level in self._known(column)), False])
+        return np.asarray(strange[np.fmax(column.values, -1).astype(np.int64)])
+
     def unseen_counts(self, column: Column) -> Rows:
         """How many rows have each level that it does not know."""
         codes = column.values[~np.isnan(column.values)].astype(np.int64)
@@ -202,14 +207,6 @@ class Category(Record, frozen=True, kw_only=True, tag="category"):
                     counts[self.common] = len(np.unique(people[np.take(gone, codes)]))
         merged = tuple(level for level in self.shares if level not in shares)
         return structs.replace(self, shares=shares, merged=merged) if len(shares) > 1 else None
-
-
-def _edges(known: Floats, count: int) -> Floats:
-    """Quantiles that are values of the column, so equal values always share a bin."""
-    edges = np.unique(np.quantile(known, np.arange(1, count) / count, method="inverted_cdf"))
-    # The largest value can close no bin. If many rows have it, it gets one of its own.
-    edges[edges == known.max()] = known[known < known.max()].max()
-    return np.unique(edges)
 
 
 def _binned(column: Column, edges: tuple[float, ...], dates: bool) -> Column:
@@ -234,15 +231,11 @@ class Bins(Category, frozen=True, kw_only=True, tag="bins"):
     style: Style | None = None
 
     @classmethod
-    def cut(cls, name: str, column: Column, count: int) -> "Bins | Quantity | None":
-        """A column of two values and no empty cell would gain nothing."""
+    def cut(cls, name: str, column: Column, at: Floats) -> "Bins | Quantity | None":
         known, plain = column.values[~np.isnan(column.values)], Quantity.fit(name, column)
-        if (
-            not (plain and plain.profile and plain.profile.edges)
-            or np.isin(column.values, [known.min(), known.max()]).all()
-        ):
+        if not (plain and plain.profile and plain.profile.edges):
             return plain
-        edges, dates = tuple(_edges(known, count).tolist()), column.kind == "date"
+        edges, dates = tuple(at.tolist()), column.kind == "date"
         levels = Category.fit(name, binned := _binned(column, edges, dates))
         common = binned.levels[np.searchsorted(edges, np.quantile(known, 0.5, method="lower"))]
         if not levels:

@@ -2,36 +2,40 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from secure_vfl.arrays import Floats
 from secure_vfl.errors import DataError, spell
-from secure_vfl.tables.columns.column import Column, Kind
+from secure_vfl.tables.columns.column import Kind
+from secure_vfl.tables.features.bins import edges_of
 from secure_vfl.tables.features.encoders import Bins, Category, Feature, Quantity
 from secure_vfl.tables.features.flags import to_leave_out
 from secure_vfl.tables.sheets import MAX_CELLS
 from secure_vfl.tables.table import Table
 from secure_vfl.typed import Record
 
+T = TypeVar("T")
 MOST_UNSEEN = 0.05  # Of a column's cells.
 FEW_VALUES, JUDGED_ROWS = 20, 2_000  # Numbers with so few values in so many rows are codes.
 
 
-def _encoder(name: str, column: Column, bins: int) -> Quantity | Category | None:
-    if column.kind == "category":
+def _encoder(name: str, table: Table, bins: int, least: int) -> Quantity | Category | None:
+    if (column := table.columns[name]).kind == "category":
         return Category.fit(name, column)
-    return Bins.cut(name, column, bins) if bins else Quantity.fit(name, column)
+    edges = edges_of(name, column, table, bins, least)
+    return Bins.cut(name, column, edges) if len(edges) else Quantity.fit(name, column)
 
 
 class Encoding(Record, frozen=True, kw_only=True, dict=True):
     encoders: list[Quantity | Category | Bins]
 
     @classmethod
-    def fit(cls, table: Table, bins: int = 0) -> "Encoding":
+    def fit(cls, table: Table, bins: int = 0, least: int = 0) -> "Encoding":
         """Constant columns are left out: the intercept does their work."""
-        fitted = [_encoder(name, column, bins) for name, column in table.columns.items()]
+        fitted = [_encoder(name, table, bins, least) for name in table.columns]
         return cls(encoders=[encoder for encoder in fitted if encoder])
 
     @cached_property
@@ -41,6 +45,15 @@ class Encoding(Record, frozen=True, kw_only=True, dict=True):
     @property
     def kinds(self) -> dict[str, Kind]:
         return {encoder.column: encoder.kind for encoder in self.encoders}
+
+    @property
+    def with_levels(self) -> list[str]:
+        return [encoder.column for encoder in self.encoders if isinstance(encoder, Category)]
+
+    def by_name(self, values: Iterable[T], absent: T) -> dict[str, T]:
+        """From one for each feature. A merged level has its common level's, if that has one."""
+        found = {feature.name: x for feature, x in zip(self.features, values, strict=True)}
+        return found | {level: found.get(common, absent) for level, common in self.merged.items()}
 
     def apply(self, table: Table) -> Floats:
         features = self.features

@@ -68,6 +68,7 @@ class LocalData:
         benchmark_classes: Floats | None = None,
     ) -> None:
         schema, self._bins = (settings.schema, settings.bins or 0) if settings else (None, 0)
+        self._least = settings.min_support if settings else 0
         self._balanced = bool(settings and settings.class_weight)
         self.table, self.public, self._classes = table, schema is not None, benchmark_classes
         self.target = Target.fit(table.labels) if table.labels else None
@@ -86,7 +87,7 @@ class LocalData:
     def encoding(self) -> Encoding:
         """Not a `cached_property`, whose one lock in Python 3.11 makes the parties take turns."""
         if self._encoding is None:
-            self._encoding = Encoding.fit(self.table, self._bins)
+            self._encoding = Encoding.fit(self.table, self._bins, self._least)
         return self._encoding
 
     def supported(self, least: int) -> Encoding:

@@ -36,6 +36,7 @@ _MOMENT = re.compile(
     rf"(?<={JOINER})(\d{{4}}-\d\d-\d\d[T ]\d\d:\d\d(?::\d\d)?)(?:\.(\d*?)0*)?"
     rf"(?: ?(?:Z|UTC|GMT|([-+]\d\d(?::?\d\d)?)(?: UTC)?))?(?={JOINER})"
 )
+_MAY_DEPEND = re.compile(r"(?i)\d[e.,' ][+\d]")
 _INVISIBLE, _DASHES = "\u200b\u200e\u200f\u2060\ufeff", "\u2010\u2011\u2012\u2013\u2212"
 _WORD_BYTES, _LONGEST_PACKED = 8, 64
 
@@ -152,6 +153,24 @@ def spelled(ids: Text, strictness: int) -> Text:
     change = _loosely if strictness == LOOSE else _by_number
     columns = [*map(change, columns_of(ids))]
     return key_of(columns) if len(columns) > 1 else columns[0]
+
+
+def stand_ins(ids: Text) -> tuple[str, ...]:
+    """Two made-up IDs, beside which any other is spelled as it would be among all of these."""
+    pairs = []
+    for column in columns_of(ids):
+        probes = _loosely(np.append(column, np.array(["3e3", "7.000"], TEXT)))[-2:]
+        pairs.append(("1" if probes[0] == "3000" else "x", "1.234" if probes[1] == "7000" else "1"))
+    return tuple(map(JOINER.join, zip(*pairs, strict=True)))
+
+
+def spelled_singly(ids: Text, strictness: int, beside: Sequence[str]) -> Text:
+    """No ID has a say in how another is spelled. `beside` are the `stand_ins` of a whole file."""
+    keys = spelled(ids, strictness).copy()
+    for row, text in enumerate(ids.tolist()):
+        if any(_MAY_DEPEND.search(column) for column in text.split(JOINER)):
+            keys[row] = spelled(np.array([text, *beside], TEXT), strictness)[0]
+    return keys
 
 
 def _packed(ids: Sequence[Text]) -> NDArray[Any] | None:
