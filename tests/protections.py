@@ -629,6 +629,15 @@ PROTECTIONS = {
     ],
     "jobs/trial.py": [("trainings save at once", "with locked(out):", "if out:")],
     "options.py": [("any choice passes", "if option.choices:", "if False:")],
+    "protocols/sealed/standard_errors.py": [
+        ("the Hessian is not rotated", "rotation_from, fresh_key(),", "np.eye,"),
+        ("every Hessian has the same rotation", "fresh_key(),", "bytes(32),"),
+        (
+            "an owner gets every covariance",
+            "wanted(fit.encoding, width)",
+            "np.ones((width, width))",
+        ),
+    ],
     "registry.py": [
         ("a plug-in's error shows its text", "= type(error).__name__,", "= repr(error),"),
         ("a plug-in may replace one of ours", " if x.name not in own}", "}"),

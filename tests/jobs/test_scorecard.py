@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import serving
+from bad_peers import misbehave
 from federations import flags
 from released import freeze
 
 import secure_vfl
 from secure_vfl import VerticalLogisticRegression
+from secure_vfl.protocols import split
 from secure_vfl.units import plain
 
 JOB = {"id": "id", "label": "y", "model": "logistic", "scheme": "insecure-plain", "random_state": 0}
@@ -164,6 +166,13 @@ def test_the_test_rows_are_those_after_the_date(found, options):
     assert {x["name"]: x["who"] for x in summary["disclosures"]}["test-period"] == ["shop", "telco"]
     found["bank"].loc[50, "opened"] = None
     with pytest.raises(secure_vfl.DataError, match="position 50, column 'opened': it has no date"):
+        secure_vfl.train(found, **JOB, test_after="opened=2024-10-31")
+
+
+@pytest.mark.parametrize("bits", [lambda x: x[:-1], lambda x: b"\xff" * len(x)])
+def test_test_rows_that_do_not_fit_are_refused(found, monkeypatch, bits):
+    misbehave(monkeypatch, "bank", split.TestRows, lambda x, _: {"bits": bits(x.bits)})
+    with pytest.raises(secure_vfl.ProtocolError, match="test rows that do not fit"):
         secure_vfl.train(found, **JOB, test_after="opened=2024-10-31")
 
 

@@ -205,6 +205,7 @@ SPECTRA = Leak(
     Stake.TOTALS,
     "the Hessian over all rows, and the Gram matrix, each in a fresh basis that it does not know, "
     "and so their eigenvalues; for ridge also the sum of the squared residuals",
+    brief="how nearly the others' columns repeat its own",
     worst="How nearly some columns repeat others, but not which.",
     remedy="Leave out --standard-errors.",
 )
