@@ -275,7 +275,8 @@ def test_between_programs_a_page_holds_only_what_its_party_may_know(cli, address
 
 
 def test_the_walkthrough_runs_and_finds_what_its_page_says(cli):
-    page = (EXAMPLE.parent / "docs" / "judging.md").read_text("utf-8")
+    page = (EXAMPLE.parent / "docs" / "judging.md").read_text("utf-8").replace("\\\n", "")
+    page = page[: page.index("## The baseline")]
     shutil.copytree(EXAMPLE, "parties")
     job, runs = "", []
     for line in "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).splitlines():
@@ -284,7 +285,9 @@ def test_the_walkthrough_runs_and_finds_what_its_page_says(cli):
             runs.append(cli.json(*words[1:], "--scheme", "insecure-plain"))
         else:
             job = words[0].removeprefix("JOB=")
-    survey, insurer, final = runs
+    survey, insurer, chosen, checked, scorecard = runs
     assert survey["difference"]["auc"]["low"] < 0 < insurer["difference"]["auc"]["low"]
-    assert insurer["gap"] < 1e-3 and final["lambda"] == 1 and final["test"]["recall"] > 0.45
+    assert insurer["gap"] < 1e-3 and chosen["lambda"] == 1 and chosen["test"]["recall"] > 0.45
+    assert max(x for own in checked["variance_inflation"].values() for x in own.values()) < 1.4
+    assert 0 < checked["test"]["auc"] - scorecard["test"]["auc"] < 0.02
     assert all(Path(name).exists() for name in re.findall(r"`(model/[\w.-]+)`", page))

@@ -173,6 +173,7 @@ def test_runs_that_differ_in_a_setting_have_medians_of_their_own(bench, sweep, n
 def test_every_setting_that_a_sweep_may_list_tells_its_runs_apart():
     fixed = {"seed", "test_fraction", "insecure_short_key", "schema"}
     refused = {"lambdas", "bins", "class_weight", "weighted", "classes", "repeated_ids"}
+    refused |= {"out_of_time", "points"}
     renamed = {"strength", "sampler", "prune"}
     for kind, settings in [("training", Settings), ("horizontal", HorizontalSettings)]:
         assert {*settings.__struct_fields__} - fixed - refused - renamed <= {

@@ -66,6 +66,7 @@ def write_files():
     for name in ("new1", "new2"):
         table.to_csv(f"{name}.csv", index_label="id")
     factors = {name: rng.integers(1, 4, 150) for name in ("amount", "claims", "years")}
+    factors["opened"] = pd.date_range("2024-03-01", periods=150)
     table[["p", "q", "y"]].assign(**factors).to_csv("a.csv", index_label="id")
     table[["r", "s"]].to_csv("b.csv", index_label="id")
     table[["p", "q"]].assign(left=table.y).to_csv("bank.csv", index_label="customer")
