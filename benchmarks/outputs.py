@@ -141,7 +141,8 @@ def l1(data):
         problem = Problem(Source.from_catalogue(name, data), 25_000)
         job = {"coreset": "none", "test_fraction": 0, "min_support": 0, "lambda": strength}
         run, smooth = (trained(problem, penalty=kind, **job) for kind in ("l1", "l2"))
-        q, pooled = problem.coefficients(x.part for x in run.parties.values()), problem.pooled
+        twin = problem.twin()
+        q, pooled = twin.coefficients(x.part for x in run.parties.values()), twin.pooled
         other = LogisticRegression(
             C=1 / strength,
             l1_ratio=1,
@@ -151,7 +152,7 @@ def l1(data):
             max_iter=999,
         ).fit(pooled.x[:, :-1], pooled.y)
         best = np.append(other.coef_, other.intercept_)
-        objective = partial(pooled.objective, penalty=problem.reference("l1", strength).penalty)
+        objective = partial(pooled.objective, penalty=twin.reference("l1", strength).penalty)
         print(
             name,
             strength,

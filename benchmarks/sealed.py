@@ -30,16 +30,11 @@ from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.lab.bench.problem import Problem
 from secure_vfl.lab.bench.results import machine
 from secure_vfl.lab.bench.sources import Source
-from secure_vfl.lab.planning import forecast
 from secure_vfl.protocols.sealed.leaks import NextPass
 from secure_vfl.runtime.context import Observers
 
 FRAUD_JOB = "--coreset=2500", "--align=private", "--seed=0"
 ours = partial(in_a_process, script=__file__)
-
-
-def medians(runs):
-    return {name: round(float(np.median([own[name] for own in runs])), 4) for name in runs[0]}
 
 
 # What the child processes run.
@@ -54,31 +49,26 @@ def job_on(problem, parties, **options):
 def against_scikit_learn(data, name, parties):
     problem = Problem(Source.from_catalogue(name, Path(data)), rows=5000)
     run = one_process.train(*job_on(problem, parties, coreset="none"), "")
-    q, pooled = problem.coefficients(own.part for own in run.parties.values()), problem.pooled
+    twin = problem.twin()
+    q, pooled = twin.coefficients(own.part for own in run.parties.values()), twin.pooled
     other = LogisticRegression(C=0.5, tol=1e-10, max_iter=999) if pooled.family.binary else Ridge(1)
     other.fit(pooled.x[:, :-1], pooled.y)
-    best, penalty = np.append(other.coef_, other.intercept_), problem.reference("l2", 1).penalty
+    best, penalty = np.append(other.coef_, other.intercept_), twin.reference("l2", 1).penalty
     excess = pooled.objective(q, penalty) / pooled.objective(best, penalty) - 1
     return {"excess": excess, "largest_difference": np.abs(q - best).max()}
 
 
 def costs_of(job, tables):
     start, run = time.process_time(), one_process.train(job, tables, "")
-    cost, computed = run.meter.cost(), forecast.costs_of(job, run.result.workload)
+    cost = run.meter.cost()
     return {
         "cpu_seconds": time.process_time() - start,
         "seconds": cost["seconds"]["total"],
         "gather_seconds": cost["seconds"]["by_phase"]["coreset"],
-        "computed_network_seconds": forecast.network_seconds(computed, forecast.WAN),
         "megabytes": cost["bytes"]["total"] / 1e6,
         "rows": run.result.sizes.rows,
         "rounds": run.result.fit.rounds,
     }
-
-
-def default_fit(data, name, seed):
-    problem = Problem(Source.from_catalogue(name, Path(data)), rows=0)
-    return costs_of(*job_on(problem, 2, seed=seed))
 
 
 def synthetic_fit(rows, columns):
@@ -235,13 +225,6 @@ def one_pass(options):
     )
 
 
-def network(options):
-    runs = [
-        ours("default_fit", options.data, "credit-default", seed) for seed in range(options.repeats)
-    ]
-    print(medians([x | {"total": x["seconds"] + x["computed_network_seconds"]} for x in runs]))
-
-
 def growth(options):
     shapes = (200_000, 30), (2_000_000, 30), (200_000, 300)
     contestants = {
@@ -260,7 +243,6 @@ def main():
         "fraud": fraud,
         "cores": cores,
         "pass": one_pass,
-        "network": network,
         "growth": growth,
     }
     parser = argparse.ArgumentParser(description=__doc__)

@@ -57,12 +57,16 @@ def quickest_config(protocol):
     return config
 
 
-def runtime_for(protocol, rank):
+def link_for(protocol, rank):
     link = libspu.link.Desc()
     link.recv_timeout_ms = 600_000
     for party in "abc"[: PARTIES[protocol]]:
         link.add_party(party, party)
-    return api.Runtime(libspu.link.create_mem(link, rank), quickest_config(protocol))
+    return libspu.link.create_mem(link, rank)
+
+
+def runtime_for(protocol, rank):
+    return api.Runtime(link_for(protocol, rank), quickest_config(protocol))
 
 
 def timings(protocol, rows, rounds, windows, log):

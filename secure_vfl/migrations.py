@@ -9,7 +9,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import combinations
+from itertools import combinations, product
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -165,9 +165,12 @@ def _fill_in_the_row(entry: Data) -> None:
     for gain, measure in _FIRST_GAINS.items():
         if row.get(measure) is not None:
             row.setdefault(gain, min(row[measure], 1))
-    for unit in ("bytes", "seconds"):
+    for gain in [name for name in row if name.startswith("gain_")]:
+        of_scores = gain in ("gain_label_party_records", "gain_label_party_rows")
+        row[f"{'scoring' if of_scores else 'training'}_{gain}"] = row[gain]
+    for unit, phase in product(["bytes", "seconds"], ["refine", "predict", "errors"]):
         if f"{unit}_train" in row:
-            row.setdefault(f"{unit}_refine", 0)
+            row.setdefault(f"{unit}_{phase}", 0)
     entry["labels"] = {}
 
 

@@ -35,18 +35,22 @@ class Registry(Generic[T]):
     remedies: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
+    def _ours(self) -> Mapping[str, object]:
+        return self.built_in()
+
+    @cached_property
     def plug_ins(self) -> dict[str, EntryPoint]:
         """None can take the name of one of ours."""
-        own, found = self.built_in(), entry_points(group=self.group)
+        own, found = self._ours, entry_points(group=self.group)
         # They are of another class once Dask has imported the `importlib_metadata` backport.
         return {x.name: EntryPoint(x.name, x.value, x.group) for x in found if x.name not in own}
 
     @cached_property
     def _entries(self) -> dict[str, Any]:
-        return {**self.built_in(), **self.plug_ins}
+        return {**self._ours, **self.plug_ins}
 
     def own(self) -> list[T]:
-        return [self[name] for name in self.built_in()]
+        return [self[name] for name in self._ours]
 
     def __iter__(self) -> Iterator[str]:
         return iter([*self._entries])

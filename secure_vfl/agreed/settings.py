@@ -434,7 +434,7 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
             force_setattr(self, "lambdas", None)
 
     def _check_privacy(self) -> None:
-        self.require_one_plain_fit("differential privacy here")
+        self._require_one_plain_fit()
         require(
             self.epsilon is not None and self.delta is not None,
             "differential privacy needs both ⟨epsilon⟩ and ⟨delta⟩",
@@ -447,7 +447,7 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
             "give them with ⟨schema⟩",
         )
 
-    def require_one_plain_fit(self, tool: str) -> None:
+    def _require_one_plain_fit(self) -> None:
         unfit = [
             (self.lambdas, "a list for ⟨lambda⟩", "give one value"),
             (self.classes, "several classes", "fit one against the rest with ⟨positive⟩"),
@@ -457,7 +457,7 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
             (self.out_of_time, "⟨test_after⟩", "leave it out"),
         ]
         for asked, what, remedy in unfit:
-            require(not asked, f"{tool} does not cover {what}", remedy)
+            require(not asked, f"differential privacy here does not cover {what}", remedy)
 
     def passes(self, rows: int) -> int:
         """The most that each fit may make over so many rows."""

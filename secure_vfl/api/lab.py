@@ -9,10 +9,10 @@ from secure_vfl.api.inputs import Folder, Key, party_data, path_of, take_reading
 from secure_vfl.api.options import settings_of
 from secure_vfl.api.records import Records, warn_of
 from secure_vfl.errors import SecureVflError, require, require_choice
-from secure_vfl.lab.report import page
 from secure_vfl.lab.run_audit import run_audit
-from secure_vfl.lab.run_bench import run_bench
+from secure_vfl.lab.run_bench import OF_EVERY_SWEEP, run_bench
 from secure_vfl.lab.run_plan import USUAL, Question, run_plan
+from secure_vfl.tables.cuts import split_bins
 from secure_vfl.tables.options import Reading
 
 
@@ -69,23 +69,31 @@ def bench(
     *,
     data: Folder = None,
     parties: Mapping[str, str | os.PathLike[str]] | None = None,
-    **reading: Any,
+    **options: Any,
 ) -> Records:
     """Runs a built-in suite or a TOML file, and gives a record for each run, as in results.csv.
 
     `out` gets the report, and lets a broken run go on. With `parties`, each a path, and their
-    `id`, `label` and `model`, the suite runs on those files.
+    `id`, `label` and `model`, the suite runs on those files. Other `options` of `train`, and a
+    link's `mbps` and `latency_ms`, hold for every run.
     """
-    for name in reading:
-        require_choice("argument of bench", name, ("model", "schema", *Reading.declared()))
+    if "alpha" in options:
+        options["lambda"] = options.pop("alpha")
+    for name in options:
+        known = "model", "schema", *Reading.declared(), *OF_EVERY_SWEEP
+        require_choice("argument of bench", name, known)
     paths = all(isinstance(own, str | os.PathLike) for own in (parties or {}).values())
     require(paths, "a benchmark reads each party's data from a file", "give ⟨party⟩ their paths")
     files = {name: Path(path).expanduser() for name, path in (parties or {}).items()}
-    reading = {
-        x: os.fspath(own) if isinstance(own, os.PathLike) else own for x, own in reading.items()
+    options = {
+        x: os.fspath(own) if isinstance(own, os.PathLike) else own for x, own in options.items()
     }
-    rows, notes = run_bench(os.fspath(suite), path_of(out), path_of(data), files, reading, _quietly)
-    result = {"answers": page.answers(rows), "warnings": notes}
+    if "bins" in options:
+        options["bins"], options["edges"] = split_bins(options["bins"])
+    rows, answers, notes = run_bench(
+        os.fspath(suite), path_of(out), path_of(data), files, options, _quietly
+    )
+    result = {"answers": answers, "warnings": notes}
     warn_of(result)
     if all(row["status"] != "ok" for row in rows):
         raise SecureVflError("every run failed", notes[-1])

@@ -15,6 +15,7 @@ from secure_vfl.jobs.batch import Asked
 from secure_vfl.jobs.summary import of_settings
 from secure_vfl.lab.report.model_page import model_page
 from secure_vfl.migrations import Data
+from secure_vfl.net.pacing import LinkSpeed
 from secure_vfl.stores.parts import ModelPart, load_parts
 from secure_vfl.stores.record import Summary
 from secure_vfl.tables.formats.frames import collected, series_of
@@ -120,10 +121,11 @@ def train(
     `options` are those of `secure-vfl train`, with `alpha` for λ and `random_state` for the seed.
     """
     reading, folder = take_reading(options, id=id, label=label), path_of(out)
+    speed = LinkSpeed.taken_from(options)
     files = party_data(parties, lambda name: reading.of(name).key)
     with settings_of(options | {"model": model}, {*files, *(operators or ())}) as settings:
         result, parts = trial.train(
-            files, reading, settings, operators or {}, folder, None, model_page
+            files, reading, settings, operators or {}, folder, None, model_page, speed
         )
     if "kept_aside" in result:
         raise DataError(result["kept_aside"])

@@ -5,19 +5,17 @@ from typing import Any
 
 import click
 
-from secure_vfl.agreed.settings import FITS, Settings
 from secure_vfl.cli import flags, options
 from secure_vfl.cli.summaries import show_sections, show_summary
 from secure_vfl.cli.terminal import progress
 from secure_vfl.lab.report import statement
 from secure_vfl.lab.run_audit import FIGURES, PAGE, run_audit
-from secure_vfl.tables.options import FIT, Reading
 
 
 @click.command("audit")
 @options.party_files()
-@options.training_files(without=Reading.declared(FIT))
-@options.settings(without=["align", *Settings.declared(FITS)])
+@options.training_files()
+@options.settings()
 @options.operators
 @click.option("--out", type=flags.PATH, metavar="DIR", help=f"Save {PAGE} and {FIGURES} here.")
 @options.as_json

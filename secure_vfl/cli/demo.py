@@ -54,12 +54,13 @@ DESIGNS = (
 
 def _pooled(problem: Problem) -> Floats:
     model = LogisticRegression(C=1 / (2 * STRENGTH), solver="newton-cholesky", tol=1e-8)
-    model.fit(problem.pooled.x[:, :-1], problem.pooled.y)
+    pooled = problem.twin().pooled
+    model.fit(pooled.x[:, :-1], pooled.y)
     return np.append(model.coef_, model.intercept_)
 
 
 def _quality(problem: Problem, q: Floats) -> list[str]:
-    found = problem.quality(q, problem.reference(PENALTY, STRENGTH), None)
+    found = problem.twin().quality(q, problem.twin().reference(PENALTY, STRENGTH), None)
     return [figure(found["auc"]), in_percent(round(abs(found["excess_objective"] or 0), 6))]
 
 
@@ -77,7 +78,7 @@ def _run(design: Design, problem: Problem, model: str) -> list[str]:
     show_cost(result)
     everything = workload._replace(final=FitWorkload(workload.offered, result["rounds"]), every=())
     sent, whole = result["bytes"]["total"], costs_of(job.changed(coreset="none"), everything).bytes
-    q = problem.coefficients(party.part for party in run.parties.values())
+    q = problem.twin().coefficients(party.part for party in run.parties.values())
     traffic = in_bytes(sent), in_bytes(whole), f"{significant(whole / sent)}×"
     return [design.name, design.trusts, *traffic, *_quality(problem, q)]
 
@@ -89,7 +90,7 @@ def command() -> None:
     problem = Problem(source, rows=0)
     say(BUNDLED[DATA], "bold")
     show_wrapped(
-        f"Two parties fit one {source.model} model to {len(problem.labels):,} rows. One holds the "
+        f"Two parties fit one {source.model} model to {len(problem.train):,} rows. One holds the "
         "label and half of the columns, and the other the rest. Every role runs in this process. "
         f"Arithmetic: {describe_backend()}."
     )

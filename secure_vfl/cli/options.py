@@ -13,6 +13,7 @@ from secure_vfl.cli.flags import REQUIRED, F, Rare, flag, flags, take, take_read
 from secure_vfl.errors import require
 from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.net.addresses import DEFAULT_ADDRESS
+from secure_vfl.net.pacing import LinkSpeed
 from secure_vfl.tables.options import Reading
 
 
@@ -69,6 +70,14 @@ dask = click.option(
     expose_value=False,
     callback=_use_dask,
     help="Compute on your own Dask cluster, through its scheduler.",
+)
+link = flags(
+    LinkSpeed.declared(),
+    mbps={
+        "help": "Slow the messages to a link of so many Mbit/s each way, and measure on it.",
+        "cls": Rare,
+    },
+    latency_ms={"help": "Delay them too, by so many milliseconds for a round trip.", "cls": Rare},
 )
 score_unmatched = click.option(
     "--score-unmatched",

@@ -21,13 +21,12 @@ _NO_SAY_IN_THE_COST = (
 
 def _show(result: dict[str, Any], question: Question) -> None:
     coreset, everything = result["coreset"], result["all_rows"]
-    link = f"{question.mbps:g} Mbit/s, {question.latency_ms:g} ms"
     lines: list[tuple[str, Callable[[Any], float], Callable[[float], str]]] = [
         ("rows trained on", lambda x: x["rows"], "{:,}".format),
         ("rounds", lambda x: x["rounds"], str),
         ("traffic", lambda x: x["bytes"]["total"], in_bytes),
         ("computing", lambda x: x["seconds"]["compute"], in_time),
-        (f"network at {link}", lambda x: x["seconds"]["network"], in_time),
+        (f"network at {question}", lambda x: x["seconds"]["network"], in_time),
         ("time in all", lambda x: x["seconds"]["total"], in_time),
         ("memory, roughly", lambda x: x["memory_bytes"], in_bytes),
     ]

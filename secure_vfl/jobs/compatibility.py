@@ -149,10 +149,3 @@ def check(settings: Settings, benchmark: bool = False) -> None:
     _check_sampler(settings, benchmark)
     if settings.standard_errors:
         _check_standard_errors(settings)
-
-
-def require_a_pooled_twin(settings: Settings, tool: str) -> None:
-    """For the tools that hold a run against one unweighted fit of the pooled data."""
-    settings.require_one_plain_fit(tool)
-    cause = f"{tool} does not cover a model of counts"
-    require(not settings.family.counts, cause, "use another ⟨model⟩")

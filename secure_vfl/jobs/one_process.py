@@ -9,6 +9,7 @@ from secure_vfl.agreed.settings import Settings
 from secure_vfl.arrays import Floats
 from secure_vfl.jobs.catalogue import workflow_for
 from secure_vfl.jobs.whole_model import whole
+from secure_vfl.net.pacing import LinkSpeed
 from secure_vfl.protocols.workflow import PartyInput, PartyResult, Predictions, Prepare, Trained
 from secure_vfl.runtime.context import UNOBSERVED, Observers
 from secure_vfl.runtime.one_process import Outcome, run_roles
@@ -24,12 +25,13 @@ def train(
     observers: Observers = UNOBSERVED,
     prepare: Prepare = LocalData,
     keeps_own_model: bool = False,
+    speed: LinkSpeed | None = None,
 ) -> Outcome[Trained, PartyResult]:
     """Unless the job aligns them, the tables hold the same people in the same order."""
     workflow = workflow_for(job)
     inputs = {x: PartyInput(own, id_column, prepare, keeps_own_model) for x, own in tables.items()}
     roles = workflow.train(inputs)
-    run = run_roles(job, workflow.training_view(job, True, True), roles, observers)
+    run = run_roles(job, workflow.training_view(job, True, True), roles, observers, speed)
     parties = {name: own.party for name, own in run.parties.items()}
     return Outcome(job, run.result.trained, whole(job, parties), run.meter)
 

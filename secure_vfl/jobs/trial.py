@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
+from msgspec import to_builtins
+
 from secure_vfl.agreed.job import Job
 from secure_vfl.agreed.settings import Settings
 from secure_vfl.errors import DataError
@@ -13,6 +15,7 @@ from secure_vfl.jobs.batch import Asked, Batch, Scored
 from secure_vfl.jobs.catalogue import workflow_for
 from secure_vfl.jobs.party_files import read_for_prediction, read_for_training
 from secure_vfl.jobs.party_options import PartyData
+from secure_vfl.net.pacing import LinkSpeed
 from secure_vfl.protocols.review import same_label
 from secure_vfl.protocols.workflow import PartyResult
 from secure_vfl.runtime.context import Observers
@@ -50,12 +53,14 @@ def train(
     out: Path | None,
     progress: Progress,
     page: outputs.ModelPage,
+    speed: LinkSpeed | None = None,
 ) -> tuple[Summary, dict[str, ModelPart]]:
     if out:
         check_writable(out)
     job, tables = read_for_training(files, reading, settings, operators)
-    run = one_process.train(job, tables, "", Observers(progress), keeps_own_model=True)
+    run = one_process.train(job, tables, "", Observers(progress), keeps_own_model=True, speed=speed)
     result = summary.of_trained(job, run.result, run.meter)
+    result |= {"link": to_builtins(speed)} if speed else {}
     result["notes"] += [summary.one_process_note(job), *summary.whole_model_notes(job)]
     own = run.parties[label_party := job.roster.label_party]
     result = summary.with_parties(result, run.parties, run.result.counts)

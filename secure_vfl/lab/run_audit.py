@@ -5,10 +5,8 @@ from pathlib import Path
 
 from secure_vfl.agreed.settings import Settings
 from secure_vfl.crypto.registry import PLAIN
-from secure_vfl.errors import require
 from secure_vfl.files import check_writable, json_bytes, write_private
 from secure_vfl.jobs import summary
-from secure_vfl.jobs.compatibility import require_a_pooled_twin
 from secure_vfl.jobs.party_files import read_for_training
 from secure_vfl.jobs.party_options import PartyData
 from secure_vfl.lab.audit import scenarios
@@ -20,6 +18,11 @@ from secure_vfl.stores.record import Summary, stamp
 from secure_vfl.tables.options import Reading
 
 PAGE, FIGURES = "audit.html", AUDIT
+OF_THE_MODEL = (
+    *("coefficients", "intercept", "by_class", "importance", "bins", "points", "base_points"),
+    *("standard_errors", "p_values", "category_tests", "variance_inflation"),
+)
+"""The audit's page may go to any party, so its summary leaves these out."""
 NO_CIPHER = (
     f"{PLAIN} is no cipher, so the attacks on ciphertexts and masks succeed. The others find what "
     "they would under a cipher."
@@ -37,15 +40,12 @@ def run_audit(
     if out:
         check_writable(out)
     job, tables = read_for_training(files, reading, settings, operators)
-    cause = "the audit does not measure the passes of a mediated protocol"
-    require(job.roster.program.paired or not settings.refine, cause, "leave out ⟨refine⟩")
-    require_a_pooled_twin(job.settings, "the audit")
     seen = record(job, tables, report, readable=True)
     report("audit: running the attacks")
     findings = [*scenarios.findings(seen, lambda x: report(f"comparison without a cipher: {x}"))]
     result = summary.of_trained(job, seen.run.result, seen.run.meter, predicts=True)
     result = summary.with_parties(result, seen.run.parties, seen.run.result.counts)
-    del result["coefficients"], result["intercept"]
+    result = {key: value for key, value in result.items() if key not in OF_THE_MODEL}
     result["notes"] += [NO_CIPHER] if PLAIN in (settings.scheme, settings.sum_scheme) else []
     if method_for(settings).name in METHODS.plug_ins:
         result["warnings"].append(scenarios.UNKNOWN_STEPS.format(settings.protocol))

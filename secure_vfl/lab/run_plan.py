@@ -8,8 +8,8 @@ from secure_vfl.agreed.settings import Settings
 from secure_vfl.errors import require, spell
 from secure_vfl.jobs.catalogue import job_for
 from secure_vfl.lab.planning import forecast
-from secure_vfl.lab.planning.forecast import LinkSpeed
-from secure_vfl.options import Option, Options, Range
+from secure_vfl.net.pacing import LinkSpeed
+from secure_vfl.options import Option, Range
 from secure_vfl.programs import MAX_PARTIES
 from secure_vfl.protocols.methods import method_for
 from secure_vfl.protocols.sizes import MAX_FEATURES, Workload
@@ -28,7 +28,8 @@ BASIS = (
 
 def _forecast(job: Job, workload: Workload, network: LinkSpeed) -> dict[str, Any]:
     costs = forecast.costs_of(job, workload)
-    computing, waiting = forecast.compute_seconds(costs), forecast.network_seconds(costs, network)
+    computing = forecast.compute_seconds(costs)
+    waiting = sum(forecast.network_seconds(costs, network).values())
     by_phase = {phase: own.bytes for phase, own in costs.phases.items()}
     return {
         "rows": workload.final.sizes.sampled,
@@ -52,7 +53,7 @@ def _one_pass(job: Job, workload: Workload, network: LinkSpeed) -> dict[str, flo
     return {unit: second[unit]["total"] - first[unit]["total"] for unit in ("bytes", "seconds")}
 
 
-class Question(Options, frozen=True, kw_only=True):
+class Question(LinkSpeed, frozen=True, kw_only=True):
     """What a forecast needs beside the settings."""
 
     rows: Annotated[int, Option("Training rows.", "N", within=Range(2, MAX_ROWS), common=True)]
@@ -76,13 +77,6 @@ class Question(Options, frozen=True, kw_only=True):
         int | None,
         Option("Distinct rows drawn.", "N", within=Range(1, MAX_ROWS), follows="the most"),
     ] = None
-    mbps: Annotated[
-        float,
-        Option("The link of the role that listens.", "X", within=Range(0.001, 10**6), common=True),
-    ] = 1000
-    latency_ms: Annotated[
-        float, Option("A round trip.", "X", within=Range(0, 100_000), common=True)
-    ] = 0.5
 
     @property
     def names(self) -> list[str]:
@@ -105,13 +99,12 @@ def run_plan(asked: Question, settings: Settings, report: Callable[[str], None])
     require(not several, "a plan is for one fit", "give ⟨lambda⟩ one value, and multiply")
     rounds = asked.rounds or usual(columns) if usual else 1
     result: Summary = {"version": VERSION, "basis": BASIS, "protocol": settings.protocol}
-    network = LinkSpeed(asked.mbps, asked.latency_ms)
     for name, size in [("coreset", settings.coreset), ("all_rows", "none")]:
         report(f"measuring unit costs for {name.replace('_', ' ')}")
         job = job_for(settings, names, names[0]).changed(coreset=size)
         workload = forecast.expected_workload(job, rows, columns, rounds, asked.coreset_rows)
-        result[name] = _forecast(job, workload, network)
+        result[name] = _forecast(job, workload, asked)
         if workload.final.passes:
-            result["pass"] = _one_pass(job, workload, network)
+            result["pass"] = _one_pass(job, workload, asked)
     drawn = result["coreset"]["rows"] < rows
     return result | {"notes": [] if drawn else _why_all_rows(settings, rows, columns)}

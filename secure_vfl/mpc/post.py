@@ -45,7 +45,25 @@ class Count:
     ciphertexts: int = 0
     hops: int = 0
     """Messages that each wait for the one before. A round trip is two."""
+    crossing: int = 0
+    """Those of the bytes that travel while others come the opposite way."""
     work: Counter[Hashable] = field(default_factory=Counter)
+
+
+class Timeline:
+    """For a count: a clock that runs in bytes, on a link that carries them both ways at once."""
+
+    def __init__(self, hub: str) -> None:
+        self._hub, self._now, self._free = hub, Counter[str](), {True: 0, False: 0}
+
+    def send(self, sender: str, size: int) -> tuple[int, int]:
+        """When the message arrives, and how much longer it keeps the link busy."""
+        outward, before = sender == self._hub, max(self._free.values())
+        self._free[outward] = max(self._free[outward], self._now[sender]) + size
+        return self._free[outward], max(self._free.values()) - before
+
+    def receive(self, receiver: str, arrival: int) -> None:
+        self._now[receiver] = max(self._now[receiver], arrival)
 
 
 def block_size(length: int, most: int) -> int:
@@ -73,6 +91,7 @@ class Post:
         self.counts: defaultdict[str, Count] = defaultdict(Count)
         """By phase, if it belongs to nobody."""
         self._channels, self._clocks = channels, dict.fromkeys(parties, 0)
+        self._timeline = Timeline(self.hub)
         self._reading = {peer: asyncio.Lock() for peer in channels}
 
     @classmethod
@@ -150,8 +169,13 @@ class Post:
                 await self._channels[step.receiver].send(step.kind(ciphertexts, data[chunk]))
             elif self.name == NOBODY:
                 self._count(step.kind(ciphertexts, b""), chunk.stop - chunk.start)
+        if self.name == NOBODY:
+            size = self.turns.times * step.length
+            arrival, added = self._timeline.send(step.sender, size)
+            self.counts[self.meter.phase].crossing += size - added
         await self.turns.give_way()
         if self.name == NOBODY:
+            self._timeline.receive(step.receiver, arrival)
             self._arrive(step.receiver, sent_at)
         return await arriving if arriving else b""
 

@@ -13,16 +13,18 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from secure_vfl.arrays import Planes, Words, planes_of, signed
+from secure_vfl.arrays import Planes, Words, blocks, planes_of, signed
 from secure_vfl.crypto.fixed_point import quantise
 from secure_vfl.crypto.transfer.lookups import packed_flags
 from secure_vfl.mpc.arithmetic import chosen, rescaled
 from secure_vfl.mpc.comparison import decided
 from secure_vfl.mpc.curves import CELL_BITS, START_BITS, Curve
 from secure_vfl.mpc.pair import Batch, Pair
+from secure_vfl.mpc.post import block_size
 from secure_vfl.mpc.shared import Shared, check_room
 
 ZOOM, RANGE_BITS = 5, 7  # A range table has 2^7 cells, each 2^5 times as wide as the last one's.
+PIECE_ROWS = 8192  # While one piece travels, the next is worked on, or travels the other way.
 
 
 def _range_bits(bound: float) -> list[int]:
@@ -104,10 +106,8 @@ async def _polynomials(
     return await rescaled(pair, np.stack(sums), rings, [scale - bits for scale in scales])
 
 
-async def through(z: Shared, curve: Curve, bits: int = 20) -> list[Shared]:
-    """Each of the curve's functions of z, with so many fraction bits."""
-    shape, pair, z = z.shape, z.pair, z.reshape(-1).finer(START_BITS)
-    check_room(max(z.bound, 2**CELL_BITS), z.bits, 62)  # The tables read bits above the bound.
+async def _piece(z: Shared, curve: Curve, bits: int) -> Words:
+    pair = z.pair
     scales = len(range_bits := _range_bits(z.bound))
     term_bits = curve.series[0].term_bits
     terms = pair.local((len(term_bits), len(z)), lambda: _terms(curve, z))
@@ -139,5 +139,15 @@ async def through(z: Shared, curve: Curve, bits: int = 20) -> list[Shared]:
     words, *tops = await pair.post.turns.together(*steps)
     if pair.is_mine and raised:
         words[raised] += tops[0]
+    return np.asarray(words)
+
+
+async def through(z: Shared, curve: Curve, bits: int = 20) -> list[Shared]:
+    """Each of the curve's functions of z, with so many fraction bits."""
+    shape, pair, z = z.shape, z.pair, z.reshape(-1).finer(START_BITS)
+    check_room(max(z.bound, 2**CELL_BITS), z.bits, 62)  # The tables read bits above the bound.
+    runs = blocks(len(z), block_size(len(z), PIECE_ROWS)) or [slice(0)]
+    pieces = await pair.post.turns.together(*(_piece(z[run], curve, bits) for run in runs))
+    words = pair.local((len(curve.series), len(z)), lambda: np.concatenate(pieces, 1))
     bounds = (abs(series.centre) + 2.0**series.whole_bits for series in curve.series)
     return [Shared(x.reshape(shape), bits, b, pair) for x, b in zip(words, bounds, strict=True)]

@@ -4,6 +4,8 @@ import asyncio
 from collections import deque
 from typing import NamedTuple, Protocol
 
+from secure_vfl.net.pacing import Lane
+
 ALWAYS_AHEAD, MOST_AHEAD, BYTES_AHEAD = 2, 256, 1 << 23
 
 
@@ -40,9 +42,32 @@ class Link(Protocol):
     async def read(self) -> bytes: ...
 
 
-class _Way(NamedTuple):
-    queue: asyncio.Queue[bytes]
-    backlog: Backlog
+class _Way:
+    """One direction of a link within one process. Without a lane, it takes no time."""
+
+    def __init__(self, lane: Lane | None) -> None:
+        self._lane, self._backlog = lane, Backlog()
+        self._queue = asyncio.Queue[tuple[float, bytes]]()
+        self.busy_until = 0.0
+
+    async def put(self, payload: bytes) -> None:
+        await self._backlog.add(len(payload))
+        arrival = self._lane.arrival(len(payload)) if self._lane else 0.0
+        self.busy_until = max(self.busy_until, arrival)
+        self._queue.put_nowait((arrival, payload))
+
+    async def get(self) -> bytes:
+        arrival, payload = await self._queue.get()
+        if not self._lane:
+            self._backlog.remove()
+            return payload
+        loop = asyncio.get_running_loop()
+        await asyncio.sleep(arrival - loop.time())
+        # As on a wire, the news that there is room again has to travel back.
+        heard = loop.time() + self._lane.speed.one_way
+        self.busy_until = max(self.busy_until, heard)
+        loop.call_at(heard, self._backlog.remove)
+        return payload
 
 
 class QueueLink(NamedTuple):
@@ -50,16 +75,18 @@ class QueueLink(NamedTuple):
     incoming: _Way
 
     async def write(self, payload: bytes) -> None:
-        await self.outgoing.backlog.add(len(payload))
-        self.outgoing.queue.put_nowait(payload)
+        await self.outgoing.put(payload)
 
     async def read(self) -> bytes:
-        payload = await self.incoming.queue.get()
-        self.incoming.backlog.remove()
-        return payload
+        return await self.incoming.get()
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether anything is on its way."""
+        return asyncio.get_running_loop().time() < max(way.busy_until for way in self)
 
 
-def linked_pair() -> tuple[Link, Link]:
+def linked_pair(out: Lane | None = None, back: Lane | None = None) -> tuple[QueueLink, QueueLink]:
     """Both ends of a link within one process."""
-    there, back = (_Way(asyncio.Queue(), Backlog()) for _ in range(2))
-    return QueueLink(there, back), QueueLink(back, there)
+    there, home = _Way(out), _Way(back)
+    return QueueLink(there, home), QueueLink(home, there)

@@ -33,6 +33,7 @@ DECLARATION = Declaration(
         brief="how many rows each person has",
         worst="How many loans, claims or visits a named person has, which may hint at the label.",
         remedy="Give the label party one row for each ID.",
+        metrics=("auc",),
     ),
     Leak(
         "rows-of-unnamed-ids",

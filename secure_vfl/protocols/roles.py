@@ -11,7 +11,7 @@ from secure_vfl.crypto.randomness import Stream, key_from_seed
 from secure_vfl.net.channel import Channel
 from secure_vfl.net.messages import Message
 from secure_vfl.runtime.context import Context
-from secure_vfl.runtime.transcript import Decryption
+from secure_vfl.runtime.transcript import Decryption, Held
 
 
 def statement(context: Context, run: str, keys: list[bytes]) -> bytes:
@@ -64,6 +64,11 @@ class BaseRole:
         if self.context.transcript:
             self.context.transcript(Decryption(self.name, kind, values.copy()))
         return values
+
+    def holds(self, what: str, values: object) -> None:
+        """Tells an audit of something else that it has."""
+        if self.context.transcript:
+            self.context.transcript(Held(self.name, what, values))
 
     @property
     def party_count(self) -> int:

@@ -63,6 +63,7 @@ SCORES = Declaration(
         worst="Each is another sum over the others' columns. With as many as those have columns, "
         "it has each scored person's record up to one linear map and the rounding.",
         remedy=f"{FEWER} A larger --score-step blurs the scores.",
+        metrics=("records_from_scores", "records_guessed"),
     ),
     when=When(
         f"{CLASSES.words}, or {LIST.words} under a mediated protocol",

@@ -57,6 +57,7 @@ OUT_OF_TIME = Declaration(
         worst="That a named person is a recent customer of the label party. If the date follows "
         "from the outcome, as that of a default does, it shows the label too.",
         remedy="Cut by a date that was fixed before the outcome, or leave out --test-after.",
+        metrics=("auc",),
     ),
     when=When("--test-after", lambda job: job.settings.out_of_time),
 )

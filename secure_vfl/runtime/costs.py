@@ -74,6 +74,7 @@ class Costs:
             costs.bytes += count.bytes
             costs.ciphertexts += count.ciphertexts
             costs.hops += count.hops
+            costs.crossing += count.crossing
             costs.work += count.work
 
     @property

@@ -8,6 +8,7 @@ from secure_vfl.agreed.job import AnyJob
 from secure_vfl.crypto.signatures import trial_credentials
 from secure_vfl.net.in_process import play_all, star
 from secure_vfl.net.meter import Meter
+from secure_vfl.net.pacing import LinkSpeed
 from secure_vfl.runtime.context import UNOBSERVED, Observers, RoleFunction, context_for
 from secure_vfl.runtime.views import Declaration
 from secure_vfl.workers.loops import run_blocking
@@ -30,17 +31,19 @@ def run_roles(
     declarations: Sequence[Declaration],
     roles: Mapping[str, RoleFunction],
     observers: Observers = UNOBSERVED,
+    speed: LinkSpeed | None = None,
 ) -> Outcome[Any, Any]:
     roster = job.roster
 
     async def main() -> Outcome[Any, Any]:
-        links = star(roster.listener, roster.peers(roster.listener))
+        links = star(roster.listener, roster.peers(roster.listener), speed)
         contexts = {
             name: context_for(job, declarations, name, links[name], credentials, observers)
             for name, credentials in trial_credentials(roster.roles).items()
         }
         meter = contexts[roster.listener].meter
-        ended = await play_all({x: roles[x](context) for x, context in contexts.items()}, meter)
+        playing = {name: roles[name](context) for name, context in contexts.items()}
+        ended = await play_all(playing, meter, links[roster.listener].values())
         parties = {name: ended[name] for name in roles if name in roster.parties}
         return Outcome(job, ended[roster.listener], parties, meter)
 

@@ -170,15 +170,36 @@ def test_runs_that_differ_in_a_setting_have_medians_of_their_own(bench, sweep, n
     assert name in Path("out/report.html").read_text()
 
 
+def test_a_link_is_measured_unless_the_sweep_says_otherwise(bench):
+    sweep = SUITE.replace("[60, 120]", "60") + "baselines = []\nrepeats = 1\nmax_rounds = 2\n"
+    rows = bench(sweep + "latency_ms = [0, 20]")
+    assert (
+        [*rows.basis] == ["measured"] * 2 and rows.seconds[1] > 0.3 and [*rows.mbps] == [1000] * 2
+    )
+    (row,) = bench(sweep + "encrypt = false", "--mbps=100", "--latency-ms=50").to_dict("records")
+    assert row["basis"] == "computed"
+    assert row["seconds"] == pytest.approx(row["computed_wan_seconds"])
+
+
+def test_published_figures_stand_beside_ours(bench):
+    published = f"""[[published]]
+name = "sweep"
+data = "{NAME}"
+measure = "auc"
+coreset = [60, 120]
+figures.aug-lewis = [0.1234, 0.5678]
+"""
+    rows = bench(SUITE + "baselines = []\n" + published)
+    ours = [f"{x:.4f}" for x in rows.groupby("coreset").auc.median()]
+    cells = "".join(f"<td>{x}</td>" for x in ("aug-lewis", 0.1234, ours[0], 0.5678, ours[1]))
+    assert cells in Path("out/report.html").read_text()
+
+
 def test_every_setting_that_a_sweep_may_list_tells_its_runs_apart():
-    fixed = {"seed", "test_fraction", "insecure_short_key", "schema"}
-    refused = {"lambdas", "bins", "class_weight", "weighted", "classes", "repeated_ids"}
-    refused |= {"out_of_time", "points"}
+    fixed = {"seed", "test_fraction", "insecure_short_key", "schema", "out_of_time"}
     renamed = {"strength", "sampler", "prune"}
     for kind, settings in [("training", Settings), ("horizontal", HorizontalSettings)]:
-        assert {*settings.__struct_fields__} - fixed - refused - renamed <= {
-            *results.SETTINGS[kind]
-        }
+        assert {*settings.__struct_fields__} - fixed - renamed <= {*results.SETTINGS[kind]}
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from secure_vfl.jobs.catalogue import job_for
 from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.lab.audit.findings import Finding
 from secure_vfl.lab.audit.measures import MEASURES, STAKES
-from secure_vfl.lab.bench.frontier import COSTS
+from secure_vfl.lab.bench.frontier import COSTS, frontiers
 from secure_vfl.lab.bench.leakage import GAINS, leakage
 from secure_vfl.lab.bench.mini_batch import Bill
 from secure_vfl.lab.bench.problem import Problem
@@ -26,7 +26,8 @@ from secure_vfl.lab.bench.suite import BUILT_IN, read_suite, source_from
 from secure_vfl.lab.bench.training_cell import TrainingCell
 from secure_vfl.lab.planning import forecast
 from secure_vfl.lab.report import page
-from secure_vfl.lab.report.frontier_text import advice, choices, frontier_of, table
+from secure_vfl.lab.report.frontier_text import frontier_of, table
+from secure_vfl.lab.report.verdict import choices, missing, remarks
 from secure_vfl.protocols.methods import METHODS, SAMPLERS
 
 SOURCE = Source.from_catalogue("shuttle", None)
@@ -105,8 +106,10 @@ def test_it_says_so_if_every_default_run_failed():
 
 
 def audited(method, aucs=(0.9,), cost=10, excess=0.001, gains=None, **options):
-    measures = dict.fromkeys(GAINS, 0) | {f"gain_{x}": y for x, y in (gains or {}).items()}
-    measures |= {"computed_cpu_seconds": cost, "computed_wan_seconds": cost}
+    measures = dict.fromkeys(GAINS, 0) | {
+        x if "gain" in x else f"training_gain_{x}": y for x, y in (gains or {}).items()
+    }
+    measures |= {"computed_cpu_seconds": cost, "link_seconds": cost}
     options = {"protocol": "mediated", "penalty": "l2"} | options
     return runs(
         method, aucs, cost, excess, options, pooled_auc=0.9, alone_auc=0.8, test_rows=99, **measures
@@ -147,34 +150,52 @@ def test_each_trust_assumption_gets_the_quickest_good_setting_that_it_allows():
         *audited("lewis", cost=1, excess=6, protocol="gram", gains={"server_labels": 0.9}),
         *audited("uniform", [0.85], epsilon=1, delta=1e-6),
     ]
-    yardsticks, alone, wary, trusting, private = advice(found := frontier_of(grouped(rows)))
-    assert "0.9000, and the label party alone has 0.8000." in yardsticks
-    assert "choose “sealed, guided”" in alone
-    assert "choose “shuffled, uniform”" in wary
-    given = "--protocol shuffled --penalty l2 --sampler lewis"
-    assert f"choose “shuffled, lewis” ({given})" in trusting
-    assert "the server on labels (0.90), statistics (1.00)" in trusting
-    assert "If only the test AUC matters, “gram, lewis”" in trusting
-    assert "nothing here is as good" in private and "ε = 1”" in private
-    cells = {row[0]: row[6:11] for row in table(found)[1]}
-    assert cells["shuffled, lewis"] == [
-        "server: labels",
-        "labels 0.90\nstatistics 1.00",
-        *["none"] * 3,
-    ]
-    assert cells["sealed, guided"][:4] == ["label party: statistics", "–", "–", "statistics 1.00"]
+    alone, wary, trusting, private = choices(found := frontier_of(grouped(rows)))
+    assert "0.9000, and the label party alone gets 0.8000." in next(remarks(found))
+    assert alone.flags == "--protocol sealed --sampler guided" and alone.time == "90.0 s (computed)"
+    assert wary.flags == "--protocol shuffled --penalty l2 --sampler uniform"
+    assert wary.training.startswith("Nothing was found about single people. The server learns how")
+    assert trusting.flags == "--protocol shuffled --penalty l2 --sampler lewis"
+    assert "The server learns nearly everything about the outcomes" in trusting.training
+    assert trusting.quality == "As good as pooling the data: test AUC 0.9000, against 0.9000"
+    assert "Partners learn who is scored" in trusting.scoring and "No partner" in alone.scoring
+    assert private.quality.startswith("Worse than pooling the data:")
+    assert "--epsilon 1.0 --delta 1e-06" in private.flags and "--schema FILE" in private.flags
+    assert not re.search(r"\d", alone.training + wary.training + trusting.training)
+    cells = {row[0]: row[6:10] for row in table(found)[1]}
+    assert cells["shuffled, lewis"] == ["labels 0.90\nstatistics 1.00", *["none"] * 3]
+    assert cells["sealed, guided"][:3] == ["–", "–", "statistics 1.00"]
     assert "shuffled, sqrt-leverage (1 of 2 failed)" in cells
 
 
-def test_a_finding_is_its_worst_runs_and_counts_as_the_worst_only_if_it_can_be_avoided():
-    rows = audited("lewis", [0.9] * 3, gains={"partner_labels": 0.5, "server_totals": 1})
-    rows[1]["gain_key_holder_rows"] = 0.7
-    rows += audited("uniform", gains={"partner_labels": 0.4})
-    rows += audited("two-stage", gains={"partner_labels": 0.9})
-    found = frontier_of(grouped(rows))
+def test_a_finding_is_its_worst_runs_and_those_of_scoring_stand_apart():
+    scoring = {"scoring_gain_label_party_records": 0.9}
+    rows = audited("lewis", [0.9] * 3, gains={"server_totals": 1} | scoring)
+    rows[1]["training_gain_key_holder_rows"] = 0.7
+    found = frontier_of(grouped(rows + audited("uniform", cost=1, gains=scoring)))
     worst = {x.group["method"]: x.worst and (x.worst.role, x.worst.gain) for x in found.points}
-    assert worst == {"lewis": ("key holder", 0.7), "uniform": None, "two-stage": ("partner", 0.9)}
-    assert [*advice(found)][-1].endswith("at least these: the partner on labels (0.40).")
+    assert worst == {"lewis": ("key holder", 0.7), "uniform": None}
+    assert all("records" in x.scoring and "records" not in x.training for x in choices(found))
+    assert "no row for “No third party”" in " ".join(missing(found, []))
+
+
+def test_what_a_party_reads_from_a_private_model_is_no_leak_of_training():
+    options = {"model": "logistic", "epsilon": 1, "delta": 1e-6, "schema": {}}
+    findings = [Finding("b", "", "auc", 0.75, 0.5), Finding("server", "", "auc", 1, 0.5)]
+    row = leakage(findings, [], job_for(settings_from(options), "ab", "a"))
+    assert (row["training_gain_partner_labels"], row["scoring_gain_partner_labels"]) == (None, 0.5)
+    assert (row["training_gain_server_labels"], row["gain_partner_labels"]) == (1, 0.5)
+
+
+def test_savings_are_those_of_the_cheapest_coreset_that_is_as_good_as_all_rows():
+    def sized(size, aucs, excess):
+        return runs("guided", aucs, size / 100, excess, {"coreset": size}, seconds=size / 1000)
+
+    rows = runs("all-rows", [0.9], 200, seconds=10) + sized(300, [0.9, 0.9, 0.89], 0.002)
+    rows += sized(500, [0.9] * 3, 0.02)
+    assert "NO coreset was equal" in page.answers(rows, "e")[0]
+    (line,) = page.answers(rows + sized(1000, [0.899] * 3, 0.005) + sized(4000, [0.9], 0), "e")
+    assert "20.0 times less traffic (10.0 MB against 200 MB) and 10.0 times less time" in line
 
 
 @pytest.mark.parametrize(
@@ -186,38 +207,41 @@ def test_a_finding_is_its_worst_runs_and_counts_as_the_worst_only_if_it_can_be_a
     ],
 )
 def test_a_slight_gain_on_records_does_not_hide_a_large_one_on_labels(gains, expected):
-    header, (row,) = table(frontier_of(grouped(audited("lewis", gains=gains))))
-    assert row[header.index("worst avoidable finding")] == expected
+    (point,) = frontier_of(grouped(audited("lewis", gains=gains))).points
+    assert f"{point.worst.role}: {point.worst.stake.name.lower()}" == expected
 
 
 def test_on_a_small_table_one_run_on_all_rows_stands_for_every_sampler():
     exact = {"protocol": "shuffled", "penalty": "l2", "score_step": 0}
     rows = audited("lewis") + audited("all-rows", coreset="none") + audited("uniform")
     rows += runs("uniform", [0.9], options=exact, **dict.fromkeys(COSTS, 9))
-    points = frontier_of(grouped([row | {"coreset_rows": 9000} for row in rows])).points
+    (groups,) = frontiers([row | {"coreset_rows": 9000} for row in rows])
+    found = frontier_of(groups)
+    assert "too small for a coreset" in " ".join(missing(found, []))
+    points = found.points
     assert {x.name for x in points} == {"shuffled, all-rows", "shuffled, all-rows, exact scores"}
 
 
 def test_a_protocol_whose_steps_the_audit_does_not_know_gets_no_credit(monkeypatch):
     monkeypatch.setattr(METHODS, "plug_ins", {"gram": None})
     rows = audited("lewis", cost=1, protocol="gram") + audited("lewis", cost=9)
-    _, wary, trusting = advice(found := frontier_of(grouped(rows)))
+    wary, trusting = choices(found := frontier_of(grouped(rows)))
     assert not any(point.beaten_by for point in found.points)
-    assert "“shuffled, lewis”" in wary and "does not know this protocol's steps" in trusting
+    assert "shuffled" in wary.flags and "does not know this protocol's steps" in trusting.training
 
 
 def test_every_measure_of_the_audit_counts_at_one_stake_for_its_own_role():
     assert sorted(x for own in STAKES.values() for x in own) == sorted(MEASURES)
-    roster = job_for(settings_from({"model": "logistic"}), ["a", "b"], "a").roster
+    job = job_for(settings_from({"model": "logistic"}), ["a", "b"], "a")
     findings = [
         Finding("b", "", "auc", 0.9, 0.6),
         Finding("b", "", "precision", 0.1, 0.3),
         Finding("a", "", "records_from_scores", 0.6, 0.2),
         Finding("server", "", "records_recovered", 3, 0),
     ]
-    gains = {name: x for name, x in leakage(findings, roster).items() if x and name in GAINS}
+    gains = {name: x for name, x in leakage(findings, [], job).items() if x and name in GAINS}
     wanted = {"partner_labels": 0.75, "label_party_records": 0.5, "server_records": 1}
-    assert gains == pytest.approx({f"gain_{name}": x for name, x in wanted.items()})
+    assert gains == pytest.approx({f"training_gain_{name}": x for name, x in wanted.items()})
 
 
 def test_the_built_in_frontier_has_every_protocol_and_sampler():
@@ -234,11 +258,12 @@ def test_the_lines_are_scikit_learns_models(tmp_path):
     pd.DataFrame(x).add_prefix("x").assign(y=y).to_csv(tmp_path / "t.csv", index=False)
     fields = {"name": "t", "file": "t.csv", "label": "y", "model": "logistic"}
     problem = Problem(source_from(fields, tmp_path), 0)
-    found = problem.yardsticks(problem.dealt(2)["party1"], problem.reference("l2", 1))
+    twin = problem.twin()
+    found = twin.yardsticks(problem.dealt(2)["party1"], twin.reference("l2", 1))
     for name, width in [("pooled", 6), ("alone", 3)]:
-        fit = LogisticRegression(C=0.5, tol=1e-9).fit(problem.pooled.x[:, :width], problem.labels)
-        scores = fit.decision_function(problem._test_x[:, :width])
-        assert found[f"{name}_auc"] == pytest.approx(roc_auc_score(problem._test_labels, scores))
+        fit = LogisticRegression(C=0.5, tol=1e-9).fit(twin.pooled.x[:, :width], twin.pooled.y)
+        scores = fit.decision_function(twin.test_x[:, :width])
+        assert found[f"{name}_auc"] == pytest.approx(roc_auc_score(twin.test.labels.values, scores))
     assert found["alone_auc"] < found["pooled_auc"]
 
 
@@ -267,25 +292,38 @@ def own_frontier(cli, monkeypatch):
     text = "[[sweep]]".join(text.split("[[sweep]]")[:3]).replace(
         "audit = true", f"audit = true\n{quick}"
     )
-    Path("s.toml").write_text(text)
+    Path("s.toml").write_text(text.replace('["all-rows"]', "[]"))
+    schemes = ["paillier", "damgard-jurik"]
+    monkeypatch.setattr("secure_vfl.lab.bench.runner.schemes_to_train_with", lambda _: schemes)
     job = [*flags(EXAMPLE_FILES), "--id", "person", "--label", "frequent", "--model", "logistic"]
-    return lambda: cli.ok("bench", "s.toml", "--out", "out", *job)
+    return lambda *more: cli.ok("bench", "s.toml", "--out", "out", *job, *more)
 
 
-def test_it_draws_the_users_own_files(own_frontier):
-    said, rows = own_frontier(), pd.read_csv("out/results.csv")
+def test_it_draws_the_users_own_files_and_really_runs_its_choices(own_frontier):
+    said, rows = own_frontier("--mbps=5000", "--latency-ms=1"), pd.read_csv("out/results.csv")
     text = Path("out/report.html").read_text()
     (plot,) = (base64.b64decode(x).decode() for x in re.findall(r'base64,([^"]+)', text))
-    assert {*rows.status} == {"ok"} and {*rows.parties} == {3} and text.count("<table") == 1
-    assert "With no third party" in said and "With no third party" in text
-    for words in ("sealed, guided", "exact scores", "the label party alone", "key holder's"):
+    assert {*rows.status} == {"ok"} and {*rows.parties} == {3} and {*rows.mbps} == {5000}
+    assert "With no third party" in said and text.index("No third party") < text.index("<img")
+    assert "(measured)" in text and "5000 Mbit/s and 1 ms" in text
+    assert "The sampler guided follows the labels" in text
+    for words in ("sealed, guided", "exact scores", "the label party alone", "in scoring"):
         assert words in html.unescape(plot)
-    exact, rounded = (rows[rows.score_step.isna() == x].iloc[0] for x in (True, False))
-    assert exact.gain_label_party_records > rounded.gain_label_party_records
-    assert (rows.computed_cpu_seconds > 0).all()
+    real, audited = (rows[rows.basis == basis] for basis in ("measured", "computed"))
+    assert {*real.scheme} == {*audited.scheme} == {"paillier", "damgard-jurik"}
+    assert real.bytes.tolist() == pytest.approx(real.forecast_bytes.tolist(), rel=0.01)
+    exact, rounded = (audited[audited.score_step.isna() == x].iloc[0] for x in (True, False))
+    assert exact.scoring_gain_label_party_records > rounded.scoring_gain_label_party_records
+    assert (audited.computed_cpu_seconds > 0).all()
+
+
+def test_a_choice_that_would_take_too_long_is_not_run_and_the_page_says_so(own_frontier):
+    own_frontier("--mbps=0.01", "--protocol=shuffled", "--sampler=uniform")
+    assert {*pd.read_csv("out/results.csv").basis} == {"computed"}
+    assert "has only a computed time" in Path("out/report.html").read_text()
 
 
 def test_trust_in_third_parties_does_not_choose_exact_scores():
     rows = [*audited("lewis", cost=9), *audited("lewis", cost=1, score_step=0)]
-    (chosen,) = {own for own, _ in choices(frontier_of(grouped(rows))).values()}
+    (chosen,) = {*frontier_of(grouped(rows)).choices.values()}
     assert chosen["score_step"] == 0.0625

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 from federations import (
     EXACT,
-    PAPERS_JOB,
     PLAIN,
     SHORT_KEY,
     TWO_FILES,
@@ -278,21 +277,11 @@ def test_a_negative_count_is_refused(cli):
 
 
 @pytest.mark.parametrize("option", [{"alpha": [1, 2]}, {"bins": 4}, {"class_weight": "balanced"}])
-def test_neither_privacy_nor_the_audit_claims_to_cover_them(cli, option):
+def test_privacy_does_not_claim_to_cover_them(cli, option):
     as_files(X, Y)
     job = {"id": "id", "label": "y", "model": "logistic", **option, **PLAIN}
     with pytest.raises(SettingsError, match="differential privacy here does not cover"):
         secure_vfl.train(TWO_FILES, epsilon=1, delta=1e-6, schema={}, **job)
-    with pytest.raises(SettingsError, match="the audit does not cover"):
-        secure_vfl.audit(TWO_FILES, **job)
-
-
-def test_nor_does_the_audit_measure_mediated_passes(cli):
-    as_files(X, Y)
-    with pytest.raises(SettingsError, match="passes of a mediated protocol"):
-        secure_vfl.audit(
-            TWO_FILES, id="id", label="y", model="logistic", refine=1, **PAPERS_JOB, **PLAIN
-        )
 
 
 # Bins.

@@ -4,6 +4,7 @@ An attack that finds nothing in the view falls back on that guess.
 """
 
 from collections.abc import Callable, Iterable
+from typing import TypeAlias
 
 from secure_vfl.lab.audit import (
     coefficients,
@@ -18,19 +19,23 @@ from secure_vfl.lab.audit import (
 from secure_vfl.lab.audit.findings import Finding
 from secure_vfl.lab.audit.recording import Recording
 
-ON_EVERY_RUN = (  # What these see is the same under every scheme.
+Attack: TypeAlias = Callable[[Recording], Iterable[Finding]]
+
+ON_ROUNDS: tuple[Attack, ...] = (  # Of a mediated fit, or of its passes.
+    labels.labels_from_row_weights,
+    labels.labels_from_coefficients,
+    coefficients.labels_read,
+    coefficients.flags_found,
+    scores.rows_linked,
+    scores.records_from_margins,
+)
+ON_A_MEDIATED_FIT: tuple[Attack, ...] = (  # What these see is the same under every scheme.
     gram.gram_recovered,
     gram.records_from_gram,
     labels.labels_from_weights,
     labels.labels_from_membership,
-    labels.labels_from_coefficients,
-    coefficients.labels_read,
-    coefficients.flags_found,
-    scores.features_from_scores,
-    scores.records_from_scores,
+    *ON_ROUNDS,
     scores.records_from_the_pilot,
-    scores.rows_linked,
-    scores.records_from_margins,
     hosts.as_arranged,
 )
 ON_COEFFICIENTS = (  # Under sealed. Each can be granted those that its role was not given.
@@ -39,15 +44,9 @@ ON_COEFFICIENTS = (  # Under sealed. Each can be granted those that its role was
     coefficients.labels_read,
     coefficients.flags_found,
 )
-ON_A_SEALED_RUN: tuple[Callable[[Recording], Iterable[Finding]], ...] = (
-    sealed_outputs.from_gradients,
-    *ON_COEFFICIENTS,
-    scores.features_from_scores,
-    scores.records_from_scores,
-    scores.records_unopened,
-    sealed_sums.parts_from_figures,
-)
-ON_THE_CIPHER = wire.labels_in_the_clear, wire.openings_unmasked, wire.columns_unmasked
+ON_SCORES = scores.features_from_scores, scores.records_from_scores
+ON_A_SEALED_TEST = scores.records_unopened, sealed_sums.parts_from_figures
+ON_THE_CIPHER = wire.labels_in_the_clear, wire.columns_unmasked
 BESIDE_NO_CIPHER = {  # These also run on the same job without one.
     "the paper's Algorithm 3 in the clear": wire.scores_in_the_clear,
     "training with residuals in the clear": wire.residuals_in_the_clear,

@@ -94,7 +94,9 @@ def flags_found(seen: Recording, granted: bool = False) -> Iterator[Finding]:
     value = unaided = max(share(misfit), share(-misfit), float(flag.mean()))
     if granted or seen.has_coefficients(me):
         pull = settings.strength * (np.sign(q) if settings.penalty == "l1" else 2 * q)
-        gradient = x.T @ family.slope(y, margins) + np.append(pull, 0)
-        value = max(unaided, share(_sparse_pull(x, family.curvature(y, margins), gradient)))
+        weights = 1 if (given := data.weights()) is None else given
+        gradient = x.T @ (weights * family.slope(y, margins)) + np.append(pull, 0)
+        curvatures = weights * family.curvature(y, margins)
+        value = max(unaided, share(_sparse_pull(x, curvatures, gradient)))
     target = "who has a partner's rarest flag, from its coefficients"
     yield Finding(me, target, "flags_found", value, unaided)

@@ -65,7 +65,7 @@ def records_from_gram(seen: Recording) -> Iterator[Finding]:
 
 def _decodes_a_new_row(earlier: Recording, later: Recording) -> bool:
     before, after = servers_matrix(earlier), servers_matrix(later)
-    new = np.setdiff1d(later.split()[0][later.sample], earlier.split()[0][earlier.sample])
+    new = np.setdiff1d(later.partition.train[later.sample], earlier.partition.train[earlier.sample])
     if before is None or after is None or before.shape != after.shape or not len(new):
         return False
     truth = np.hstack([earlier.block(x, later.tables[x].take(new)) for x in later.job.roster.order])

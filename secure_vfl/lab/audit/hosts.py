@@ -88,7 +88,7 @@ def _records_from_the_model(seen: Recording, me: str) -> Iterator[Finding]:
         )
         q = seen.run.result.fit.coefficients[_places(seen, seen.partners)]
         slack = scores.slack(margin_sum(seen.job.settings, 0), len(seen.partners))
-        value = challenge.mark(search(rows.rest[challenge.marked], levels, q, slack)[0])
+        value = challenge.mark(search(rows.rest[challenge.marked, 0], levels, q, slack)[0])
         unaided = challenge.unaided()
         target = "the partners' whole records, from scores, coefficients and the columns' levels"
         yield Finding(me, target, "records_from_the_model", max(value, unaided), unaided)

@@ -1,6 +1,7 @@
 """Attacks on the labels, by roles whose operators do not have them."""
 
 from collections.abc import Iterator
+from typing import cast
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from secure_vfl.lab.audit.recording import Recording
 from secure_vfl.programs import SERVER
 from secure_vfl.protocols.mediated.samplers.scored import SampleScores
 from secure_vfl.protocols.mediated.trainers import Coefficients
+from secure_vfl.tables.columns.labels import Labels
 
 
 def oddness(seen: Recording, side: list[str]) -> Floats:
@@ -34,6 +36,35 @@ def labels_from_weights(seen: Recording) -> Iterator[Finding]:
         target = f"how far the {whose} rows' labels are from the mean, from their weights"
         value = rank_correlation(scores, seen.label_sizes[rows])
         yield Finding(SERVER, target, "label_rank", value, 0)
+
+
+def _either_way(truth: Floats, clue: Floats) -> float:
+    """Which way a clue points is the kind of thing that is commonly known."""
+    return max(area := auc(truth, clue), 1 - area)
+
+
+def labels_from_row_weights(seen: Recording) -> Iterator[Finding]:
+    if not seen.server_has_labels and seen.row_weights is not None:
+        value = _either_way(seen.rare[seen.sample], seen.row_weights)
+        yield Finding(SERVER, "the labels, from the label party's weights", "auc", value, CHANCE)
+
+
+def labels_from_alignment(seen: Recording) -> Iterator[Finding]:
+    """A partner is told how many rows each person has, and which rows are the later ones."""
+    table = seen.tables[seen.job.roster.label_party]
+    labels, clues = cast(Labels, table.labels), dict[str, Floats]()
+    if table.people is not None:
+        clues["how many rows each person has"] = np.bincount(table.people).astype(float)[
+            table.people
+        ]
+    if labels.later is not None:
+        clues["which rows are the later ones"] = labels.later.astype(float)
+    truths = [labels.values == place for place in range(len(labels.classes))]
+    truths = truths or [labels.values > np.quantile(labels.values, 0.9)]
+    for side in seen.partner_sides[:1]:
+        for name, clue in clues.items():
+            value = max(_either_way(1.0 * truth, clue) for truth in truths)
+            yield Finding(together(side), f"labels, from {name}", "auc", value, CHANCE)
 
 
 def labels_from_membership(seen: Recording) -> Iterator[Finding]:

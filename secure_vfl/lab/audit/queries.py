@@ -98,7 +98,7 @@ def _findings(seen: Recording, role: Any, scenario: str) -> Iterator[Finding]:
     inputs = {
         name: (
             structs.replace(own.part, job=job),
-            replace(seen.tables[name].take(np.arange(count)), ids=people[:count]),
+            replace(seen.tables[name].take(np.arange(count)), ids=people[:count], people=None),
         )
         for name, own in seen.run.parties.items()
     }

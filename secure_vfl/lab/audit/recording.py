@@ -1,6 +1,7 @@
 """Runs a job and keeps each role's view apart from the truth that inference is scored against."""
 
 from collections.abc import Callable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar, cast
@@ -15,7 +16,10 @@ from secure_vfl.crypto.scheme import Integers
 from secure_vfl.jobs import one_process
 from secure_vfl.net.channel import Delivery
 from secure_vfl.net.messages import Encrypted, Message, Padded
+from secure_vfl.net.pacing import LinkSpeed
 from secure_vfl.programs import SERVER
+from secure_vfl.protocols.mediated.fits import DRAWING, FITTED
+from secure_vfl.protocols.mediated.row_weights import RowWeights
 from secure_vfl.protocols.mediated.samplers import Sample
 from secure_vfl.protocols.mediated.samplers.scored import SampleScores
 from secure_vfl.protocols.mediated.trainers import Trainer, trainer_for
@@ -23,18 +27,21 @@ from secure_vfl.protocols.mediated.trainers.gradient import ResidualParts
 from secure_vfl.protocols.mediated.trainers.lean_round import MaskedColumns
 from secure_vfl.protocols.mediated.trainers.margins import Shuffle, Shuffling
 from secure_vfl.protocols.results import LABEL_PARTYS_COEFFICIENTS, OWN_COEFFICIENTS
-from secure_vfl.protocols.split import Split, split_rows
+from secure_vfl.protocols.split import Partition
 from secure_vfl.protocols.workflow import PartyResult, Prepare, Trained
 from secure_vfl.runtime import transcript
 from secure_vfl.runtime.context import Observers
 from secure_vfl.runtime.one_process import Outcome
-from secure_vfl.runtime.transcript import Contribution, Decryption, Opening, Receipt
+from secure_vfl.runtime.transcript import Contribution, Decryption, Held, Opening, Receipt
 from secure_vfl.runtime.views import Who, receivable
+from secure_vfl.tables.columns.labels import Labels
 from secure_vfl.tables.features.local_data import LocalData
 from secure_vfl.tables.table import Table
 
 M = TypeVar("M", bound=Message)
 MOST_HELD = 64
+OF_EACH_FIT = "prepared", "draw", "rotation", FITTED
+"""All of these are kept."""
 
 
 @dataclass
@@ -52,7 +59,7 @@ class View:
     openings: list[Opening] = field(default_factory=list)
     unmasked: dict[bytes, Integers] = field(default_factory=dict)
     held: dict[str, list[Any]] = field(default_factory=dict)
-    """Under sealed, the first few of each thing that it had."""
+    """The first few of each thing that it had."""
     columns: dict[str, list[MaskedColumns]] = field(default_factory=dict)
     """By sender, in pieces, for every fit in turn."""
 
@@ -65,13 +72,19 @@ class View:
             case Receipt():
                 self.first.setdefault((event.kind, event.sender), event)
                 self.last[event.kind, event.sender] = event
-            case transcript.Held():
-                if len(kept := self.held.setdefault(event.what, [])) < MOST_HELD:
+            case Held():
+                kept = self.held.setdefault(event.what, [])
+                if len(kept) < MOST_HELD or event.what in OF_EACH_FIT:
                     kept.append(event.values)
             case Opening():
                 self.openings.append(event)
             case transcript.Unmasking():
                 self.unmasked[event.reply] = event.values
+
+    def as_it_stands(self) -> "View":
+        view = View(**{name: copy(own) for name, own in vars(self).items()})
+        view.columns = {sender: [*pieces] for sender, pieces in self.columns.items()}
+        return view
 
     def received(self, kind: type[M]) -> list[M]:
         return [own.message for own in self.deliveries if isinstance(own.message, kind)]
@@ -83,11 +96,25 @@ class View:
 @dataclass
 class Recording:
     job: Job
-    tables: Mapping[str, Table]
     run: Outcome[Trained, PartyResult]
     views: dict[str, View]
     local: dict[str, LocalData]
     """Each party's training rows. An attack reads only its own role's; scoring reads the rest."""
+    stages: list[dict[str, View]] = field(default_factory=list)
+    """Under a mediated protocol, the views from a class's draw up to the end of each fit."""
+
+    @property
+    def tables(self) -> dict[str, Table]:
+        """All the rows that the parties have in common."""
+        return {name: result.local.rows.table for name, result in self.run.parties.items()}
+
+    @property
+    def partition(self) -> Partition:
+        return self.run.parties[self.job.roster.label_party].local.rows.partition
+
+    def variant(self, **settings: Any) -> Job:
+        """For a further run on those tables, with no cipher."""
+        return self.job.unencrypted(align="local", **settings)
 
     def side(self, role: str) -> list[str]:
         """The parties that have this role's operator."""
@@ -144,9 +171,16 @@ class Recording:
         return np.frombuffer(sent[0].rows, "<u4").astype(np.int64) if sent else self.sample
 
     @cached_property
+    def row_weights(self) -> Floats | None:
+        """The label party's, of the sample, as the server got them."""
+        sent = b"".join(own.values for own in self.views[SERVER].received(RowWeights))
+        return np.frombuffer(sent, "<f8")[-len(self.sample) :] if sent else None
+
+    @cached_property
     def weights(self) -> Floats:
-        sizes = self.run.result.sizes
-        return np.ldexp(sizes.quantise_weights(self.coreset.weights), -sizes.weight_bits)
+        sizes, given = self.run.result.sizes, self.row_weights
+        whole = sizes.quantise_weights(self.coreset.weights * (1 if given is None else given))
+        return np.ldexp(whole, -sizes.weight_bits)
 
     def block(self, party: str, table: Table) -> Floats:
         return self.local[party].block(self.run.parties[party].part.encoding, table)
@@ -171,15 +205,12 @@ class Recording:
     def training_tables(self, parties: Iterable[str]) -> dict[str, Table]:
         return {name: self.local[name].table for name in parties}
 
-    def split(self) -> tuple[Rows, Rows]:
-        """The training rows and the test rows."""
-        party = self.job.roster.order[0]
-        key = self.views[party].received(Split)[0].key
-        return split_rows(len(self.tables[party]), self.job.settings.test_fraction, key)
-
     @cached_property
     def labels(self) -> Floats:
-        return next(own.table.labels.values for own in self.local.values() if own.table.labels)
+        """Of several classes, the first against the rest."""
+        return cast(
+            Labels, self.local[self.job.roster.label_party].of_target(0).table.labels
+        ).values
 
     @cached_property
     def label_sizes(self) -> Floats:
@@ -215,25 +246,37 @@ def record(
     progress: Callable[[str], None] | None = None,
     readable: bool = False,
     prepare: Prepare = LocalData,
+    speed: LinkSpeed | None = None,
 ) -> Recording:
     """`readable` also keeps ciphertexts and openings, for the attacks that try to read them."""
-    views, local = {role: View() for role in job.roster.roles}, {}
+    views, local, stages = {role: View() for role in job.roster.roles}, {}, []
+    of_the_class: dict[str, View] = {}
+
+    def views_of(role: str) -> list[View]:
+        return [each[role] for each in (views, of_the_class) if each]
 
     def deliver(delivery: Delivery) -> None:
-        if not isinstance(delivery.message, Encrypted | Padded):
-            views[delivery.receiver].deliveries.append(delivery)
-        elif readable and isinstance(delivery.message, MaskedColumns):
-            views[delivery.receiver].columns.setdefault(delivery.sender, []).append(
-                delivery.message
-            )
+        for view in views_of(delivery.receiver):
+            if not isinstance(delivery.message, Encrypted | Padded):
+                view.deliveries.append(delivery)
+            elif readable and isinstance(delivery.message, MaskedColumns):
+                view.columns.setdefault(delivery.sender, []).append(delivery.message)
 
     def transcribe(event: transcript.Event) -> None:
-        if readable or isinstance(event, Decryption | Contribution):
-            views[event.role].keep(event)
+        mark = event.what if isinstance(event, Held) else ""
+        if readable or mark == FITTED or isinstance(event, Decryption | Contribution):
+            for view in views_of(event.role):
+                view.keep(event)
+        # Every role waits for the server, so its marks order the events of all.
+        if mark == DRAWING:
+            of_the_class.update({role: View() for role in views})
+        elif (event.role, mark) == (SERVER, FITTED):
+            stages.append({role: view.as_it_stands() for role, view in of_the_class.items()})
 
     def keep(table: Table, party: str, settings: Settings) -> LocalData:
         local[party] = prepare(table, party, settings)
         return local[party]
 
-    run = one_process.train(job, tables, "", Observers(progress, deliver, transcribe), prepare=keep)
-    return Recording(job, tables, run, views, local)
+    observers = Observers(progress, deliver, transcribe)
+    run = one_process.train(job, tables, "", observers, prepare=keep, speed=speed)
+    return Recording(job, run, views, local, stages)

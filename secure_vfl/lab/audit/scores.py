@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from secure_vfl.arrays import Floats
+from secure_vfl.arrays import Floats, Rows
 from secure_vfl.lab.audit import lattice
 from secure_vfl.lab.audit.findings import Finding, correlations, most_gained, together
 from secure_vfl.lab.audit.guesses import EXACT, Challenge
@@ -16,6 +16,7 @@ from secure_vfl.protocols.mediated import prediction
 from secure_vfl.protocols.mediated.samplers import two_stage
 from secure_vfl.protocols.mediated.secure_sum import SecureSum
 from secure_vfl.protocols.mediated.trainers.margins import ShuffledMargins, margin_sum
+from secure_vfl.stores.linear import margins_of
 from secure_vfl.tables.table import Table
 
 FEWEST_ROWS = 3
@@ -26,7 +27,7 @@ class ScoredRows(NamedTuple):
 
     tables: Mapping[str, Table]
     rest: Floats
-    """Each score, less the parts that the label party's operator knows."""
+    """Each score, less the parts that the label party's operator knows. A column for each fit."""
 
 
 def slack(total: SecureSum, parties: int) -> float:
@@ -34,20 +35,39 @@ def slack(total: SecureSum, parties: int) -> float:
     return max(EXACT / 2, total.unit * (parties / 2 + 0.15))
 
 
-def scored(seen: Recording, tables: Mapping[str, Table], totals: Floats) -> ScoredRows:
-    total = prediction.margin_sum(seen.job.settings, len(totals))
-    *allies, own = [seen.run.parties[x].part.margins(tables[x]) for x in seen.label_side]
-    known = [*map(total.rounded, allies), own if seen.sealed else total.rounded(own)]
-    return ScoredRows(tables, totals - np.sum(known, axis=0))
+def scored(
+    seen: Recording, tables: Mapping[str, Table], totals: Floats, every_fit: bool = False
+) -> ScoredRows:
+    """By the model, or by every fit of a list for λ."""
+    total, parts = prediction.margin_sum(seen.job.settings, len(totals)), []
+    for name in seen.label_side:
+        result = seen.run.parties[name]
+        parts.append(
+            margins_of(result.local.every if every_fit else result.part.fits, tables[name])
+        )
+    *allies, own = parts
+    known = np.sum([*map(total.rounded, allies), own if seen.sealed else total.rounded(own)], 0)
+    return ScoredRows(tables, (totals.ravel() - known.ravel()).reshape(len(own), -1))
+
+
+def _rows_of(seen: Recording, rows: Rows) -> dict[str, Table]:
+    return {name: own.take(rows) for name, own in seen.tables.items()}
 
 
 def tested(seen: Recording) -> ScoredRows | None:
-    view = seen.views[seen.job.roster.label_party]
+    view, rows = seen.views[seen.job.roster.label_party], seen.partition.test
     totals = view.held.get("scores") or view.opened(prediction.PartialMargins)
-    if not totals or len(totals[0]) < FEWEST_ROWS:
+    if not totals or len(rows) < FEWEST_ROWS:
         return None
-    rows = seen.split()[1]
-    return scored(seen, {name: own.take(rows) for name, own in seen.tables.items()}, totals[0])
+    return scored(seen, _rows_of(seen, rows), totals[-1])
+
+
+def validated(seen: Recording) -> ScoredRows | None:
+    """A mediated protocol opens the scores by which λ is chosen."""
+    if seen.sealed or len(rows := seen.partition.validation) < FEWEST_ROWS:
+        return None
+    totals = seen.views[seen.job.roster.label_party].opened(prediction.PartialMargins)[0]
+    return scored(seen, _rows_of(seen, rows), totals, every_fit=True)
 
 
 def partners_columns(seen: Recording, tables: Mapping[str, Table]) -> tuple[Floats, Floats]:
@@ -65,7 +85,7 @@ def features_from_scores(seen: Recording, rows: ScoredRows | None = None) -> Ite
     rows = rows or tested(seen)
     tables = rows.tables if rows else seen.training_tables(seen.tables)
     theirs, unaided = partners_columns(seen, tables)
-    aided = correlations(rows.rest[:, None], theirs)[0] if rows else unaided
+    aided = correlations(rows.rest, theirs).max(0) if rows else unaided
     target = "the partner's feature that gains most, from prediction scores"
     yield Finding(together(seen.label_side), target, "correlation", *most_gained(aided, unaided))
 
@@ -75,16 +95,16 @@ def records_from_scores(seen: Recording, rows: ScoredRows | None = None) -> Iter
     if not (seen.partners and (rows := rows or tested(seen))):
         return
     challenge = Challenge(seen.records({name: rows.tables[name] for name in seen.partners}))
-    me, unaided, clues = together(seen.label_side), challenge.unaided(), rows.rest[:, None]
+    me, unaided, clues = together(seen.label_side), challenge.unaided(), rows.rest
     total = prediction.margin_sum(seen.job.settings, len(clues))
-    searched, guessed = challenge.by_search(rows.rest, slack(total, len(seen.partners)))
+    searches = (challenge.by_search(own, slack(total, len(seen.partners))) for own in clues.T)
+    searched, guessed = map(max, zip(*searches, strict=True))
     decoded = max(
         unaided,
         searched,
-        challenge.by_linear_map(lattice.coordinates(rows.rest, total.unit, signed=True)),
-        challenge.by_linear_map(
-            np.column_stack([clues, np.ones_like(clues)])
-        ),  # For a lone column.
+        challenge.by_linear_map(lattice.coordinates(clues[:, 0], total.unit, signed=True)),
+        # This needs a score for each column.
+        challenge.by_linear_map(np.column_stack([clues, np.ones(len(clues))])),
     )
     target = "the partners' whole records, decoded from scores"
     yield Finding(me, target, "records_from_scores", decoded, unaided)
@@ -96,7 +116,7 @@ def records_from_scores(seen: Recording, rows: ScoredRows | None = None) -> Iter
 
 def records_unopened(seen: Recording) -> Iterator[Finding]:
     """With test rows whose scores were not opened, it has only the guess."""
-    rows = seen.split()[1]
+    rows = seen.partition.test
     if seen.partners and len(rows) >= FEWEST_ROWS and not tested(seen):
         records = seen.records({name: seen.tables[name].take(rows) for name in seen.partners})
         unaided, target = (

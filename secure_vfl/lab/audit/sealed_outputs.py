@@ -11,6 +11,7 @@ from secure_vfl.lab.audit.labels import unaided_auc
 from secure_vfl.lab.audit.recording import Recording
 from secure_vfl.models.newton import weighted_gram
 from secure_vfl.models.optimisers import Optimiser
+from secure_vfl.models.row_weights import scale_of
 
 SMALL_GROUP = 4
 
@@ -42,7 +43,10 @@ def from_gradients(seen: Recording, unrotated: bool = False) -> Iterator[Finding
         guess = rotation.T @ guess @ rotation
     x, width = np.hstack([x.x @ x.basis for x in prepared]), prepared[-1].x.shape[1]
     margins = np.sum([y.part.margins(seen.local[x].table) for x, y in seen.run.parties.items()], 0)
-    curvatures = family.curvature(seen.labels, margins) if family.binary else np.ones(len(x))
+    linked = family.binary or family.counts
+    curvatures = family.curvature(seen.labels, margins) if linked else np.ones(len(x))
+    if (weights := seen.local[roster.label_party].weights()) is not None:
+        curvatures = curvatures * np.ldexp(weights, -scale_of(weights))
     truth, me = weighted_gram(x, curvatures), roster.label_party
     for place, block in enumerate(x.roots[:, None] * x.basis for x in prepared):
         columns = seen.run.result.sizes.own(place)

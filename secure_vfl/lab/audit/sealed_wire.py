@@ -104,9 +104,10 @@ def rows_read(seen: Recording) -> Iterator[Finding]:
         return
     a, reader = seen.job.roster.label_party, seen.partners[0]
     rows, fields = _read_bins(seen, reader, a, bins[reader])
-    # Next to last is the class or else the offset, which falls as the label rises.
-    guess = fields[:, -2].astype(float) * (1 if seen.job.settings.family.binary else -1)
-    value = auc(seen.positive[rows], guess)
+    # Its columns are followed by the offset and, with a curve, by the label.
+    width, family = seen.run.result.sizes.widths[-1], seen.job.settings.family
+    guess = fields[:, width + 1] if family.binary or family.counts else -fields[:, width]
+    value = auc(seen.positive[rows], guess.astype(float))
     yield Finding(reader, "labels, from the label party's covered rows", "auc", value, CHANCE)
     rows, fields = _read_bins(seen, a, reader, bins[a])
     prepared = seen.views[reader].held["prepared"][0]
@@ -180,10 +181,12 @@ def multipliers_from_products(seen: Recording) -> Iterator[Finding]:
 
 
 def parts_of_scores(seen: Recording) -> Iterator[Finding]:
-    roster, rows = seen.job.roster, seen.split()[1]
+    roster, rows = seen.job.roster, seen.partition.test
     if len(seen.partners) > 1 and "parts" in seen.views[roster.label_party].held:
         partner, unit = seen.partners[0], prediction.unit(seen.job.settings)
-        margins: Floats = seen.run.parties[partner].part.margins(seen.tables[partner].take(rows))
+        margins: Floats = (
+            seen.run.parties[partner].part.fits[0].margins(seen.tables[partner].take(rows))
+        )
         came = seen.views[roster.label_party].held["parts"][0][roster.order.index(partner)]
         share = float((signed(came) == np.rint(margins / unit)).mean())
         target = "one partner's own part of each score"

@@ -21,6 +21,7 @@ from secure_vfl.lab.audit.hosts import fingerprinted
 from secure_vfl.lab.audit.labels import oddness
 from secure_vfl.lab.audit.recording import Recording
 from secure_vfl.programs import KEY_HOLDER, SERVER
+from secure_vfl.protocols.mediated.refinement import form_of_passes
 from secure_vfl.protocols.mediated.samplers.scored import SCORE_BITS, SampleScores
 from secure_vfl.protocols.mediated.seeds import Seed, seed_from
 from secure_vfl.protocols.mediated.trainers import lean_round
@@ -134,7 +135,8 @@ def _columns_read(seen: Recording, place: int) -> float:
 def columns_unmasked(seen: Recording) -> Iterator[Finding]:
     """Only a lean fit sends them. After a lean pilot, a wider fit may not be."""
     sizes, order = seen.run.result.sizes, seen.job.roster.order
-    if seen.views[SERVER].columns and form_for(seen.job.settings, sizes) is lean_round:
+    form = form_of_passes if seen.run.result.fit.passes else form_for
+    if seen.views[SERVER].columns and form(seen.job.settings, sizes) is lean_round:
         others = [k for k, x in enumerate(order) if sizes.widths[k] and x not in seen.side(SERVER)]
         value = max((_columns_read(seen, place) for place in others), default=0)
         yield Finding(SERVER, "a party's columns, through their pads", "share_unmasked", value, 0)

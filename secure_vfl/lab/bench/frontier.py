@@ -8,14 +8,23 @@ from typing import NamedTuple
 import numpy as np
 
 from secure_vfl.arrays import Floats
-from secure_vfl.lab.bench.leakage import HELPERS, MEASURED, OF_PEOPLE, ROLES, gain_column
+from secure_vfl.lab.bench.cells import Row
+from secure_vfl.lab.bench.leakage import (
+    HELPERS,
+    MEASURED,
+    OF_PEOPLE,
+    TRAINING,
+    WATCHERS,
+    gain_column,
+)
 from secure_vfl.lab.bench.quality import Quality
-from secure_vfl.lab.bench.results import Group
+from secure_vfl.lab.bench.results import Group, grouped, setting_of
+from secure_vfl.lab.bench.training_cell import ALL_ROWS, LINK, departures
 from secure_vfl.programs import PROGRAMS
 from secure_vfl.protocols.methods import METHODS
 from secure_vfl.runtime.views import Stake
 
-COSTS = "bytes", "computed_cpu_seconds", "computed_wan_seconds"
+COSTS = "bytes", "computed_cpu_seconds", "link_seconds"
 SLIGHT = 0.1
 NOTICEABLE = dict.fromkeys(MEASURED, SLIGHT) | {Stake.RECORDS: 0.02}
 """Smaller gains come by chance."""
@@ -24,6 +33,7 @@ SMALL_EXCESS, GOOD_EXCESS = 0.002, 0.05
 
 
 class Exposure(NamedTuple):
+    task: str
     role: str
     stake: Stake
     gain: float
@@ -36,34 +46,51 @@ class Exposure(NamedTuple):
 def _exposures(own: Group) -> list[Exposure]:
     """The gravest stake first. Each has the gain of the run that leaked most."""
     return [
-        Exposure(role, stake, max(own.values(gain_column(role, stake)), default=0))
-        for stake, role in product(MEASURED, ROLES)
+        Exposure(task, role, stake, max(own.values(gain_column(task, role, stake)), default=0))
+        for stake, (task, role) in product(MEASURED, WATCHERS)
     ]
 
 
-def findings(own: Group) -> list[Exposure]:
-    return [x for x in _exposures(own) if x.gain >= NOTICEABLE[x.stake]]
+def findings(own: Group, task: str) -> list[Exposure]:
+    return [x for x in _exposures(own) if x.task == task and x.gain >= NOTICEABLE[x.stake]]
 
 
-def unavoidable(groups: Sequence[Group]) -> list[Exposure]:
-    """What all of several settings show, at its least. Noise that spoils the model is no cure."""
-    plain = [_exposures(own) for own in groups if not own["epsilon"]]
-    least = (min(each, key=lambda x: x.gain) for each in zip(*plain, strict=True))
-    return [x for x in least if x.gain >= NOTICEABLE[x.stake] and len(plain) > 1]
-
-
-def worst_finding(own: Group, common: Sequence[Exposure]) -> Exposure | None:
-    """The gravest and then the largest, of those that go beyond what is `common`.
+def worst_finding(own: Group) -> Exposure | None:
+    """In training: the gravest, and then the largest.
 
     A slight gain on records must not hide a large one on labels.
     """
-    floors = {x[:2]: x.gain + x.tie for x in common}
 
     def order(x: Exposure) -> tuple[bool, bool, int, float]:
         return x.stake not in OF_PEOPLE, x.gain < SLIGHT, MEASURED.index(x.stake), -x.gain
 
-    beyond = (x for x in findings(own) if x.gain >= floors.get(x[:2], 0))
-    return min(beyond, key=order, default=None)
+    return min(findings(own, TRAINING), key=order, default=None)
+
+
+def is_audited(row: Row) -> bool:
+    return "computed_cpu_seconds" in row
+
+
+def on_all_rows(own: Group) -> bool:
+    return bool(own["coreset_rows"] == own["train_rows"])
+
+
+def _distinct(groups: Sequence[Group]) -> list[Group]:
+    """On a table no larger than the coreset all samplers run alike, so one stands for them."""
+    found = {
+        setting_of(own.settings, ("method", "coreset", "refine") if on_all_rows(own) else ()): own
+        for own in sorted(groups, key=lambda own: own["method"] == ALL_ROWS)
+    }
+    return [*found.values()]
+
+
+def frontiers(rows: Sequence[Row]) -> list[list[Group]]:
+    """The audited settings of each experiment, data set and link."""
+    found: dict[tuple[object, ...], list[Group]] = {}
+    for own in grouped(rows):
+        if is_audited(own.runs[0]):
+            found.setdefault(tuple(own[x] for x in ("experiment", "data", *LINK)), []).append(own)
+    return [*map(_distinct, found.values())]
 
 
 def needs_helpers(own: Group) -> bool:
@@ -105,15 +132,15 @@ def beaten_by(groups: Sequence[Group], quality: Quality) -> list[Group | None]:
 
 
 def _hides_people(own: Group) -> bool:
-    shown = any(x.role in HELPERS and x.stake in OF_PEOPLE for x in findings(own))
+    shown = any(x.role in HELPERS and x.stake in OF_PEOPLE for x in findings(own, TRAINING))
     return attacks_know(own) and not shown
 
 
 TRUST: dict[str, Callable[[Group], bool]] = {
-    "With no third party": lambda own: not needs_helpers(own),
-    "With an independent server and key holder, if only statistics may leak to them": _hides_people,
-    "With an independent server and key holder whom you trust with all they see": lambda own: True,
-    "If the model itself must be differentially private": lambda own: bool(own["epsilon"]),
+    "No third party": lambda own: not needs_helpers(own),
+    "A neutral server and key holder, who may learn only statistics": _hides_people,
+    "A neutral server and key holder, trusted with all they see": lambda own: True,
+    "A need for differential privacy": lambda own: bool(own["epsilon"]),
 }
 
 
@@ -128,19 +155,43 @@ def is_good(own: Group, quality: Quality) -> bool:
     return predicts_well(own, quality) and own["excess_objective"] <= GOOD_EXCESS
 
 
-def quickest(groups: Sequence[Group]) -> Group:
-    """On a slow link. Of near ties, the one that leaks least, and then the nearest the optimum."""
+def _quickest(groups: Sequence[Group]) -> Group:
+    """On their link. Of near ties, the one that leaks least, is nearest the optimum, and needs the
+    fewest flags."""
 
     def leaks(own: Group) -> list[bool]:
         return [x.gain >= NOTICEABLE[x.stake] for x in _exposures(own) if x.stake in OF_PEOPLE]
 
     least = min(own[COSTS[-1]] for own in groups)
     quick = (own for own in groups if math.log(own[COSTS[-1]] / least) <= COST_TIE)
-    return min(quick, key=lambda own: (leaks(own), own["excess_objective"]))
-
-
-def nearest(groups: Sequence[Group], quality: Quality) -> Group:
-    """For when none is good."""
     return min(
-        groups, key=lambda x: (x.failed, not predicts_well(x, quality), x["excess_objective"])
+        quick, key=lambda own: (leaks(own), own["excess_objective"], len(departures(own.settings)))
     )
+
+
+def _nearest(groups: Sequence[Group], quality: Quality) -> Group:
+    """For when none is good. One model may be there under several schemes."""
+
+    def distance(own: Group) -> tuple[int, bool, float]:
+        return own.failed, not predicts_well(own, quality), own["excess_objective"]
+
+    return _quickest([own for own in groups if distance(own) == min(map(distance, groups))])
+
+
+def choices(groups: Sequence[Group]) -> dict[str, Group]:
+    """For each kind of trust that allows any setting, the one to run."""
+    quality, found = Quality.of(groups), {}
+    winners = dict(zip(groups, beaten_by(groups, quality), strict=True))
+    # Exact scores tell the label party more, and no trust in third parties covers that.
+    offered = [own for own in groups if own["score_step"]] or groups
+    for trust, allows in TRUST.items():
+        if allowed := [*filter(allows, offered)]:
+            good = [own for own in allowed if is_good(own, quality)]
+            # A beaten setting counts if its winner is not good, as a tie may have it.
+            best = [own for own in good if winners[own] not in good]
+            found[trust] = _quickest(best) if best else _nearest(allowed, quality)
+    return found
+
+
+def chosen(groups: Sequence[Group]) -> list[Group]:
+    return [*dict.fromkeys(choices(groups).values())]

@@ -1,9 +1,9 @@
-"""An audit's findings as columns: for each kind of role and each stake, the largest gain."""
+"""An audit's findings as columns: for each task, kind of role and stake, the largest gain."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from itertools import product
 
-from secure_vfl.agreed.roster import Roster
+from secure_vfl.agreed.job import Job
 from secure_vfl.lab.audit.findings import Finding
 from secure_vfl.lab.audit.measures import COUNTS, STAKES
 from secure_vfl.lab.bench.cells import Row
@@ -11,16 +11,20 @@ from secure_vfl.programs import KEY_HOLDER, SERVER
 from secure_vfl.runtime.views import Stake
 
 HELPERS = "server", "key holder"
-ROLES = *HELPERS, "label party", "partner"
+PARTIES = "label party", "partner"
+TRAINING, SCORING = "training", "scoring"
+WATCHERS = [*product([TRAINING], [*HELPERS, *PARTIES]), *product([SCORING], PARTIES)]
+"""Each task, with each kind of role that can learn something in it."""
 OF_PEOPLE = Stake.RECORDS, Stake.LABELS, Stake.ROWS
 MEASURED = *OF_PEOPLE, Stake.TOTALS
 
 
-def gain_column(role: str, stake: Stake) -> str:
-    return f"gain_{role.replace(' ', '_')}_{stake.name.lower()}"
+def gain_column(task: str, role: str, stake: Stake) -> str:
+    """With no task, that of either."""
+    return "_".join([*task.split(), "gain", *role.split(), stake.name.lower()])
 
 
-GAINS = [gain_column(*pair) for pair in product(ROLES, MEASURED)]
+GAINS = [gain_column(*watcher, stake) for watcher, stake in product(WATCHERS, MEASURED)]
 
 
 def _gain(finding: Finding) -> float:
@@ -30,22 +34,28 @@ def _gain(finding: Finding) -> float:
     return max(finding.value - finding.baseline, 0) / max(1 - finding.baseline, 0.01)
 
 
-def leakage(findings: list[Finding], roster: Roster) -> Row:
+def leakage(training: list[Finding], scoring: list[Finding], job: Job) -> Row:
     """A column is None for a role that the job lacks, or that no attack of that stake is about."""
-    kinds = dict.fromkeys(roster.parties, "partner") | {roster.label_party: "label party"}
+    kinds = dict.fromkeys(job.roster.parties, "partner") | {job.roster.label_party: "label party"}
     kinds |= {SERVER: "server", KEY_HOLDER: "key holder"}
+    if job.settings.private:  # A party gets only the noisy model, which says as much of strangers.
+        scoring = scoring + [x for x in training if kinds[x.role] in PARTIES]
+        training = [x for x in training if kinds[x.role] in HELPERS]
+    found = {TRAINING: training, SCORING: scoring, "": training + scoring}
 
-    def worst(role: str, metrics: Iterable[str]) -> float | None:
-        wanted = {*metrics}
-        own = (x for x in findings if kinds[x.role] == role and x.metric in wanted)
+    def worst(task: str, role: str, metrics: Collection[str]) -> float | None:
+        own = (x for x in found[task] if kinds[x.role] == role and x.metric in metrics)
         return max(map(_gain, own), default=None)
 
     counted = "records_recovered", "records_by_differencing"
     return {
-        "records_decoded": sum(x.value for x in findings if x.metric in counted),
-        "server_label_gain": worst("server", ["auc"]),
-        "party_label_gain": worst("partner", ["auc", "precision"]),
-        "rows_linked": worst("key holder", ["share_linked"]),
-        "records_from_margins": worst("key holder", ["records_from_margins"]),
-        **{gain_column(x, stake): worst(x, STAKES[stake]) for x, stake in product(ROLES, MEASURED)},
+        "records_decoded": sum(x.value for x in training if x.metric in counted),
+        "server_label_gain": worst(TRAINING, "server", ["auc"]),
+        "party_label_gain": worst("", "partner", ["auc", "precision"]),
+        "rows_linked": worst(TRAINING, "key holder", ["share_linked"]),
+        "records_from_margins": worst(TRAINING, "key holder", ["records_from_margins"]),
+    } | {
+        gain_column(task, role, stake): worst(task, role, STAKES[stake])
+        for task, role in [*product([""], [*HELPERS, *PARTIES]), *WATCHERS]
+        for stake in MEASURED
     }

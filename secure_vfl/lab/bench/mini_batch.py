@@ -6,8 +6,9 @@ import numpy as np
 
 from secure_vfl.agreed.job import Job
 from secure_vfl.arrays import Floats
-from secure_vfl.lab.bench.problem import Problem, Reference
+from secure_vfl.lab.bench.twin import Reference
 from secure_vfl.lab.planning import forecast
+from secure_vfl.lab.pooled import Pooled
 from secure_vfl.protocols.mediated.trainers import lean_round, shuffled
 from secure_vfl.protocols.methods import method_for
 from secure_vfl.protocols.sizes import FitWorkload, Sizes, Workload
@@ -38,7 +39,7 @@ class Bill(NamedTuple):
         return costs
 
 
-def tuned(problem: Problem, reference: Reference, spent: Bill, seed: int) -> tuple[Floats, Bill]:
+def tuned(pooled: Pooled, reference: Reference, spent: Bill, seed: int) -> tuple[Floats, Bill]:
     """A step is a round on its batch, in the form that affords most. Tuning is not charged for."""
     budget, offered = spent.costs().bytes, spent.workload.offered
     trainer = method_for(spent.job.settings)
@@ -62,8 +63,8 @@ def tuned(problem: Problem, reference: Reference, spent: Bill, seed: int) -> tup
         steps, cheaper = max((most_steps(x, batch) for x in forms or [job]), key=lambda x: x[0])
         if batch == BATCHES[0] or (steps and batch <= offered.rows):
             rng = np.random.default_rng(seed)
-            models = problem.pooled.by_mini_batches(reference.penalty, batch, steps, surrogate, rng)
-            values = problem.pooled.objectives(models, reference.penalty)
+            models = pooled.by_mini_batches(reference.penalty, batch, steps, surrogate, rng)
+            values = pooled.objectives(models, reference.penalty)
             tried.append((values.min(), models[:, values.argmin()], bill(cheaper, batch, steps)))
     _, q, best = min(tried, key=lambda each: each[0])
     return q, best

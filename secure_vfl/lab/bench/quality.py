@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from secure_vfl.lab.bench.results import Group
 
-ALLOWANCES = {"auc": 0.005, "rmse": 0.01, "train_loss": 0.01}
+ALLOWANCES = {"auc": 0.005, "deviance": 0.01, "rmse": 0.01, "train_loss": 0.01}
 """The first of these that a family has is used. It may lose so much, and still count as good."""
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from secure_vfl.crypto.bigint.backend import describe_backend
 from secure_vfl.lab.bench.cells import Row
 from secure_vfl.lab.bench.horizontal_cell import TUNING
-from secure_vfl.lab.bench.training_cell import ALL_ROWS, LABELLED
+from secure_vfl.lab.bench.training_cell import ALL_ROWS, LABELLED, LINK
 from secure_vfl.migrations import UNCHANGED
 from secure_vfl.stores.predictions import csv_bytes
 from secure_vfl.versions import versions
@@ -21,7 +21,7 @@ from secure_vfl.workers import worker_count
 VERSION = UNCHANGED.version
 _COMMON = "kind", "experiment", "data", "method"
 SETTINGS = {
-    "training": (*_COMMON, "model", *LABELLED, "rows", "parties", "reverse", "basis"),
+    "training": (*_COMMON, "model", *LABELLED, "rows", "parties", "reverse", *LINK, "basis"),
     "horizontal": (
         *(*_COMMON, "pf", "pl", "centres", "hidden", "rounds", "epochs", "clients", "alpha"),
         *(*TUNING, "target", "scheme", "key_bits", "basis"),

@@ -13,8 +13,8 @@ from secure_vfl import migrations
 from secure_vfl.errors import DataError, SecureVflError, WorkerError, as_key, spelled
 from secure_vfl.files import upgraded
 from secure_vfl.lab.bench.cells import Cell, Row
-from secure_vfl.lab.bench.sources import load
-from secure_vfl.lab.bench.suite import Suite
+from secure_vfl.lab.bench.choices import Cells, followed_up
+from secure_vfl.lab.bench.suite import Suite, schemes_to_train_with
 from secure_vfl.migrations import Data
 from secure_vfl.registry import blame
 from secure_vfl.stores.names import JOURNAL
@@ -82,17 +82,13 @@ def _append(journal: Path, entry: Entry) -> None:
         ) from None
 
 
-def run_suite(suite: Suite, folder: Path, report: Callable[[str], None]) -> list[Row]:
+def _rows(suite: Suite, folder: Path, report: Callable[[str], None], named: Cells) -> list[Row]:
     stamps = {name: source.stamps() for name, source in suite.sources.items()}
-    for source in suite.sources.values():
-        if not source.known and source.model:
-            report(f"reading: {source.name}")
-            load(source)
 
     def key_of(cell: Cell) -> str:
         return _digest(cell, stamps.get(cell.group[0]))
 
-    entries, cells = _finished(folder / JOURNAL), {key_of(cell): cell for _, cell in suite.cells}
+    entries, cells = _finished(folder / JOURNAL), {key_of(cell): cell for _, cell in named}
     rows = {
         key: row
         for key, cell in cells.items()
@@ -117,8 +113,18 @@ def run_suite(suite: Suite, folder: Path, report: Callable[[str], None]) -> list
 
     report("pricing: measuring unit costs")
     table = []
-    for experiment, cell in suite.cells:
+    for experiment, cell in named:
         row = rows[key_of(cell)]
         row = _attempt(partial(cell.priced, row)) if row["status"] == "ok" else row
-        table.append({"experiment": experiment, **cell.labels(), "repeat": cell.repeat, **row})
+        labels = {"experiment": experiment, **cell.labels(), "repeat": cell.repeat}
+        table.append(labels | row | {"_cell": cell})
+    return table
+
+
+def run_suite(suite: Suite, folder: Path, report: Callable[[str], None]) -> list[Row]:
+    run = partial(_rows, suite, folder, report)
+    table = run(suite.cells)
+    if suite.file.measure:
+        report("pricing: the choices under every scheme")
+        table += followed_up(table, schemes_to_train_with(suite), suite.file.measure, run)
     return [{name: x for name, x in row.items() if not name.startswith("_")} for row in table]

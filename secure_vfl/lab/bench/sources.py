@@ -2,16 +2,15 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import msgspec
 import numpy as np
 
 from secure_vfl.errors import DataError, require
 from secure_vfl.horizontal.examples import ROW
-from secure_vfl.jobs.compatibility import require_a_pooled_twin
 from secure_vfl.jobs.defaults import settings_from
-from secure_vfl.jobs.party_files import as_labelled, joined, read_for_training
+from secure_vfl.jobs.party_files import joined, read_for_training
 from secure_vfl.lab.datasets import CATALOGUE, locate, read_known
 from secure_vfl.names import fold
 from secure_vfl.tables.cells import TEXT, Text
@@ -47,6 +46,11 @@ class Source(Record, frozen=True, kw_only=True):
         reading = Reading(id=ROW, label=own.label, drop=own.drop)
         path = str(locate(name, folder).resolve())
         return cls(name=name, model=own.model, file=path, reading=reading, known=True)
+
+    @property
+    def family(self) -> str:
+        """The catalogue names no model for its sets of several classes."""
+        return self.model or ("logistic" if self.known else "")
 
     def stamps(self) -> list[tuple[int, int]]:
         """They change with the files, and so make earlier results stale."""
@@ -84,7 +88,7 @@ class Loaded(NamedTuple):
     owners: dict[str, list[str]]
     """For party files, each one's columns, the label party's first."""
     ids: dict[str, Text]
-    """For party files, each one's IDs before they were joined."""
+    """For party files, each one's distinct IDs before they were joined."""
     ranges: dict[str, list[float | str]]
 
 
@@ -108,28 +112,42 @@ def _with_smote(table: Table) -> Table:
     return Table(table.source, np.arange(len(x) + count).astype(TEXT), columns, labels)
 
 
-def load(source: Source) -> Loaded:
-    for option in ("weight", "exposure", "threshold"):
-        given = getattr(source.reading, option)
-        require(not given, f"a benchmark does not cover ⟨{option}⟩", "leave it out")
+def of_the_label(source: Source, repeated_ids: bool) -> dict[str, Any]:
+    """The settings that follow from the label party's file. It reads the user's files for them."""
+    if source.known and source.model:
+        return {}
+    labels = cast(Labels, load(source, repeated_ids).table.labels)
+    found = {"weighted": True} if labels.weights is not None else {}
+    return found | ({"classes": len(labels.classes)} if len(labels.classes) > 2 else {})
+
+
+def load(source: Source, repeated_ids: bool = False) -> Loaded:
     schema = read_schema(Path(source.schema)) if source.schema else {}
     listed = {(p, fold(name)): spec for p, own in schema.items() for name, spec in own.items()}
-    settings = settings_from({"model": source.model, "align": "private"}, source.parties)
+    settings = settings_from(
+        {"model": source.family, "align": "private", "repeated_ids": repeated_ids}, source.parties
+    )
     if source.file:
         reading = source.reading
         if source.known:  # They have no codes for "missing", and a pixel may well be 99.
             reading = msgspec.structs.replace(reading, missing=(NO_RULE,))
-        table = training_table(source.sheet(), reading, source.model)
-        require_a_pooled_twin(as_labelled(settings, cast(Labels, table.labels)), "a benchmark")
+        table = training_table(source.sheet(), reading, source.family, repeated_ids)
+        table = joined({"": table}, repeated_ids)[""] if repeated_ids else table
         table = _with_smote(table) if source.known and CATALOGUE[source.name].smote else table
         return Loaded(table, {}, {}, {name: spec for (_, name), spec in listed.items()})
     files = {name: Path(path) for name, path in source.parties.items()}
     job, raw = read_for_training(files, source.reading, settings)
-    require_a_pooled_twin(job.settings, "a benchmark")
-    tables, parties = joined(raw), job.roster.order[::-1]
+    tables, parties = joined(raw, repeated_ids), job.roster.order[::-1]
     columns = {f"{p}: {name}": own for p in parties for name, own in tables[p].columns.items()}
     owners = {p: [f"{p}: {name}" for name in tables[p].columns] for p in parties}
     ranges = {fold(f"{p}: {name}"): spec for (p, name), spec in listed.items()}
     ranges |= {name: spec for (p, name), spec in listed.items() if p == parties[0]}
-    merged = replace(tables[parties[0]], columns=columns)
-    return Loaded(merged, owners, {name: own.ids for name, own in raw.items()}, ranges)
+    edges = {f"{p}: {name}": own for p in parties for name, own in tables[p].edges.items()}
+    monotonic = tuple(f"{parties[0]}: {name}" for name in tables[parties[0]].monotonic)
+    merged = replace(tables[parties[0]], columns=columns, edges=edges, monotonic=monotonic)
+    return Loaded(
+        merged,
+        owners,
+        {name: np.unique(own.ids) if repeated_ids else own.ids for name, own in raw.items()},
+        ranges,
+    )

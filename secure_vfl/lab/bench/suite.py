@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import structs
@@ -16,7 +16,7 @@ from secure_vfl.jobs.defaults import completed
 from secure_vfl.lab.bench.cells import Cell
 from secure_vfl.lab.bench.horizontal_cell import HorizontalCell
 from secure_vfl.lab.bench.primitives_cell import PrimitivesCell
-from secure_vfl.lab.bench.sources import Source
+from secure_vfl.lab.bench.sources import Source, of_the_label
 from secure_vfl.lab.bench.training_cell import (
     ALL_ROWS,
     FIXED_BY_THE_RUNNER,
@@ -29,7 +29,8 @@ from secure_vfl.lab.bench.training_cell import (
 from secure_vfl.lab.datasets import CATALOGUE
 from secure_vfl.migrations import RUN_OF_A_SWEEP, SUITE
 from secure_vfl.models.families import FAMILIES, Family
-from secure_vfl.programs import MAX_PARTIES, MEDIATED, PROGRAMS
+from secure_vfl.net.pacing import LinkSpeed
+from secure_vfl.programs import MAX_PARTIES, MEDIATED, PROGRAMS, SEALED
 from secure_vfl.protocols.methods import METHODS, SAMPLERS, method_for
 from secure_vfl.registry import Registry
 from secure_vfl.tables.options import Reading
@@ -40,10 +41,32 @@ BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("suites"
 BASELINES = ALL_ROWS, UNIFORM, MINI_BATCH
 
 
+class Published(Record, frozen=True, kw_only=True):
+    """Someone's figures for the sweep of this name on this data."""
+
+    name: str
+    data: str
+    measure: Literal["auc", "f1", "balanced_accuracy", "rmse", "closeness"]
+    coreset: list[int]
+    figures: dict[str, list[float]]
+    """For each sampler, one for each size."""
+    note: str = ""
+
+    def __post_init__(self) -> None:
+        even = all(len(own) == len(self.coreset) for own in self.figures.values())
+        require(even, "published `figures` do not match `coreset`", "give one for each size")
+
+
 class SuiteFile(Record, frozen=True, kw_only=True):
     version: int = SUITE.version
     title: str = ""
+    about: str = ""
     repeats: int = 5
+    headline: str = ""
+    """The name of the sweeps whose savings at equal quality open the report."""
+    measure: Annotated[float, msgspec.Meta(ge=0)] = 0
+    """The seconds that each frontier may spend on real runs of its choices."""
+    published: list[Published] = msgspec.field(default_factory=list)
     data: list[dict[str, Any]] = msgspec.field(default_factory=list)
     sweep: list[dict[str, Any]] = msgspec.field(default_factory=list)
     horizontal: list[dict[str, Any]] = msgspec.field(default_factory=list)
@@ -57,6 +80,9 @@ class Suite(NamedTuple):
     cells: list[tuple[str, Cell]]
     """Each under the name of its experiment."""
     notes: list[str]
+    """Of what was left out, which the user may not expect."""
+    missing: dict[str, list[str]]
+    """By data set, every reason why a combination that a sweep lists did not run."""
 
 
 def _take(fields: dict[str, Any], *names: str) -> dict[str, Any]:
@@ -65,7 +91,7 @@ def _take(fields: dict[str, Any], *names: str) -> dict[str, Any]:
 
 def source_from(fields: Mapping[str, Any], folder: Path) -> Source:
     own = {"id": ROW, **fields}
-    reading = Reading.parse(_take(own, *Reading.declared()))
+    reading = Reading.parse(_take(own, *Reading.declared(), "edges"))
     source = convert({**own, "reading": msgspec.to_builtins(reading)}, Source)
     require(
         any(reading.of(x).label for x in ("", *source.parties)),
@@ -90,37 +116,47 @@ def _grid(sweep: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     return (dict(zip(sweep, each, strict=True)) for each in product(*map(_listed, sweep.values())))
 
 
-def _keep_what_fits(sweep: dict[str, Any], family: Family) -> None:
+def _keep_what_fits(sweep: dict[str, Any], family: Family, missing: list[str]) -> None:
     """So that one sweep may serve several models."""
 
-    def unfit(key: str, name: Any) -> bool:
-        if key == "protocol":
-            return name in METHODS and not METHODS[name].supports(family)
-        return name in SAMPLERS and SAMPLERS[name].needs_classes and not family.binary
+    def why_unfit(key: str, name: Any) -> str:
+        if key == "protocol" and name in METHODS and not METHODS[name].supports(family):
+            return f"The protocol {name} fits only {METHODS[name].fits}."
+        if key == "sampler" and name in SAMPLERS and SAMPLERS[name].needs_classes:
+            return "" if family.binary else f"The sampler {name} is only for classes."
+        return ""
 
     for key in ("protocol", "sampler"):
-        if fitting := [x for x in _listed(sweep.get(key, [])) if not unfit(key, x)]:
+        listed = _listed(sweep.get(key, []))
+        if fitting := [name for name in listed if not why_unfit(key, name)]:
+            missing.extend(why_unfit(key, name) for name in listed if name not in fitting)
             sweep[key] = fitting
     _take(sweep, *["penalty"] * (len(family.penalties) == 1))
     _take(sweep, *["margin_step", "round_form"] * (not family.even_part))
 
 
-def _clash(sweep: dict[str, Any], options: dict[str, Any], model: str) -> bool:
+def _clash(sweep: dict[str, Any], options: dict[str, Any], model: str) -> str:
     """So that one sweep may list samplers that only some of its protocols can use."""
-    if options.get("sampler", "") not in SAMPLERS or "protocol" not in sweep:
-        return False
+    if (name := options.get("sampler", "")) not in SAMPLERS or "protocol" not in sweep:
+        return ""
 
     def able(protocol: Any) -> object:
         method = method_for(completed({"model": model, "protocol": protocol}))
-        return method.draws_by(SAMPLERS[options["sampler"]])
+        return method.draws_by(SAMPLERS[name])
 
-    return not able(options["protocol"]) and any(map(able, _listed(sweep["protocol"])))
+    if able(options["protocol"]) or not any(map(able, _listed(sweep["protocol"]))):
+        return ""
+    if SAMPLERS[name].shows_labels:
+        return f"The sampler {name} follows the labels, so it runs only where no server sees it."
+    return f"The protocol {options['protocol']} lacks the steps of the sampler {name}."
 
 
 def _cell(source: Source, options: dict[str, Any]) -> TrainingCell:
     """It names its protocol and its sampler, so that its baselines run under the same."""
     options = {**options}
     shape = _take(options, "rows", "parties", "reverse", "encrypt", "audit")
+    if LinkSpeed.taken_from({**options}):
+        shape.setdefault("encrypt", True)
     method = convert(options.pop("sampler", ""), str)
     fields = {"source": msgspec.to_builtins(source), "options": options, "method": method}
     cell = convert(shape | fields, TrainingCell)
@@ -130,6 +166,13 @@ def _cell(source: Source, options: dict[str, Any]) -> TrainingCell:
     if method == MINI_BATCH:
         options.setdefault("protocol", MEDIATED)
     settings = settings_of_a_run(source, options | {"sampler": sampler_of(method)}, cell.parties)
+    several = settings.classes or settings.lambdas
+    if several and (
+        method == MINI_BATCH or (method in SAMPLERS and SAMPLERS[method].needs_classes)
+    ):
+        raise SettingsError(
+            f"{method} is for one fit", "leave it out, or give two classes and one λ"
+        )
     options["protocol"] = settings.protocol
     return structs.replace(cell, options=options, method=method or settings.sampler or ALL_ROWS)
 
@@ -144,7 +187,7 @@ def _with_baselines(cell: TrainingCell, baselines: list[str], repeats: int) -> I
     if cell.method == MINI_BATCH:
         require(not real, "mini-batch is only computed", "drop it")
         require(_is_mediated(cell), "sealed has no mini-batches", "drop it")
-    if real or not _is_mediated(cell):
+    if real or not _is_mediated(cell) or settings.classes or settings.lambdas:
         baselines = [name for name in baselines if name != MINI_BATCH]
     for name in [cell.method, *baselines]:
         whole = name == ALL_ROWS or settings.coreset == "none"
@@ -154,24 +197,55 @@ def _with_baselines(cell: TrainingCell, baselines: list[str], repeats: int) -> I
             yield structs.replace(cell, repeat=repeat, **changes)
 
 
-def _training_cells(sweep: dict[str, Any], source: Source, repeats: int) -> Iterator[Cell]:
-    baselines = _listed(sweep.pop("baselines", [*BASELINES]))
-    for name in baselines:
-        require_choice("baseline", str(name), BASELINES)
-    for name in _take(sweep, *FIXED_BY_THE_RUNNER):
-        raise SettingsError(f"a sweep cannot set `{name}`", "see docs/bench.md for its keys")
-    _keep_what_fits(sweep, FAMILIES[source.model])
-    if (count := sweep.pop("deal_to", 0)) and source.file:
-        sweep.setdefault("parties", count)
-    runs = [upgraded(run, RUN_OF_A_SWEEP, "a sweep", "leave out `version`") for run in _grid(sweep)]
-    for run in runs:
-        run.pop("version", None)
-    runs = [run for run in runs if not _clash(sweep, run, source.model)]
-    cells = [_cell(source, run) for run in runs]
-    if any(map(_is_mediated, cells)):  # A sweep compares like with like.
-        cells = [_cell(source, {"protocol": MEDIATED} | run) for run in runs]
-    for cell in cells:
-        yield from _with_baselines(cell, baselines, repeats)
+class _Expansion(NamedTuple):
+    """Of one suite's sweeps."""
+
+    suite: Suite
+    given: dict[str, Any]
+    """Options of the user's job, in place of any sweep's."""
+    lenient: bool
+    """Whether the suite was written for another job, so that some of its runs may not fit."""
+    of_the_label: dict[tuple[str, bool], dict[str, Any]]
+
+    def _cells(self, source: Source, runs: list[dict[str, Any]]) -> list[TrainingCell]:
+        cells = []
+        for run in runs:
+            if (key := (source.name, run.get("repeated_ids") is True)) not in self.of_the_label:
+                source.stamps()  # It refuses files that are not there.
+                self.of_the_label[key] = of_the_label(source, key[1])
+            try:
+                cells.append(_cell(source, run | self.of_the_label[key]))
+            except SettingsError as error:
+                if not self.lenient:
+                    raise
+                note = f"Some runs were left out, since {str(error).partition(';')[0]}."
+                self.suite.notes.append(note)
+        return cells
+
+    def training(self, sweep: dict[str, Any], source: Source, repeats: int) -> Iterator[Cell]:
+        baselines = _listed(sweep.pop("baselines", [*BASELINES]))
+        for name in baselines:
+            require_choice("baseline", str(name), BASELINES)
+        for name in _take(sweep, *FIXED_BY_THE_RUNNER):
+            raise SettingsError(f"a sweep cannot set `{name}`", "see docs/bench.md for its keys")
+        missing = self.suite.missing.setdefault(source.name, [])
+        sweep |= {name: [value] for name, value in self.given.items()}
+        _keep_what_fits(sweep, FAMILIES[source.family], missing)
+        if (count := sweep.pop("deal_to", 0)) and source.file:
+            sweep.setdefault("parties", count)
+        runs = []
+        for run in _grid(sweep):
+            run = upgraded(run, RUN_OF_A_SWEEP, "a sweep", "leave out `version`")
+            run.pop("version", None)
+            if clash := _clash(sweep, run, source.family):
+                missing.append(clash)
+            else:
+                runs.append(run)
+        cells = self._cells(source, runs)
+        if any(map(_is_mediated, cells)):  # A sweep compares like with like.
+            cells = self._cells(source, [{"protocol": MEDIATED} | run for run in runs])
+        for cell in cells:
+            yield from _with_baselines(cell, baselines, repeats)
 
 
 def _horizontal_cells(sweep: dict[str, Any], source: Source, repeats: int) -> Iterator[Cell]:
@@ -181,6 +255,13 @@ def _horizontal_cells(sweep: dict[str, Any], source: Source, repeats: int) -> It
         options |= {"pf": 0.0, "pl": 0.0} if options.get("prune") == "none" else {}
         fields = {"source": msgspec.to_builtins(source), "options": options, "repeat": repeat}
         yield convert(own | fields, HorizontalCell)
+
+
+def schemes_to_train_with(suite: Suite) -> list[str]:
+    """Those that are installed, and that some real job could use."""
+    sweep: dict[str, Any] = {"scheme": "all", "data": [], "protocol": SEALED}
+    _available(sweep, suite.notes)
+    return list(sweep["scheme"])
 
 
 def _available(sweep: dict[str, Any], notes: list[str]) -> None:
@@ -203,15 +284,20 @@ def _available(sweep: dict[str, Any], notes: list[str]) -> None:
                 notes.append(f"Left out: {error}.")
 
 
-def _expand(file: SuiteFile, folder: Path, data: Path | None, own: Source | None) -> Suite:
+def _expand(
+    file: SuiteFile, folder: Path, data: Path | None, own: Source | None, given: dict[str, Any]
+) -> Suite:
     declared = {source.name: source for source in (source_from(x, folder) for x in file.data)}
-    suite = Suite(file.title, file, {}, [], [])
+    suite = Suite(file.title, file, {}, [], [], {})
+    expansion = _Expansion(suite, given, bool(own or given.keys() - LinkSpeed.declared()), {})
+    cause = "it has no [[sweep]], which alone takes a link or the options of training"
+    require(bool(file.sweep or not given), cause, "leave those out")
 
     def source_named(name: str) -> Source:
         require_choice("data set", name, [*declared, *CATALOGUE])
         return declared.get(name) or Source.from_catalogue(name, data)
 
-    kinds = [("sweep", _training_cells), ("horizontal", _horizontal_cells), ("primitives", None)]
+    kinds = [("sweep", expansion.training), ("horizontal", _horizontal_cells), ("primitives", None)]
     for kind, expand in kinds:
         for sweep in map(dict, getattr(file, kind)):
             title = convert(sweep.pop("name", kind), str)
@@ -232,16 +318,22 @@ def _expand(file: SuiteFile, folder: Path, data: Path | None, own: Source | None
                 require(
                     len(suite.cells) <= MAX_CELLS, f"it has over {MAX_CELLS:,} cells", "list fewer"
                 )
+    if suite.notes and not suite.cells:
+        raise SettingsError(f"none of its runs fits this job. {suite.notes[0][:-1]}", "change that")
     require(bool(suite.cells), "it has nothing to run", "add a [[sweep]] that names its `data`")
     unique: dict[bytes, tuple[str, Cell]] = {}
     for title, cell in suite.cells:  # Two sweeps may spell one setting in different ways.
         setting = title, cell.labels(), cell.repeat, getattr(cell, "audit", False)
         unique.setdefault(msgspec.json.encode(setting, order="sorted"), (title, cell))
-    return suite._replace(cells=[*unique.values()], notes=[*dict.fromkeys(suite.notes)])
+    notes, missing = [*dict.fromkeys(suite.notes)], suite.missing
+    missing = {name: [*dict.fromkeys([*own, *notes])] for name, own in missing.items()}
+    return suite._replace(cells=[*unique.values()], notes=notes, missing=missing)
 
 
-def read_suite(name: str, data: Path | None = None, own: Source | None = None) -> Suite:
-    """`own` takes the place of every data set that the suite names."""
+def read_suite(
+    name: str, data: Path | None = None, own: Source | None = None, given: Mapping[str, Any] = {}
+) -> Suite:
+    """`own` takes the place of every data set that it names, and `given` that of those options."""
     path = BUILT_IN.get(name, Path(name))
     require(
         path.suffix.lower() == ".toml",
@@ -250,7 +342,7 @@ def read_suite(name: str, data: Path | None = None, own: Source | None = None) -
     )
     file = read_record(path, SuiteFile, SUITE, "see docs/bench.md for the format")
     try:
-        suite = _expand(file, path.parent, data, own)
+        suite = _expand(file, path.parent, data, own, {**given})
     except SettingsError as error:
         with spelled(as_key):
             cause, *choices = error.template.rsplit("\n  ", error.choice_count)

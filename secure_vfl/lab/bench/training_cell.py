@@ -9,9 +9,8 @@ import numpy as np
 from msgspec import structs
 
 from secure_vfl.agreed.job import Job
-from secure_vfl.agreed.settings import Settings
+from secure_vfl.agreed.settings import FITS, OF_THE_LABEL, Settings
 from secure_vfl.jobs.catalogue import job_for, workflow_for
-from secure_vfl.jobs.compatibility import require_a_pooled_twin
 from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.lab.audit import scenarios
 from secure_vfl.lab.audit.recording import record
@@ -21,6 +20,7 @@ from secure_vfl.lab.bench.mini_batch import Bill, tuned
 from secure_vfl.lab.bench.problem import USUAL_PARTIES, Problem, problem_for
 from secure_vfl.lab.bench.sources import Source
 from secure_vfl.lab.planning import forecast
+from secure_vfl.net.pacing import LAN, WAN, LinkSpeed
 from secure_vfl.protocols.methods import PAPERS
 from secure_vfl.runtime.one_process import run_roles
 from secure_vfl.tables.cells import TEXT
@@ -33,16 +33,20 @@ ALL_ROWS, UNIFORM, MINI_BATCH, UNWEIGHTED = (
     "mini-batch",
     "unweighted-uniform",
 )
-PHASES = "setup", "align", "coreset", "train", "refine"
-FIXED_BY_THE_RUNNER = "model", "seed", "test_fraction", "schema"
+PHASES = "setup", "align", "coreset", "train", "refine", "predict", "errors"
+FIXED_BY_THE_RUNNER = "model", "seed", "test_fraction", "schema", *Settings.declared(OF_THE_LABEL)
 LABELLED = [
     name
-    for name in Settings.declared("")
-    if name not in (*FIXED_BY_THE_RUNNER, "sampler", "insecure_short_key")
+    for name in [*Settings.declared("", FITS), "lambdas", "weighted", "classes"]
+    if name not in ("model", "seed", "test_fraction", "schema", "sampler", "insecure_short_key")
 ]
 """The options that have a column in the results. The sampler is in `method`."""
+LINK = [*LinkSpeed.declared()]
 _ONLY_IF_GIVEN = "tol", "max_rounds"
-_OFF_IF_FALSE = "score_step", "margin_step", "release_coefficients", "open_test_scores"
+_OFF_IF_FALSE = (
+    *("score_step", "margin_step", "release_coefficients", "open_test_scores"),
+    *("repeated_ids", "weighted"),
+)
 _SAMPLERS = {ALL_ROWS: None, MINI_BATCH: PAPERS, UNWEIGHTED: UNIFORM}
 """Those of the baselines. Mini-batches get the traffic of the paper's coreset."""
 
@@ -56,6 +60,8 @@ def labels_of(settings: Settings, given: Collection[str] = ()) -> Row:
     labels = {name: values[name] for name in LABELLED}
     labels |= {name: None for name in _ONLY_IF_GIVEN if name not in given}
     labels |= {name: labels[name] or None for name in _OFF_IF_FALSE}
+    for name in ("lambdas", "points"):
+        labels[name] = labels[name] and ",".join(f"{x:g}" for x in labels[name])
     method = ALL_ROWS if settings.coreset == "none" else settings.sampler
     return {"model": settings.model, "method": method, **labels}
 
@@ -64,7 +70,7 @@ def departures(row: Row) -> list[str]:
     """The settings that a user would have to give. A protocol brings its own defaults."""
     usual = labels_of(settings_from({"model": row["model"], "protocol": row["protocol"]}))
     usual |= {"protocol": settings_from({"model": row["model"]}).protocol}
-    usual |= {"rows": 0, "reverse": None}
+    usual |= {"rows": 0, "reverse": None, "sum_scheme": row["scheme"]}
     if row["method"] != ALL_ROWS:  # To name a sampler is to ask for a coreset.
         usual["coreset"] = "auto"
     if row["coreset"] != "auto":  # No pass follows one whose size is given.
@@ -77,17 +83,17 @@ def sampler_of(method: str) -> str | None:
 
 
 def settings_of_a_run(source: Source, options: dict[str, Any], parties: int = 0) -> Settings:
-    options = options | {"model": source.model, "test_fraction": 0}
+    options = {name: value for name, value in options.items() if name not in LINK}
+    options |= {"model": source.family, "test_fraction": 0}
     options |= {"schema": {}} if options.get("epsilon") else {}
     names = [party_name(place) for place in range(parties or len(source.parties))]
-    require_a_pooled_twin(settings := settings_from(options, names, benchmark=True), "a benchmark")
-    return settings
+    return settings_from(options, names, benchmark=True)
 
 
 class TrainingCell(Cell, frozen=True, kw_only=True):
     source: Source
     options: dict[str, Any]
-    """They name the protocol."""
+    """They name the protocol, and any link."""
     method: str
     """A sampler, or a baseline."""
     rows: int = 0
@@ -109,6 +115,10 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
         options = self.options | {"sampler": sampler_of(self.method), "seed": self.repeat}
         return settings_of_a_run(self.source, options)
 
+    @property
+    def link(self) -> LinkSpeed | None:
+        return LinkSpeed.taken_from({**self.options})
+
     def labels(self) -> Row:
         return {
             "kind": "training",
@@ -118,6 +128,7 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
             "rows": self.rows,
             "parties": self.parties or len(self.source.parties) or USUAL_PARTIES,
             "reverse": self.reverse or None,
+            **(msgspec.to_builtins(self.link) or dict.fromkeys(LINK)),
             "basis": "measured" if self.encrypt else "computed",
         }
 
@@ -129,36 +140,45 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
         if not (self.encrypt and workflow.align):
             equal = len({frozenset(own.tolist()) for own in ids.values()}) == 1
             return [] if equal else [len(own) for own in ids.values()]
-        run = run_roles(job, workflow.training_view(job, True, True), workflow.align(ids))
+        declared = workflow.training_view(job, True, True)
+        run = run_roles(job, declared, workflow.align(ids), speed=self.link)
         for unit, amounts in run.meter.cost().items():
             cost[unit]["by_phase"]["align"] = amounts["by_phase"]["align"]
         return list(run.result)
 
     def run(self) -> Row:
-        problem, settings = problem_for(self.source, self.rows), self.settings()
+        settings = self.settings()
+        problem = problem_for(self.source, self.rows, settings.repeated_ids)
         tables = problem.dealt(self.parties, self.reverse)
-        reference = problem.reference(settings.penalty, settings.strength)
-        rows, features = len(problem.labels), len(problem.encoding.features)
         if settings.private:
             settings = structs.replace(settings, schema=problem.schema(tables))
         job, changes = job_for(settings, tables, next(iter(tables))), dict[str, Any](align="local")
         if self.method == UNWEIGHTED:  # Dropping the weights n/m is the same as this.
+            rows, features = len(problem.train), len(problem.twin(settings).encoding.features)
             draws = forecast.expected_workload(job, rows, features, 1).final.sizes.sampled
             changes["strength"] = settings.strength * rows / draws
-        running = job.changed(**changes) if self.encrypt else job.unencrypted(**changes)
-        # A measured run scores its rows itself, and pays for it.
-        prepare = partial(problem.prepare, fresh=self.encrypt)
         seen = record(
-            running, tables, readable=self.audit and job.roster.program.paired, prepare=prepare
+            job.changed(**changes) if self.encrypt else job.unencrypted(**changes),
+            tables,
+            readable=self.audit and job.roster.program.paired,
+            # A measured run scores its rows itself, and pays for it.
+            prepare=partial(problem.prepare, fresh=self.encrypt),
+            speed=self.link if self.encrypt else None,
         )
-        (workload, sample, fit, *_), cost = seen.run.result, seen.run.meter.cost()
+        trained, cost = seen.run.result, seen.run.meter.cost()
+        workload, verdict = trained.workload, trained.verdict(settings)
         if settings.align == "private":
             workload = workload._replace(blinded_ids=self._align(problem, job, cost))
 
-        q = problem.coefficients(share.part for share in seen.run.parties.values())
+        twin, strength = (
+            problem.twin(settings, seen.partition.train),
+            settings.strengths[trained.choice],
+        )
+        reference, rows = twin.reference(settings.penalty, strength), len(twin.train)
+        q = twin.coefficients(share.part for share in seen.run.parties.values())
         bill = Bill(job, workload)
         if self.method == MINI_BATCH:
-            q, bill = tuned(problem, reference, bill, self.repeat)
+            q, bill = tuned(twin.pooled, reference, bill, self.repeat)
             workload = bill.workload
         weighted = (
             self.method not in (MINI_BATCH, UNWEIGHTED) and workload.final.sizes.sampled < rows
@@ -166,26 +186,35 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
         row = {
             "parties": len(tables),
             "train_rows": rows,
-            "features": features,
+            "features": len(twin.encoding.features),
             "coreset_rows": workload.final.sizes.sampled,
-            "rounds": workload.final.rounds,
-            "converged": None if self.method == MINI_BATCH else fit.converged,
-            **({"passes": fit.passes, "gap": fit.gap} if settings.refine else {}),
-            **problem.quality(q, reference, sample if weighted else None),
-            **(problem.rounded_test(q, tables, job) if settings.score_step else {}),
+            "rounds": sum(fit.rounds for fit in workload.fits),
+            "converged": None if self.method == MINI_BATCH else verdict.converged,
+            **({"passes": verdict.passes, "gap": verdict.gap} if settings.refine else {}),
+            **({"chosen_lambda": strength} if settings.lambdas else {}),
+            **twin.quality(q, reference, trained.coreset if weighted else None),
+            **(twin.rounded_test(q, tables, job) if settings.score_step else {}),
             "ranges_from_data": not problem.loaded.ranges if settings.private else None,
             "_bill": msgspec.to_builtins(bill),
         }
         if self.audit:
-            row |= leakage([*scenarios.as_run(seen), *scenarios.in_use(seen)], job.roster)
-            row |= problem.yardsticks(tables[job.roster.label_party], reference)
+            row |= leakage(scenarios.as_run(seen), [*scenarios.in_use(seen)], job)
+            row |= twin.yardsticks(tables[job.roster.label_party], reference)
         for unit in ("bytes", "seconds") if self.encrypt else ():
             row |= _by_phase(unit, cost[unit]["by_phase"])
         return row
 
+    def under(self, scheme: str) -> "TrainingCell":
+        """Every scheme gives the same model and the same view, so only the price differs."""
+        return structs.replace(self, options=self.options | {"scheme": scheme})
+
     def priced(self, row: Row) -> Row:
-        costs = msgspec.convert(row["_bill"], Bill).costs()
-        seconds = forecast.compute_seconds(costs)
+        bill, settings = msgspec.convert(row["_bill"], Bill), self.settings()
+        job = bill.job.changed(scheme=settings.scheme, sum_scheme=settings.sum_scheme)
+        costs = bill._replace(job=job).costs()
+        computing = forecast.compute_seconds(costs)
+        waiting = forecast.network_seconds(costs, self.link) if self.link else {}
+        seconds = {phase: own + waiting.get(phase, 0) for phase, own in computing.items()}
         if self.audit:
             on_one_core = alone(forecast.compute_seconds, costs)
             row = row | {"computed_cpu_seconds": sum(on_one_core.values())}
@@ -194,7 +223,11 @@ class TrainingCell(Cell, frozen=True, kw_only=True):
         else:
             traffic = {phase: own.bytes for phase, own in costs.phases.items()}
             row = row | _by_phase("bytes", traffic) | _by_phase("seconds", seconds)
-        return row | {
-            f"computed_{name}_seconds": row["seconds"] + forecast.network_seconds(costs, network)
-            for name, network in [("lan", forecast.LAN), ("wan", forecast.WAN)]
+        work = sum(computing.values()) if self.link else row["seconds"]
+        row = row | {
+            f"computed_{name}_seconds": work + sum(forecast.network_seconds(costs, link).values())
+            for name, link in [("lan", LAN), ("wan", WAN)]
         }
+        if self.audit:
+            row["link_seconds"] = row["seconds" if self.link else "computed_wan_seconds"]
+        return row

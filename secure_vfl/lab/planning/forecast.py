@@ -1,34 +1,22 @@
 """Turns a job's public numbers into traffic, time and memory."""
 
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from secure_vfl.agreed.job import AnyJob, Job
 from secure_vfl.jobs.catalogue import workflow_for
 from secure_vfl.lab.planning.session_costs import TimedProducts, timed_products
 from secure_vfl.lab.planning.unit_costs import TimedCipher, clear_seconds, timed_cipher
 from secure_vfl.mpc.products import ProductWork
+from secure_vfl.net.pacing import LinkSpeed
 from secure_vfl.protocols.coreset_size import USUAL_PASSES
 from secure_vfl.protocols.sizes import BLOCK_ROWS, FitWorkload, Sizes, Workload
-from secure_vfl.runtime.costs import Costs, PhaseCosts
+from secure_vfl.runtime.costs import Costs
 from secure_vfl.tables.partition import even_split
 
 PROGRAM_BYTES, TABLE_BYTES = 110e6, 120e6
 USUAL_SPREAD = 16  # The largest weight or count over their mean. Traffic grows with its logarithm.
-
-
-class LinkSpeed(NamedTuple):
-    """The listener's link, through which everything passes."""
-
-    megabits: float
-    round_trip_ms: float
-
-    def seconds(self, phase_costs: PhaseCosts) -> float:
-        return (
-            8e-6 * phase_costs.bytes / self.megabits + phase_costs.hops * self.round_trip_ms / 2000
-        )
-
-
-LAN, WAN = LinkSpeed(1000, 0.5), LinkSpeed(100, 50)
+OVERLAP = 1 / 3  # Of the shorter of computing and sending. Our protocols measure 0 to 3/4.
+HANDOVER = 0.002  # Seconds for each message that is waited for, between threads and the event loop.
 
 
 def _products(job: AnyJob) -> TimedProducts:
@@ -71,8 +59,15 @@ def compute_seconds(costs: Costs) -> dict[str, float]:
     return seconds
 
 
-def network_seconds(costs: Costs, network: LinkSpeed) -> float:
-    return sum(map(network.seconds, costs.phases.values()))
+def network_seconds(costs: Costs, link: LinkSpeed) -> dict[str, float]:
+    """By phase, what the link adds to the computing."""
+    seconds = {}
+    for name, computing in compute_seconds(costs).items():
+        phase = costs.phases[name]
+        sending = link.sending(phase.bytes - phase.crossing)
+        hidden = OVERLAP * min(sending, computing)
+        seconds[name] = sending - hidden + phase.hops * (link.one_way + HANDOVER)
+    return seconds
 
 
 def memory_bytes(costs: Costs, workload: Workload) -> float:

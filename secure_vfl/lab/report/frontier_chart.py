@@ -12,9 +12,9 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 from matplotlib.transforms import Bbox
 
 from secure_vfl.lab.bench.frontier import COSTS, findings, needs_helpers
-from secure_vfl.lab.bench.leakage import HELPERS, MEASURED, ROLES
+from secure_vfl.lab.bench.leakage import HELPERS, MEASURED, WATCHERS
 from secure_vfl.lab.report.figures import COLOURS, MARKERS, set_axis, svg
-from secure_vfl.lab.report.frontier_text import COST_TITLES, STAKE_NAMES, Frontier, Point, choices
+from secure_vfl.lab.report.frontier_text import COST_TITLES, STAKE_NAMES, Frontier, Point
 from secure_vfl.lab.report.wording import MEASURES
 from secure_vfl.runtime.views import Stake
 
@@ -25,7 +25,7 @@ STAKE_LOOKS = {  # Darker is graver.
     Stake.ROWS: ("#e08fb8", "s"),
     Stake.TOTALS: ("#ffffff", "o"),
 }
-KEY = "Shapes above: the worst avoidable finding. Below: every finding, and the choices in bold."
+KEY = "Shapes above: the worst finding in training. Below: every finding, and the choices in bold."
 LINES = {"pooled": ("pooled training", "-"), "alone": ("the label party alone", "--")}
 
 
@@ -109,11 +109,11 @@ def _scatter(axes: Axes, found: Frontier, colours: dict[str, str]) -> Any:
     return places
 
 
-def _leaks(axes: Axes, role: str, points: Sequence[Point]) -> None:
+def _leaks(axes: Axes, task: str, role: str, points: Sequence[Point]) -> None:
     for row, point in enumerate(points):
         if role in HELPERS and not needs_helpers(point.group):
             axes.text(0.5, row, "–", ha="center", va="center", color=GREY)
-        for own in (x for x in findings(point.group) if x.role == role):
+        for own in (x for x in findings(point.group, task) if x.role == role):
             fill, marker = STAKE_LOOKS[own.stake]
             rim, fill = (GREY, PALE) if point.beaten_by else ("#333333", fill)
             place = row + 0.15 * (MEASURED.index(own.stake) - 1.5)  # So that equal gains all show.
@@ -121,7 +121,7 @@ def _leaks(axes: Axes, role: str, points: Sequence[Point]) -> None:
     if not axes.lines:
         look: Any = {"rotation": 90, "ha": "center", "va": "center", "color": "#777777"}
         axes.text(0.25, 0.5, "nothing found", transform=axes.transAxes, **look)
-    axes.set(xlim=(-0.1, 1.12), title=f"{role}'s\ngain")
+    axes.set(xlim=(-0.1, 1.12), title=f"in {task}:\n{role}")
     axes.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
 
 
@@ -131,7 +131,9 @@ def _rows(panels: Sequence[Axes], found: Frontier, colours: dict[str, str]) -> N
     for axes, name, title in zip(panels, COSTS, COST_TITLES, strict=False):
         values = [point.group[name] for point in points]
         axes.scatter(values, range(len(points)), 22, inks, zorder=3)
-        axes.set(xlim=(min(values) / 1.6, max(values) * 1.6), title=title.replace(" a ", " a\n"))
+        axes.set(
+            xlim=(min(values) / 1.6, max(values) * 1.6), title=title.replace(" the ", "\nthe ")
+        )
         set_axis(axes, "x", name)
         axes.set_xlabel("")
     for row, (point, ink) in enumerate(zip(points, inks, strict=True)):
@@ -140,11 +142,11 @@ def _rows(panels: Sequence[Axes], found: Frontier, colours: dict[str, str]) -> N
         panels[3].plot(np.median(runs), row, "o", color=ink, ms=4.5)
     _quality_axis(panels[3], "x", found)
     panels[3].set_title(f"{MEASURES[quality.name].title}\n(better is to the right)")
-    for axes, role in zip(panels[4:], ROLES, strict=True):
-        _leaks(axes, role, points)
+    for axes, watcher in zip(panels[4:], WATCHERS, strict=True):
+        _leaks(axes, *watcher, points)
     panels[0].set(ylim=(len(points) - 0.5, -0.5))
     panels[0].set_yticks(range(len(points)), [point.name for point in points])
-    chosen = [own for own, _ in choices(found).values()]
+    chosen = found.choices.values()
     for text, point, ink in zip(panels[0].get_yticklabels(), points, inks, strict=True):
         weight = "bold" if point.group in chosen else "normal"
         text.set(color="#777777" if ink == GREY else ink, weight=weight)
@@ -170,14 +172,14 @@ def _legend(found: Frontier) -> list[Line2D]:
 
 def chart(found: Frontier, title: str) -> bytes:
     lower_inches, colours = 1.2 + ROW_INCHES * len(found.points), _colours(found.points)
-    figure = Figure((12, UPPER_INCHES + lower_inches), dpi=100, layout="constrained")
+    figure = Figure((13, UPPER_INCHES + lower_inches), dpi=100, layout="constrained")
     figure.suptitle(title, x=0.01, ha="left", fontweight="bold")
     grid = figure.add_gridspec(2, 1, height_ratios=[UPPER_INCHES, lower_inches])
     upper, lower = (figure.add_subfigure(grid[k]) for k in range(2))
     places = _scatter(axes := upper.subplots(), found, colours)
     key: Any = {"ncols": 7, "fontsize": 8, "title": KEY, "title_fontsize": 8}
     upper.legend(handles=_legend(found), loc="outside lower center", **key)
-    ratios = [1.35, 1.35, 1.35, 2, 1, 1, 1, 1]
+    ratios = [1.35, 1.35, 1.35, 2, *[1] * len(WATCHERS)]
     _rows(lower.subplots(1, len(ratios), sharey=True, width_ratios=ratios), found, colours)
     figure.draw_without_rendering()  # Names are placed by pixels, so the layout must be final.
     figure.set_layout_engine("none")

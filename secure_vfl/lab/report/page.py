@@ -3,16 +3,19 @@
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from secure_vfl.agreed.settings import FITS, Settings
 from secure_vfl.crypto.registry import SCHEMES
 from secure_vfl.lab.bench.cells import Row
+from secure_vfl.lab.bench.frontier import frontiers, is_audited
 from secure_vfl.lab.bench.quality import Quality
 from secure_vfl.lab.bench.results import Group, grouped
-from secure_vfl.lab.bench.training_cell import ALL_ROWS
-from secure_vfl.lab.report import figures
+from secure_vfl.lab.bench.suite import Published, Suite
+from secure_vfl.lab.bench.training_cell import ALL_ROWS, LINK
+from secure_vfl.lab.report import figures, savings, verdict
 from secure_vfl.lab.report.frontier_chart import chart
-from secure_vfl.lab.report.frontier_text import advice, frontier_of, notes, table
+from secure_vfl.lab.report.frontier_text import frontier_of, notes, table
 from secure_vfl.lab.report.headline import headline
 from secure_vfl.lab.report.templates import filled
 from secure_vfl.lab.report.wording import MEASURES, failed_note, label, row_label, varying
@@ -21,7 +24,15 @@ MOST_BARS = 24
 _COLUMNS = {
     "training": (
         *("coreset_rows", "rounds", "bytes", "traffic_saving", "seconds", "speed_up", "auc", "f1"),
-        *("balanced_accuracy", "rmse", "train_loss", "excess_objective", "gap", "passes"),
+        *(
+            "balanced_accuracy",
+            "rmse",
+            "deviance",
+            "train_loss",
+            "excess_objective",
+            "gap",
+            "passes",
+        ),
         *("closeness", "observed_epsilon"),
     ),
     "measured": (
@@ -42,9 +53,18 @@ class Section(NamedTuple):
     plots: list[bytes]
     header: list[str]
     rows: list[list[str]]
-    advice: Sequence[str] = ()
     beaten: Sequence[bool] = ()
     """For a frontier, by row."""
+
+
+class Opening(NamedTuple):
+    """Of a frontier."""
+
+    data: str
+    link: str
+    choices: list[verdict.Choice]
+    remarks: list[str]
+    missing: list[str]
 
 
 def _training_plots(groups: list[Group], title: str) -> Iterator[bytes]:
@@ -87,7 +107,17 @@ def _caption(groups: list[Group]) -> str:
             f"{first['rows']:,}. The product is by a {first['rows']:,} × {first['columns']} matrix."
         )
     repeats = max(len(own.runs) for own in groups)
-    named = "protocol", "scheme", "key_bits", "penalty", "lambda", "parties", "clients", "alpha"
+    named: tuple[str, ...] = (
+        "protocol",
+        "scheme",
+        "key_bits",
+        "penalty",
+        "lambda",
+        "parties",
+        "clients",
+        "alpha",
+    )
+    named += *LINK, *Settings.declared(FITS), "lambdas", "weighted", "classes"
     setting = label(first, [x for x in named if x in first.settings and x not in varying(groups)])
     text = f"{setting}. Medians of up to {repeats} run(s). Quality is measured; cost is {basis}."
     if first["kind"] == "horizontal":
@@ -106,17 +136,17 @@ def _frontier_section(groups: list[Group]) -> Section:
     caption = " ".join([_caption([point.group for point in found.points]), *notes(found)])
     plot = chart(found, f"{groups[0]['data']}: cost, quality, and what each role learns")
     beaten = [bool(point.beaten_by) for point in found.points]
-    return Section(_title(groups), caption, [plot], *table(found), [*advice(found)], beaten)
+    return Section(_title(groups), caption, [plot], *table(found), beaten)
 
 
-def _section(groups: list[Group]) -> Section:
+def _section(groups: list[Group], plotted: bool) -> Section:
     first, layout = groups[0], groups[0]["kind"]
     methods = [ALL_ROWS, *dict.fromkeys(own["method"] for own in groups)]
     groups = sorted(groups, key=lambda own: methods.index(own["method"]))
     plots, names = [], varying(groups) or ["method" if first["method"] else "scheme"]
     labels = [row_label(own, names) + failed_note(own) for own in groups]
     if layout == "training":
-        plots = [*_training_plots(groups, first["data"])]
+        plots = [*_training_plots(groups, first["data"])] if plotted else []
         layout = "measured" if first["basis"] == "measured" else layout
     elif layout == "horizontal" and "pf" in names:
         panels = [("pf", "accuracy"), ("pf", "class_skew_after")]
@@ -130,39 +160,79 @@ def _section(groups: list[Group]) -> Section:
     )
 
 
-def _audited(row: Row) -> bool:
-    return "computed_cpu_seconds" in row
+def _beside(published: Published, groups: list[Group]) -> Section:
+    measure, sizes = MEASURES[published.measure], published.coreset
+
+    def ours(method: str, size: int) -> str:
+        fitting = (x for x in groups if x["method"] == method and x["coreset"] in (size, "none"))
+        return next((_cell(own, published.measure) for own in fitting), "")
+
+    rows = []
+    for method in dict.fromkeys([*published.figures, *(own["method"] for own in groups)]):
+        theirs = [*map(measure.show, published.figures.get(method, ()))] or [""] * len(sizes)
+        pairs = zip(theirs, (ours(method, size) for size in sizes), strict=True)
+        rows.append([method, *(cell for pair in pairs for cell in pair)])
+    header = [f"{whose}, m = {size:,}" for size in sizes for whose in ("published", "ours")]
+    title = f"{_title(groups)}, beside the published figures"
+    return Section(title, published.note, [], [measure.title, *header], rows)
 
 
-def _parts(rows: list[Row]) -> list[list[Group]]:
-    """One for each section."""
-    parts: dict[tuple[Any, ...], list[Group]] = {}
+def _parts(rows: list[Row]) -> dict[tuple[str, str, str], list[Group]]:
+    """Of the runs that are not audited, one for each section."""
+    parts: dict[tuple[str, str, str], list[Group]] = {}
     for own in grouped(rows):
-        key = own["kind"], own["experiment"], own["data"], _audited(own.runs[0])
-        parts.setdefault(key, []).append(own)
-    return list(parts.values())
+        if not is_audited(own.runs[0]):
+            parts.setdefault((own["kind"], own["experiment"], own["data"]), []).append(own)
+    return parts
 
 
-def sections(rows: list[Row]) -> list[Section]:
+def _with_a_frontier(rows: list[Row]) -> set[str]:
+    return {row["data"] for row in rows if is_audited(row)}
+
+
+def sections(rows: list[Row], published: Sequence[Published] = ()) -> list[Section]:
+    parts, drawn = _parts(rows), _with_a_frontier(rows)
+    found = [_beside(x, own) for x in published if (own := parts.get(("training", x.name, x.data)))]
     with figures.styled():
+        found += map(_frontier_section, frontiers(rows))
+        return found + [_section(own, data not in drawn) for (_, _, data), own in parts.items()]
+
+
+def _headlines(rows: list[Row], experiment: str) -> list[str]:
+    """A data set with a frontier has its choices instead."""
+    if experiment:
         return [
-            (_frontier_section if _audited(x[0].runs[0]) else _section)(x) for x in _parts(rows)
+            *savings.at_equal_quality(grouped(x for x in rows if x["experiment"] == experiment))
         ]
-
-
-def _headlines(rows: list[Row]) -> list[str]:
-    """A data set with a frontier has its advice instead."""
     by_data: dict[str, list[Row]] = {}
     for row in (row for row in rows if row["kind"] == "training"):
         by_data.setdefault(row["data"], []).append(row)
-    plain = [own for own in by_data.values() if not all(_audited(x) or "error" in x for x in own)]
-    return [*filter(None, map(headline, plain))]
+    drawn = _with_a_frontier(rows)
+    return [*filter(None, (headline(own) for data, own in by_data.items() if data not in drawn))]
 
 
-def answers(rows: list[Row]) -> list[str]:
-    audited = [groups for groups in _parts(rows) if _audited(groups[0].runs[0])]
-    lines = [f"{own[0]['data']}: {line}" for own in audited for line in advice(frontier_of(own))]
-    return _headlines(rows) + lines
+def _openings(rows: list[Row]) -> Iterator[Opening]:
+    others = [
+        own for groups in _parts(rows).values() for own in groups if own["kind"] == "training"
+    ]
+    for groups in frontiers(rows):
+        found = frontier_of(groups)
+        yield Opening(
+            groups[0]["data"],
+            str(found.link),
+            verdict.choices(found, others),
+            [*verdict.remarks(found, others)],
+            [*verdict.missing(found, others)],
+        )
+
+
+def answers(rows: list[Row], experiment: str = "") -> list[str]:
+    """`experiment` is one whose savings are the headline."""
+    lines = _headlines(rows, experiment)
+    for own in _openings(rows):
+        lines += [f"{own.data}: {line}" for line in own.remarks]
+        lines += [f"{own.data}, at {own.link}: {choice}" for choice in own.choices]
+    return lines
 
 
 def failures(rows: list[Row]) -> list[str]:
@@ -180,15 +250,18 @@ def _schemes(rows: list[Row]) -> list[str]:
     ]
 
 
-def render(rows: list[Row], parts: list[Section], about: dict[str, Any]) -> bytes:
+def render(rows: list[Row], parts: list[Section], suite: Suite, machine: Row) -> bytes:
     return filled(
         "page.html",
-        answers=_headlines(rows),
+        suite=suite,
+        machine=machine,
+        answers=_headlines(rows, suite.file.headline),
+        equality=savings.RULE,
+        openings=[*_openings(rows)],
+        header=verdict.HEADER,
         failures=failures(rows),
         schemes=_schemes(rows),
         sections=parts,
         kinds={row["kind"] for row in rows},
-        audited=any(map(_audited, rows)),
-        curves=any("excess_objective" in x and not _audited(x) for x in rows),
-        **about,
+        curves=any(part.plots and not part.beaten for part in parts),
     )

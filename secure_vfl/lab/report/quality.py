@@ -6,6 +6,7 @@ import scipy
 
 from secure_vfl.crypto.registry import LATTICE
 from secure_vfl.models.scorecard import points_scale
+from secure_vfl.net.pacing import LinkSpeed
 from secure_vfl.stores.record import Summary
 from secure_vfl.tables.features.stability import FLAGGED
 from secure_vfl.units import in_bytes, in_percent, in_time, plain, significant
@@ -180,4 +181,5 @@ def cost(summary: Summary) -> list[Grid]:
     rows = [(phase, *(u["by_phase"][phase] for u in units)) for phase in units[0]["by_phase"]]
     rows.append(("total", *(unit["total"] for unit in units)))
     cells = [[name, in_bytes(size), f"{count:,}", in_time(s)] for name, size, count, s in rows]
-    return [Grid("Cost, measured", ["phase", "traffic", "ciphertexts", "time"], cells)]
+    link = f" on a link of {LinkSpeed(**summary['link'])}" if "link" in summary else ""
+    return [Grid(f"Cost, measured{link}", ["phase", "traffic", "ciphertexts", "time"], cells)]

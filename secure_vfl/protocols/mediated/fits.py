@@ -20,6 +20,18 @@ from secure_vfl.stores.linear import Linear
 from secure_vfl.tables.features.local_data import LocalData
 
 RARE, ENOUGH = 0.05, 100  # A class with under that share of the rows needs this many in a sample.
+DRAWING, FITTED = "drawing", "fitted"  # By these an audit tells a job's fits apart.
+
+
+class Stage(NamedTuple):
+    """A fit as it stood after its rounds, or after its passes."""
+
+    target: int
+    strength: float
+    coreset: Coreset
+    pilot: FitWorkload | None
+    workload: FitWorkload
+    fit: Fit
 
 
 class Served(NamedTuple):
@@ -47,7 +59,8 @@ def _refines(settings: Settings, sampled: int, rows: int) -> bool:
 async def server(me: Server, rows: int) -> Served:
     """Draws and fits, class by class. Where the trainer can, each λ goes on from the last."""
     samples, workloads, fits = [], [], list[Fit]()
-    for _ in range(me.settings.targets):
+    for target in range(me.settings.targets):
+        me.holds(DRAWING, target)
         first, earlier = fit_name(len(fits)), None
         samples.append(drawn := await samplers.server(me, rows, first, draws))
         _, coreset, pilot = drawn
@@ -61,9 +74,11 @@ async def server(me: Server, rows: int) -> Served:
             workload, fit = await trainers.server(
                 own, rows, coreset, name, piloted, gram * (name != first)
             )
+            me.holds(FITTED, Stage(target, strength, coreset, pilot, workload, fit))
             earlier = fit.optimiser if trainer_for(me.settings).starts_warm else None
             if _refines(me.settings, len(coreset.rows), rows):
                 workload, fit = await refinement.server(own, workload, fit, name)
+                me.holds(FITTED, Stage(target, strength, coreset, pilot, workload, fit))
             workloads.append(workload)
             fits.append(fit)
     return Served(*samples[0], workloads, fits)
@@ -77,8 +92,11 @@ async def party(me: Party, data: LocalData) -> tuple[list[Linear], int, list[str
         for strength in me.settings.strengths:
             role = me.with_settings(strength=strength)
             fit, pilot = await trainers.party(role, own, sample, pilot), None
-            refines = _refines(me.settings, len(sample), len(own.table))
-            fits.append(await refinement.party(role, own, fit) if refines else fit)
+            me.holds(FITTED, fit)
+            if _refines(me.settings, len(sample), len(own.table)):
+                fit = await refinement.party(role, own, fit)
+                me.holds(FITTED, fit)
+            fits.append(fit)
         sizes.append(len(sample))
         warnings += _thin_class(me.settings, own, own.rarer_class(sample))
         warnings += too_light(own.weights(), WEIGHT_BITS)

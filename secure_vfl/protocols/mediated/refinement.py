@@ -43,12 +43,13 @@ DECLARATION = Declaration(
         "everyone. The server gets sums over all rows, and which columns were too rare in the "
         "coreset.",
         remedy="Use --margin-step 0.0625, or --protocol sealed, which opens no margin.",
+        metrics=("records_from_margins", "share_linked"),
     ),
     when=cases.REFINED,
 )
 
 
-def _form(settings: Settings, sizes: Sizes) -> ModuleType:
+def form_of_passes(settings: Settings, sizes: Sizes) -> ModuleType:
     return shuffled.form_for(
         settings, sizes, settings.passes(sizes.rows) + 1
     )  # With the linear term.
@@ -85,7 +86,7 @@ async def server(me: Server, workload: FitWorkload, fit: Fit, name: str) -> tupl
     start, places = await _receive_start(me, sizes, workload.sizes)
     # b. Linear term
     whole = sizes.quantise_weights(weights)
-    form = await _form(me.settings, sizes).AtServer.start(me, sizes, whole)
+    form = await form_of_passes(me.settings, sizes).AtServer.start(me, sizes, whole)
     linear = -trainers.squared_loss(me.settings).curvature * await form.targets()
     # c. Passes
     earlier, penalty = cast(ScaledBfgs, fit.optimiser), trainers.penalty_for(me.settings, sizes)
@@ -114,7 +115,7 @@ async def party(me: Party, data: LocalData, fit: Linear) -> Linear:
     block = await to_thread(data.block, encoding, data.table)
     sizes.check_columns(block)
     # b. Linear term
-    form = await shuffled.party_start(_form(me.settings, sizes), me, sizes, block)
+    form = await shuffled.party_start(form_of_passes(me.settings, sizes), me, sizes, block)
     await form.targets(block[:, -1] if me.has_label else np.zeros(rows))
     # c. Passes
     await shuffled.party_rounds(form, block)
@@ -128,7 +129,7 @@ async def key_holder(me: KeyHolder, offered: Sizes) -> None:
     sizes = await trainers.receive_sizes_within(me, offered, offered.rows)
     # b. Linear term
     me = me.with_settings(max_rounds=me.settings.refine)
-    form = await _form(me.settings, sizes).AtKeyHolder.start(me, sizes)
+    form = await form_of_passes(me.settings, sizes).AtKeyHolder.start(me, sizes)
     await form.targets()
     # c. Passes
     await shuffled.key_holder_rounds(form)
@@ -140,6 +141,6 @@ def cost(costs: Costs, workload: FitWorkload) -> None:
     trainers.coefficients_cost(costs, sizes)
     for width in sizes.widths:
         costs.note(FormerPlaces([*range(width)]))
-    (form := _form(costs.settings, sizes)).targets_cost(costs, sizes)
+    (form := form_of_passes(costs.settings, sizes)).targets_cost(costs, sizes)
     shuffled.rounds_cost(form, costs, sizes, workload.passes)
     trainers.coefficients_cost(costs, sizes)

@@ -37,6 +37,7 @@ DECLARATION = Declaration(
         worst="Whatever the weights stand for, such as an amount or a group, for each of those "
         "rows. If they depend on the label, its label.",
         remedy=HIDE_THEM,
+        metrics=("auc",),
     ),
     Leak(
         "class-weights",
@@ -47,6 +48,7 @@ DECLARATION = Declaration(
         worst="Those labels, exactly.",
         remedy=HIDE_THEM,
         when=When("--class-weight", lambda job: job.settings.class_weight),
+        metrics=("auc",),
     ),
     Leak(
         "weighted-sample",
@@ -57,6 +59,7 @@ DECLARATION = Declaration(
         worst="With --class-weight, a list of people that holds much of the rare class.",
         remedy=f"{HIDE_THEM} --sampler uniform ignores them.",
         when=When("any sampler but uniform", lambda job: drawn_by_the_data(job.settings)),
+        metrics=("precision",),
     ),
     when=When("--weight or --class-weight", lambda job: job.settings.weighs),
 )

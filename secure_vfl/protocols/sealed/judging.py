@@ -16,7 +16,7 @@ from secure_vfl.protocols.sealed.figures import Figures, Totals
 from secure_vfl.protocols.sealed.held_out import FEWEST_PEOPLE, MOST_QUANTILES, MOST_SCALE, HeldOut
 from secure_vfl.protocols.sealed.leaks import TEST_FIGURES
 from secure_vfl.protocols.sealed.prediction import Scorer
-from secure_vfl.protocols.sealed.tallies import COUNTED, GROUPS, Tallies, given
+from secure_vfl.protocols.sealed.tallies import COUNTED, GROUPS, OF_THE_ORDER, Tallies, given
 from secure_vfl.protocols.several_fits import CHOSEN
 from secure_vfl.stores.linear import Linear
 
@@ -59,6 +59,7 @@ class Judge:
         rounded = await session.round(logs, -int(np.log2(step)))
         if (found := await session.open(rounded, session.hub, TEST_FIGURES.name)) is None:
             return None
+        session.post.watch(f"logarithms to {step}", found)
         return np.where(np.exp(found) < 2.0 ** (3 - sums.bits), 0, np.exp(found))
 
     async def _logs(self, named: dict[str, Shared]) -> Totals:
@@ -90,7 +91,7 @@ class Judge:
         counted = [named.pop(name)[:, None, None] for name in COUNTED if name in named]
         last = [session.concatenate(counted, 2)] if counted else []
         totals, stepped = await session.together(
-            self._logs(named | sums.whole),
+            self._logs(named),
             self._in_steps(session.concatenate([sums.tenths, *last], 1), runs),
         )
         if stepped is None:
@@ -118,6 +119,19 @@ class Judge:
             return None
         return np.asarray(sizes * 2**CENTRING_BITS * np.sqrt(opened / (GROUPS * (GROUPS - 1))))
 
+    async def _with_errors(self, sums: tallies.Sums) -> tuple[Totals, Floats | None, Floats | None]:
+        totals, tenths = await self._totals(sums)
+        found, held_out = None, self.held_out
+        if held_out and held_out.weights.any():
+            unknown = OF_THE_ORDER if self.settings.family.binary else ()
+            found = Figures(held_out, totals | dict.fromkeys(unknown, np.zeros(len(sums.bins))))
+        errors = await self._errors(sums.by_group, found)
+        return totals, tenths, errors
+
+    async def _of_the_order(self, counting: Tallies, bins: Shared) -> Totals:
+        binary = self.settings.family.binary
+        return await self._logs(await counting.of_the_order(bins)) if binary else {}
+
     async def test(self, fits: Sequence[Linear | None]) -> Assessment | None:
         """A gets the figures, beside those of its own model."""
         if not self.has_enough:
@@ -128,14 +142,18 @@ class Judge:
         margins = await self.scorer.margins(self.widths, fits)
         known = await to_thread(held_out.for_the_figures) if held_out else None
         session.post.watch("known", known)
-        sums = await self._tallies(known).sums(margins, min(DECILES, self._count // PEOPLE_A_RUN))
-        (totals, tenths), spread = await session.together(
-            self._totals(sums), self._spread(sums.bins)
+        counting = self._tallies(known)
+        session.post.watch("groups", counting.groups)
+        sums = await counting.sums(margins, min(DECILES, self._count // PEOPLE_A_RUN))
+        # Each is a long chain of short messages.
+        (totals, tenths, errors), ordered, spread = await session.together(
+            self._with_errors(sums),
+            self._of_the_order(counting, sums.bins),
+            self._spread(sums.bins),
         )
-        found = Figures(held_out, totals) if held_out and held_out.weights.any() else None
-        errors = await self._errors(sums.by_group, found)
-        if not found or errors is None or tenths is None or spread is None:
+        if not held_out or errors is None or tenths is None or spread is None:
             return None
+        found = Figures(held_out, totals | ordered)
         return await to_thread(found.assessment, errors, tenths, spread)
 
     async def choose(self, every: Sequence[Linear | None]) -> tuple[int, list[float | None]]:

@@ -26,6 +26,8 @@ BLOCK_MARGINS = 8192
 MOST_BINNED = 10_000  # Rows of numbers or counts, whose histogram serves only the plot.
 COUNTED = "hits", "alarms"
 """The sums that may be of a single row."""
+OF_THE_ORDER = "gap", "precisions"
+"""Those that are no sums over the groups, and so give no interval."""
 _WHY = "the weights sum to one"
 _SIDES = np.array([1.0, 0.0])
 LOSSES = LOGISTIC.loss(_SIDES, CENTRES[:, None])
@@ -51,8 +53,6 @@ class Sums(NamedTuple):
     """Each has a last axis: the classes, or else one entry."""
 
     by_group: dict[str, Shared]
-    whole: dict[str, Shared]
-    """Those that are no sums over the groups."""
     tenths: Shared
     """By class and by run of the rows from the lowest margin up: Σ w·prediction, and Σ w·u."""
     bins: Shared
@@ -273,11 +273,9 @@ class Tallies:
     async def _ranked(self, sums: dict[str, Shared], runs: int) -> Sums:
         session, by_group = self.session, sums["bins"]
         bins = session.within(by_group.sum(0), 1, _WHY)
-        losses, discordant, gap, precisions, tenths = await session.together(
+        losses, discordant, tenths = await session.together(
             self._losses(sums),
             self._discordant(by_group, bins),
-            self._widest_gap(bins),
-            self._precisions(bins),
             self._tenths(session.within(sums.get("plotted", by_group).sum(0), 1, _WHY), runs),
         )
         if len(bins) == 1:
@@ -292,7 +290,7 @@ class Tallies:
             "hits": sums["flagged"][..., 0],
             "alarms": sums["flagged"][..., 1],
         }
-        return Sums(means, {"gap": gap, "precisions": precisions}, tenths, bins)
+        return Sums(means, tenths, bins)
 
     async def _histogram(self, z: Shared) -> Shared:
         """Of some rows of numbers or counts."""
@@ -305,13 +303,18 @@ class Tallies:
 
     async def sums(self, z: Shared, runs: int) -> Sums:
         """All that the figures need, with the rows in so many `runs` for the plots."""
-        session, sums = self.session, await self._over_rows(z, in_full=True)
+        sums = await self._over_rows(z, in_full=True)
         if self.family.binary:
             found = await self._ranked(sums, runs)
         else:
             bins = await self._histogram(z)
-            found = Sums(sums, {}, await self._tenths(bins, runs), bins)
-        for named in found[:2]:
-            short = await session.together(*(session.truncate(x, SUM_BITS) for x in named.values()))
-            named.update(zip(named, short, strict=True))
-        return found
+            found = Sums(sums, await self._tenths(bins, runs), bins)
+        return found._replace(by_group=await self._shortened(found.by_group))
+
+    async def of_the_order(self, bins: Shared) -> dict[str, Shared]:
+        found = await self.session.together(self._widest_gap(bins), self._precisions(bins))
+        return await self._shortened(dict(zip(OF_THE_ORDER, found, strict=True)))
+
+    async def _shortened(self, sums: dict[str, Shared]) -> dict[str, Shared]:
+        truncating = (self.session.truncate(x, SUM_BITS) for x in sums.values())
+        return dict(zip(sums, await self.session.together(*truncating), strict=True))

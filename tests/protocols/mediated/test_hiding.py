@@ -172,7 +172,7 @@ def test_with_steps_each_party_sends_only_whole_multiples(step):
         seen.run.parties["party2"].part,
         seen.views["server"].first[prediction.PartialMargins, "party2"],
     )
-    own = part.margins(seen.tables["party2"].take(seen.split()[1]))
+    own = part.margins(seen.tables["party2"].take(seen.partition.test))
     assert np.frombuffer(receipt.data, "<i8").tolist() == np.rint(own / step).tolist()
 
 

@@ -12,6 +12,7 @@ from secure_vfl.lab.audit import sealed_sums
 from secure_vfl.lab.audit.recording import record
 from secure_vfl.mpc.runners import check_bounds
 from secure_vfl.protocols.sealed import held_out, judging, tallies
+from secure_vfl.protocols.sealed.figures import with_intervals
 
 ROWS = 2000
 WEIGHTS = np.random.default_rng(1).lognormal(size=ROWS)
@@ -80,7 +81,7 @@ def test_an_interval_is_the_spread_of_its_groups():
 def test_margins_beyond_the_bins_count_in_full(rng):
     x = rng.normal(size=(ROWS, 2))
     y, (job, tables) = 1 * (x[:, 1] > 0), sealed(x, 1 * (x[:, 1] > 0), **HALF)
-    test = record(job, tables).split()[1]
+    test = record(job, tables).partition.test
     y[test[:20]] ^= 1
     x[test[:20]] *= 9
     x[test[20], 1] *= 1e12  # It is shrunk, and stays on its side.
@@ -97,13 +98,17 @@ def test_only_a_few_rounded_sums_are_opened_and_the_audit_models_them_all(y, mod
     assert {name for name in seen.views[B].held if name.startswith("opened")} == set()
     kinds = {"opened anchor", "opened rotated-gradients", OPENED}
     assert {name for name in held if name.startswith("opened")} == kinds
-    (plots,), (sums, spreads) = ([x for x in held[OPENED] if x.ndim == k] for k in (3, 1))
+    (plots,), lists = ([x for x in held[OPENED] if x.ndim == k] for k in (3, 1))
+    clear, real = sealed_sums.really_opened(seen)
+    assert sorted(real) == sorted([*np.concatenate(lists), *plots.ravel()])
+    count = len(with_intervals(seen.job.settings))
+    sums, spreads = np.split(real[: -plots.size], [-count])
     assert plots.shape == (1, 3 + (model == "logistic"), 2) and len(sums) + len(spreads) <= 14
     assert not any((x % 1).any() for x in (plots, 1024 * sums, 4 * spreads))
     result = seen.run.parties[A]
     offset, factor = result.part.target.margin_units
     margins = (result.assessment.scores.joint - offset) / factor
-    modelled = sealed_sums._as_opened(margins, seen.job.settings.family, held, 3)
+    modelled = clear.opened(margins[:, None])
     assert modelled[: len(sums)] == pytest.approx(sums, abs=0.003)
     assert modelled[len(sums) :] == pytest.approx([*spreads, *plots.ravel()], abs=1)
 
@@ -156,7 +161,7 @@ def test_of_several_classes_only_the_rare_one_is_left_out():
 def test_someone_who_would_make_up_a_sum_is_left_out_of_both_models_figures(model, wild):
     x, y, _ = counts(ROWS)
     usual = recorded(x, y, model=model, **HALF)
-    rows = usual.split()[1][:2]
+    rows = usual.partition.test[:2]
     if wild == "a label":
         y[rows[0]] = 150
     else:
@@ -172,7 +177,7 @@ def test_someone_who_would_make_up_a_sum_is_left_out_of_both_models_figures(mode
 @pytest.mark.parametrize(("model", "name"), [("ridge", "r2"), ("poisson", "d2")])
 def test_equal_test_labels_leave_the_explained_share_undefined(model, name):
     x, y, _ = counts(ROWS)
-    y[recorded(x, y, model=model, max_rounds=1, **HALF).split()[1]] = 3
+    y[recorded(x, y, model=model, max_rounds=1, **HALF).partition.test] = 3
     found = recorded(x, y, model=model, **HALF).run.parties[A].on_shares.metrics[0]
     assert found[name] is None and found["rmse"] > 0
 

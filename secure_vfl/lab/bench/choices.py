@@ -1,0 +1,62 @@
+"""Follows a frontier up: its choices are priced under every scheme, and then really run."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias, cast
+
+from msgspec import structs
+
+from secure_vfl.errors import SettingsError
+from secure_vfl.lab.bench import frontier
+from secure_vfl.lab.bench.cells import Cell, Row
+from secure_vfl.lab.bench.results import Group, grouped, setting_of
+from secure_vfl.lab.bench.training_cell import TrainingCell
+
+MEASURED = "{}, measured"
+"""The name of the experiment that follows one up."""
+Cells: TypeAlias = Sequence[tuple[str, Cell]]
+
+
+def _cell(own: Group) -> TrainingCell:
+    return cast(TrainingCell, own.runs[0]["_cell"])
+
+
+def _under_other_schemes(own: Group, schemes: Sequence[str]) -> Iterator[Row]:
+    """A scheme that the suite names stays."""
+    for scheme in schemes if "scheme" not in _cell(own).options else ():
+        try:
+            cells = [run["_cell"].under(scheme) for run in own.runs]
+            labels = cells[0].labels()
+        except SettingsError:  # It cannot serve this protocol.
+            continue
+        for run, cell in zip(own.runs, cells, strict=True) if scheme != own["scheme"] else ():
+            yield cell.priced(run | labels | {"parties": run["parties"], "_cell": cell})
+
+
+def _but_for_the_scheme(own: Group) -> tuple[object, ...]:
+    return setting_of(own.settings, ("scheme", "sum_scheme"))
+
+
+def _within(seconds: float, groups: Sequence[Group]) -> Iterator[Group]:
+    """The choices and then their like under other schemes, the quickest first, while time lasts."""
+    chosen = frontier.chosen(groups)
+    alike = [x for x in groups if _but_for_the_scheme(x) in map(_but_for_the_scheme, chosen)]
+    for own in sorted(alike, key=lambda own: (own not in chosen, own["link_seconds"])):
+        if own["link_seconds"] <= seconds:
+            seconds -= own["link_seconds"]
+            yield own
+
+
+def followed_up(
+    rows: list[Row], schemes: Sequence[str], seconds: float, run: Callable[[Cells], list[Row]]
+) -> list[Row]:
+    """The further rows. Each frontier gets about so many `seconds` of real runs."""
+    repriced, due = [], []
+    for groups in frontier.frontiers(rows):
+        more = [
+            row for own in frontier.chosen(groups) for row in _under_other_schemes(own, schemes)
+        ]
+        repriced += more
+        for own in _within(seconds, [*groups, *grouped(more)]):
+            cell = structs.replace(_cell(own), encrypt=True, audit=False)
+            due.append((MEASURED.format(own["experiment"]), cell))
+    return repriced + run(due)
