@@ -222,6 +222,19 @@ def test_on_a_small_table_one_run_on_all_rows_stands_for_every_sampler():
     assert {x.name for x in points} == {"shuffled, all-rows", "shuffled, all-rows, exact scores"}
 
 
+def test_a_default_job_that_takes_all_rows_is_still_known_as_the_default():
+    rows = audited("guided", protocol="sealed")
+    rows += audited("all-rows", protocol="sealed", coreset="none")
+    (groups,) = frontiers([row | {"coreset_rows": 9000} for row in rows])
+    assert [point.is_the_default for point in frontier_of(groups).points] == [True]
+
+
+def test_the_frontier_says_which_schemes_it_lacks():
+    reasons = " ".join(read_suite("frontier").missing["shuttle"])
+    for words in ("masking only adds", "lattice serves only sealed", "phe is left out: it is"):
+        assert words in reasons
+
+
 def test_a_protocol_whose_steps_the_audit_does_not_know_gets_no_credit(monkeypatch):
     monkeypatch.setattr(METHODS, "plug_ins", {"gram": None})
     rows = audited("lewis", cost=1, protocol="gram") + audited("lewis", cost=9)

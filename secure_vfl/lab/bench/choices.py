@@ -36,27 +36,31 @@ def _but_for_the_scheme(own: Group) -> tuple[object, ...]:
     return setting_of(own.settings, ("scheme", "sum_scheme"))
 
 
-def _within(seconds: float, groups: Sequence[Group]) -> Iterator[Group]:
+def _within(seconds: float, chosen: Sequence[Group], others: Sequence[Group]) -> Iterator[Group]:
     """The choices and then their like under other schemes, the quickest first, while time lasts."""
-    chosen = frontier.chosen(groups)
-    alike = [x for x in groups if _but_for_the_scheme(x) in map(_but_for_the_scheme, chosen)]
-    for own in sorted(alike, key=lambda own: (own not in chosen, own["link_seconds"])):
-        if own["link_seconds"] <= seconds:
-            seconds -= own["link_seconds"]
-            yield own
+    for groups in chosen, others:
+        for own in sorted(groups, key=lambda own: own["link_seconds"]):
+            if own["link_seconds"] <= seconds:
+                seconds -= own["link_seconds"]
+                yield own
 
 
 def followed_up(
     rows: list[Row], schemes: Sequence[str], seconds: float, run: Callable[[Cells], list[Row]]
 ) -> list[Row]:
-    """The further rows. Each frontier gets about so many `seconds` of real runs."""
-    repriced, due = [], []
+    """The further rows, with about so many `seconds` of real runs."""
+    repriced, chosen, others = [], [], []
     for groups in frontier.frontiers(rows):
         more = [
             row for own in frontier.chosen(groups) for row in _under_other_schemes(own, schemes)
         ]
         repriced += more
-        for own in _within(seconds, [*groups, *grouped(more)]):
-            cell = structs.replace(_cell(own), encrypt=True, audit=False)
-            due.append((MEASURED.format(own["experiment"]), cell))
+        groups = [*groups, *grouped(more)]
+        chosen += (best := frontier.chosen(groups))
+        alike = {*map(_but_for_the_scheme, best)}
+        others += [x for x in groups if x not in best and _but_for_the_scheme(x) in alike]
+    due = [
+        (MEASURED.format(own["experiment"]), structs.replace(_cell(own), encrypt=True, audit=False))
+        for own in _within(seconds, chosen, others)
+    ]
     return repriced + run(due)

@@ -77,9 +77,13 @@ def on_all_rows(own: Group) -> bool:
 
 def _distinct(groups: Sequence[Group]) -> list[Group]:
     """On a table no larger than the coreset all samplers run alike, so one stands for them."""
+
+    def plainness(own: Group) -> tuple[bool, bool]:
+        return not departures(own.settings), own["method"] == ALL_ROWS
+
     found = {
         setting_of(own.settings, ("method", "coreset", "refine") if on_all_rows(own) else ()): own
-        for own in sorted(groups, key=lambda own: own["method"] == ALL_ROWS)
+        for own in sorted(groups, key=plainness)
     }
     return [*found.values()]
 

@@ -65,7 +65,9 @@ class SuiteFile(Record, frozen=True, kw_only=True):
     headline: str = ""
     """The name of the sweeps whose savings at equal quality open the report."""
     measure: Annotated[float, msgspec.Meta(ge=0)] = 0
-    """The seconds that each frontier may spend on real runs of its choices."""
+    """The seconds that may be spent on real runs of the frontiers' choices."""
+    unpriced: dict[str, str] = msgspec.field(default_factory=dict)
+    """The schemes under which a frontier's choices are not priced, each with the reason."""
     published: list[Published] = msgspec.field(default_factory=list)
     data: list[dict[str, Any]] = msgspec.field(default_factory=list)
     sweep: list[dict[str, Any]] = msgspec.field(default_factory=list)
@@ -257,11 +259,25 @@ def _horizontal_cells(sweep: dict[str, Any], source: Source, repeats: int) -> It
         yield convert(own | fields, HorizontalCell)
 
 
+def _real_schemes() -> tuple[list[str], list[str]]:
+    """Of those that are installed, the ones that can train, and the ones that can add."""
+    sweep: dict[str, Any] = {"scheme": "all", "sum_scheme": "all", "data": [], "protocol": SEALED}
+    _available(sweep, [])
+    return sweep["scheme"], sweep["sum_scheme"]
+
+
 def schemes_to_train_with(suite: Suite) -> list[str]:
-    """Those that are installed, and that some real job could use."""
-    sweep: dict[str, Any] = {"scheme": "all", "data": [], "protocol": SEALED}
-    _available(sweep, suite.notes)
-    return list(sweep["scheme"])
+    return [name for name in _real_schemes()[0] if name not in suite.file.unpriced]
+
+
+def _limits_of_schemes(file: SuiteFile) -> list[str]:
+    """Why a frontier lacks a scheme, in all of its rows or in some."""
+    train, add = _real_schemes()
+    return [
+        *(f"The scheme {name} only adds, so it cannot train." for name in add if name not in train),
+        *(f"The scheme {name} serves only {SEALED}." for name in train if name not in add),
+        *(f"The scheme {name} is left out: {why}." for name, why in file.unpriced.items()),
+    ]
 
 
 def _available(sweep: dict[str, Any], notes: list[str]) -> None:
@@ -326,7 +342,8 @@ def _expand(
         setting = title, cell.labels(), cell.repeat, getattr(cell, "audit", False)
         unique.setdefault(msgspec.json.encode(setting, order="sorted"), (title, cell))
     notes, missing = [*dict.fromkeys(suite.notes)], suite.missing
-    missing = {name: [*dict.fromkeys([*own, *notes])] for name, own in missing.items()}
+    general = [*notes, *(_limits_of_schemes(file) if file.measure else ())]
+    missing = {name: [*dict.fromkeys([*own, *general])] for name, own in missing.items()}
     return suite._replace(cells=[*unique.values()], notes=notes, missing=missing)
 
 

@@ -3,6 +3,7 @@
 import statistics
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from secure_vfl.agreed.settings import FITS, Settings
@@ -231,7 +232,9 @@ def answers(rows: list[Row], experiment: str = "") -> list[str]:
     lines = _headlines(rows, experiment)
     for own in _openings(rows):
         lines += [f"{own.data}: {line}" for line in own.remarks]
-        lines += [f"{own.data}, at {own.link}: {choice}" for choice in own.choices]
+        for _, (first, *alike) in groupby(own.choices, lambda choice: choice.flags):
+            same = " More trust saves nothing here." * bool(alike)
+            lines.append(f"{own.data}, at {own.link}: {first}{same}")
     return lines
 
 

@@ -28,6 +28,7 @@ _SUBJECTS = {
 }
 _PARTICULAR = {
     ("server", Stake.LABELS): "the outcomes of the people trained on",
+    ("partner", Stake.LABELS): "people's likely outcomes",
     ("key holder", Stake.RECORDS): "people's records, though not their names",
     ("key holder", Stake.ROWS): "which nameless row is which, from round to round",
     ("label party", Stake.RECORDS): "people's records at a partner",
@@ -60,13 +61,18 @@ def _flags(own: Group) -> str:
     return " ".join(as_flag(name, "" if x is True else str(x or 0)) for name, x in given.items())
 
 
-def _sentence(found: Exposure) -> str:
-    who = "A partner" if found.role == "partner" else f"The {found.role}"
+def _lesson(found: Exposure) -> str:
     if found.stake not in OF_PEOPLE:
-        return f"{who} learns how the columns correlate."
+        return "how the columns correlate"
     amount = "a little" if found.gain < 0.3 else "much" if found.gain < 0.7 else "nearly everything"
-    subject = _PARTICULAR.get((found.role, found.stake), _SUBJECTS[found.stake])
-    return f"{who} learns {amount} about {subject}."
+    return f"{amount} about {_PARTICULAR.get((found.role, found.stake), _SUBJECTS[found.stake])}"
+
+
+def _sentences(found: Sequence[Exposure]) -> Iterator[str]:
+    """One for each role."""
+    for role in dict.fromkeys(x.role for x in found):
+        who = "A partner" if role == "partner" else f"The {role}"
+        yield f"{who} learns {'; and '.join(_lesson(x) for x in found if x.role == role)}."
 
 
 def _in_training(own: Group) -> str:
@@ -75,14 +81,18 @@ def _in_training(own: Group) -> str:
     found = findings(own, TRAINING)
     of_people = any(x.stake in OF_PEOPLE for x in found)
     opening = [] if of_people else ["Nothing was found about single people."]
-    return " ".join([*opening, *map(_sentence, found)])
+    return " ".join([*opening, *_sentences(found)])
 
 
 def _in_use(own: Group) -> str:
     found = findings(own, SCORING)
-    lines = ["The label party gets the scores.", *map(_sentence, found)]
-    if own["epsilon"] and any(x.role == "partner" for x in found):
-        lines.append("That is what the model says of anyone, trained on or not.")
+    # A private model says as much of strangers as of those that it was trained on.
+    general = [x for x in found if own["epsilon"] and x.role == "partner"]
+    lines = [
+        "The label party gets the scores.",
+        *_sentences([x for x in found if x not in general]),
+    ]
+    lines += ["A partner can predict outcomes from its part of the model."] * bool(general)
     hidden = "No partner learns who is scored."
     return " ".join([*lines, "Partners learn who is scored." if needs_helpers(own) else hidden])
 
@@ -144,7 +154,7 @@ def remarks(found: Frontier, others: Sequence[Group] = ()) -> Iterator[str]:
             time, traffic = _cost(own, others)
             yield (
                 f"With no flags, train takes {time} and {traffic}, and comes within "
-                f"{in_percent(max(own['excess_objective'], 1e-6))} of the pooled model's "
+                f"{in_percent(max(own['excess_objective'], 1e-5))} of the pooled model's "
                 "objective. Prefer that if the coefficients matter, and not only the predictions."
             )
 
