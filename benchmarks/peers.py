@@ -16,7 +16,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
-from targets import NO_KERNEL, ONE_CORE, ROUNDS_A_REFILL, in_a_process
+from speed import NO_KERNEL, ONE_CORE, ROUNDS_A_REFILL, in_a_process
 
 from secure_vfl.crypto.bigint.backend import KERNELS, load_kernel
 from secure_vfl.lab.bench.results import machine

@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/sealed.py [PART ...] --data DIR [--env DIR] [--repeats N]
 
-SPU and an earlier release are installed into scratch environments. SPU needs Python 3.11 or 3.12.
+SPU is installed into a scratch environment, and needs Python 3.11 or 3.12.
 """
 
 import argparse
@@ -20,9 +20,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from peers import RELEASE, environment, in_turns, show, spu
+from peers import in_turns, show, spu
 from sklearn.linear_model import LogisticRegression, Ridge
-from targets import NO_KERNEL, ONE_CORE, ROUNDS_A_REFILL, command, federation, in_a_process
+from speed import NO_KERNEL, ONE_CORE, command, federation, in_a_process
 
 from secure_vfl.jobs import one_process
 from secure_vfl.jobs.catalogue import job_for
@@ -141,14 +141,11 @@ def alignment(options):
     files = written(options, {"a": a.assign(y=rng.integers(2, size=count)), "b": b})
     # Alignment is the same under every scheme. The rest of the job is as small as can be.
     flags = "--align=private", "--scheme=insecure-plain", "--coreset=100", "--max-rounds=1"
-    run, before = (
-        partial(trained, files, *flags, **ONE_CORE | NO_KERNEL),
-        environment(options.env, RELEASE),
-    )
+    run = partial(trained, files, *flags, **ONE_CORE | NO_KERNEL)
     with on_cores(1):
-        runs = in_turns({RELEASE: partial(run, python=before), "now": run}, options.repeats)
+        runs = in_turns({"sealed": run}, options.repeats)
     columns = {"align_seconds": "CPU s", "align_megabytes": "MB", "peak_mb": "the job's memory, MB"}
-    show("Aligning a million IDs a side, 80% in common", runs, columns, [RELEASE])
+    show("Aligning a million IDs a side, 80% in common", runs, columns, ["sealed"])
 
 
 def fraud_files(options):
@@ -162,20 +159,8 @@ def fraud_files(options):
 
 
 def fraud(options):
-    run, before = (
-        partial(trained, fraud_files(options), *FRAUD_JOB, **ONE_CORE),
-        environment(options.env, RELEASE),
-    )
-    contestants = {
-        f"{RELEASE}, with its kernel": partial(run, python=before),
-        f"{RELEASE}, no kernel": partial(run, python=before, **NO_KERNEL),
-        "now, no kernel": partial(run, **NO_KERNEL),
-        "Cheetah": partial(spu, options.env, "CHEETAH", 2500, ROUNDS_A_REFILL, 1),
-    }
-    runs = in_turns(contestants, options.repeats)
-    for theirs, ours in zip(runs.pop("Cheetah"), [*runs["now, no kernel"]], strict=True):
-        totals = {x: ours["rounds"] * theirs[x] for x in ("cpu_seconds", "megabytes")}
-        runs.setdefault("Cheetah's rounds alone", []).append(ours | totals | {"peak_mb": 0})
+    run = partial(trained, fraud_files(options), *FRAUD_JOB, **ONE_CORE | NO_KERNEL)
+    runs = in_turns({"sealed": run}, options.repeats)
     columns = {
         "cpu_seconds": "CPU s",
         "megabytes": "MB",

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import scipy
 import statsmodels.api as sm
-from targets import federation
+from speed import federation
 
 import secure_vfl
 from secure_vfl.jobs import one_process

@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 from peers import environment, show
 from sealed import job_flags
-from targets import NO_KERNEL, ONE_CORE, command
+from speed import NO_KERNEL, ONE_CORE, command
 
 from secure_vfl.jobs.defaults import settings_from
 from secure_vfl.jobs.party_files import read_for_training

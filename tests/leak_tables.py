@@ -1,7 +1,8 @@
 """Writes the docs' leak tables from the declarations. Usage: python tests/leak_tables.py
 
-In a page, `<!-- leaks: MODULE ... -->` opens the table of the modules of those names,
-and `<!-- end -->` closes it. `<!-- measures -->` opens that of the audit's metrics.
+In a page, `<!-- leaks: MODULE ... -->` opens the table of the modules of those names, less any
+after a ` - `, and `<!-- end -->` closes it.
+`<!-- measures -->` opens that of the audit's metrics.
 """
 
 import importlib
@@ -15,11 +16,11 @@ from secure_vfl.lab.audit.measures import MEASURES
 from secure_vfl.runtime.views import ALWAYS, Declaration, Leak, When, Who
 
 ROOT = Path(__file__).parent.parent
-SECURITY, PROTOCOL_PAGES = ROOT / "docs" / "security.md", sorted(ROOT.glob("protocols/*.md"))
-TABLE = re.compile(r"<!-- leaks: ([\w. ]+) -->\n.*?<!-- end -->", re.DOTALL)
+PAGES = [ROOT / "docs" / "audit.md", *sorted(ROOT.glob("protocols/*.md"))]
+TABLE = re.compile(r"<!-- leaks: ([\w. -]+) -->\n.*?<!-- end -->", re.DOTALL)
 MEASURE_TABLE = re.compile(r"<!-- measures -->\n.*?<!-- end -->", re.DOTALL)
 OPTION = re.compile(
-    r"--(?:protocol|sampler|scheme|centres|prune|align) [a-z-]+"
+    r"--(?:protocol|sampler|scheme|centres|prune|align|round-form) [a-z-]+"
     r"|--[a-z][a-z-]*(?: none| [0-9.]*[0-9])?"
 )
 ROLES = {
@@ -34,11 +35,16 @@ ROLES = {
 }
 
 
+def _conditions(outer, inner):
+    """The inner one may be one of the outer's alternatives."""
+    both = [inner] if inner.words in outer.words.split(" or ") else [outer, inner]
+    return [x.words for x in both if x != ALWAYS]
+
+
 def _leaks_in(value):
     """Each with the conditions of its declaration."""
     if isinstance(value, Declaration):
-        both = [[x.words for x in (value.when, leak.when) if x != ALWAYS] for leak in value.leaks]
-        return zip(value.leaks, both, strict=True)
+        return [(leak, _conditions(value.when, leak.when)) for leak in value.leaks]
     return [(value, [value.when.words])] if isinstance(value, Leak) else []
 
 
@@ -54,7 +60,7 @@ def declared(*modules):
     by_name = {leak.name: leak for leak, _ in found}
     if any(leak is not by_name[leak.name] for leak, _ in found):
         raise LookupError("two leaks have one name")
-    return {x.name: replace(x, when=When(", and ".join(words) or "always")) for x, words in found}
+    return {x.name: replace(x, when=When("; ".join(words) or "always")) for x, words in found}
 
 
 def _who(who):
@@ -65,20 +71,21 @@ def _who(who):
     return ", ".join(names)
 
 
-def _row(leak, in_full):
-    cells = [f"`{leak.name}`", _who(leak.who), leak.when.words, leak.what]
-    cells += [leak.worst, leak.remedy, ", ".join(f"`{x}`" for x in leak.metrics)] * in_full
-    return OPTION.sub(r"`\g<0>`", f"| {' | '.join(cells)} |")
+def _row(leak):
+    metrics = f" ({', '.join(f'`{x}`' for x in leak.metrics)})" * bool(leak.metrics)
+    remedy = "" if leak.remedy == Leak.remedy else leak.remedy
+    cells = f"`{leak.name}`", _who(leak.who), leak.when.words, leak.what, leak.worst + metrics
+    return OPTION.sub(r"`\g<0>`", f"| {' | '.join([*cells, remedy])} |")
 
 
 def rewritten(page):
     def table(match):
-        header = ["Name", "Who", "When", "Learns", *["At worst", "Remedy", "Metric"] * in_full]
-        rows = [_row(leak, in_full) for leak in declared(*match[1].split()).values()]
-        lines = [f"| {' | '.join(header)} |", "|---" * len(header) + "|", *rows]
+        wanted, _, but = match[1].partition(" - ")
+        elsewhere = declared(*but.split()) if but else {}
+        rows = [_row(x) for x in declared(*wanted.split()).values() if x.name not in elsewhere]
+        lines = ["| Name | Who | When | Learns | At worst | Remedy |", "|---" * 6 + "|", *rows]
         return "\n".join([f"<!-- leaks: {match[1]} -->", "", *lines, "", "<!-- end -->"])
 
-    in_full = page == SECURITY
     rows = "".join(f"| `{name}` | {meaning} |\n" for name, meaning in MEASURES.items())
     rows = OPTION.sub(r"`\g<0>`", rows)
     measures = f"<!-- measures -->\n\n| Metric | Measures |\n|---|---|\n{rows}\n<!-- end -->"
@@ -86,5 +93,5 @@ def rewritten(page):
 
 
 if __name__ == "__main__":
-    for path in (SECURITY, *PROTOCOL_PAGES):
+    for path in PAGES:
         path.write_text(rewritten(path), "utf-8")

@@ -132,7 +132,7 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
             "key holder too.",
             follows="sealed, unless another option needs a mediated one",
             common=True,
-            page="#which-protocol-runs",
+            page="#which-protocol",
         ),
     ]
     coreset: Annotated[
@@ -252,7 +252,7 @@ class Settings(CommonSettings, frozen=True, kw_only=True):
     margin_step: Annotated[
         float | None,
         Option(
-            "The same for the scores during training, which shuffled shows the key holder.",
+            "Rounds the scores during training, which shuffled shows the key holder.",
             "X",
             within=_STEPS,
             follows=f"{COARSE_STEP} under shuffled",

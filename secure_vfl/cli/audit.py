@@ -23,7 +23,7 @@ from secure_vfl.lab.run_audit import FIGURES, PAGE, run_audit
 def command(
     files: dict[str, Path], operators: dict[str, str], out: Path | None, as_json: bool, **rest: Any
 ) -> None:
-    """Train as `train` does, then measure what each role can infer from its view."""
+    """Train, and measure what each role can infer from its view."""
     reading, settings = options.reading_and_settings(rest, files, operators)
     with progress() as report:
         result = run_audit(files, reading, settings, operators, out, report)

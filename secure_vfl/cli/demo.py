@@ -85,7 +85,7 @@ def _run(design: Design, problem: Problem, model: str) -> list[str]:
 
 @click.command("demo")
 def command() -> None:
-    """Train on bundled data by the paper's design under 2048-bit Paillier, and by sealed."""
+    """Train on bundled data, by the paper's design and by sealed."""
     source = Source.from_catalogue(DATA, None)
     problem = Problem(source, rows=0)
     say(BUNDLED[DATA], "bold")

@@ -47,7 +47,7 @@ def _show(result: Summary) -> None:
 @flags.flags(Reading.declared(COLUMNS, WRITING, FILE))
 @options.as_json
 def command(files: tuple[Path, ...], as_json: bool, **rest: Any) -> None:
-    """Train a classifier on rows that stay with their clients, pruned by FedCS.
+    """Train a classifier on data that is split by rows, with FedCS.
 
     Give one FILE to deal out for a trial, or one for each client.
     """

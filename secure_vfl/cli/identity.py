@@ -24,7 +24,7 @@ from secure_vfl.tables.options import Reading
     "--bins", multiple=True, metavar="COLUMN=EDGES", help="Cut it there, as age=25,35,50."
 )
 def command(folder: Path, name: str | None, operator: str, data: Path | None, **rest: Any) -> None:
-    """Make one role's folder, with a private key that never leaves it."""
+    """Make one role's folder, with a private key that stays there."""
     name = name or folder.resolve().name
     role = folders.RoleFile(name=name)
     if name in HELPERS:

@@ -53,7 +53,7 @@ def _show(result: dict[str, Any], question: Question) -> None:
 @options.as_json
 @flags.help_all
 def command(as_json: bool, **rest: Any) -> None:
-    """Forecast traffic, time and memory, for a coreset and for all rows."""
+    """Forecast a job's traffic, time and memory from its size."""
     try:
         question = Question.parse(flags.take(rest, Question))
     except SettingsError as error:

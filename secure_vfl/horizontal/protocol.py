@@ -106,7 +106,7 @@ DECLARATION = Declaration(
         "each class's size",
         worst="How rare each class is.",
         remedy=NO_CENTRES,
-        when=When("--prune fedcs --centres mean", lambda job: _centres(job) == "mean"),
+        when=When("--prune fedcs with --centres mean", lambda job: _centres(job) == "mean"),
     ),
     Leak(
         "class-centres",
@@ -125,7 +125,7 @@ DECLARATION = Declaration(
         "EACH CLIENT'S CLASS CENTRES, and so which classes it holds",
         worst="Where a client has one row of a class, that row's features.",
         remedy="Use --centres mean.",
-        when=When("--prune fedcs --centres median", lambda job: _centres(job) == "median"),
+        when=When("--prune fedcs with --centres median", lambda job: _centres(job) == "median"),
     ),
 )
 DECLARATIONS = [keys.DECLARATION, secure_sum.DECLARATION, DECLARATION]

@@ -31,7 +31,7 @@ class IdCounts(Message, frozen=True):
 
 
 PRIVATELY = When(
-    "roles on their own machines, or --align private",
+    "between programs, or with --align private",
     lambda job: job.settings.align == "private",
 )
 COMMON_IDS = Leak(

@@ -52,7 +52,7 @@ LABEL_PARTYS_COEFFICIENTS = Leak(
     "its own.",
     remedy="No option removes it once rows are scored, since the scores would give the "
     "coefficients away. Many more rows than columns make the equations too few.",
-    when=When("no --epsilon", lambda job: not job.settings.private),
+    when=When("without --epsilon", lambda job: not job.settings.private),
     metrics=("flags_found",),
 )
 

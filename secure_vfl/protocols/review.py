@@ -9,7 +9,7 @@ from secure_vfl.tables.columns.labels import Labels
 from secure_vfl.tables.features.target import Target
 from secure_vfl.tables.table import Table
 
-BETWEEN_PROGRAMS = When("roles on their own machines", lambda job: job.networked)
+BETWEEN_PROGRAMS = When("between programs", lambda job: job.networked)
 
 
 class Reviewed(Message, frozen=True):

@@ -29,7 +29,7 @@ DECLARATION = Declaration(
         "whether a break kept some party from putting its new part of the model in place",
         worst="Nothing about any row.",
     ),
-    when=When("roles on their own machines", lambda job: job.networked),
+    when=When("between programs", lambda job: job.networked),
 )
 
 

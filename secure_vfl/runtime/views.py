@@ -58,7 +58,7 @@ class When:
     """None is needed if the leak's declaration is in force only under this condition."""
 
     def __and__(self, other: "When") -> "When":
-        words = f"{self.words}, and {other.words}"
+        words = f"{self.words}; {other.words}"
         return When(words, lambda job: self.holds(job) and other.holds(job))
 
 

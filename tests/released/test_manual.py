@@ -38,7 +38,9 @@ UPGRADE_STEPS = {
     "fed/insurer --check": "--approve --accept-exposed-records",
 }
 """What the changelog adds to a released command that has these words."""
-NOT_RUN = re.compile(r"^make |^pip install \"?\.|--data DIR|--dask |^TRAINER = |^Leak\(")
+NOT_RUN = re.compile(
+    r"^make |^python3 -m venv |^pip install \"?\.|--data DIR|--dask |^TRAINER = |^Leak\("
+)
 """What needs the internet or a cluster, and two fragments of the examples."""
 RUN_ELSEWHERE = "histogram.py"  # By the tests of `mpc/`.
 ANY_JOB = "--party a=a.csv --party b=b.csv --id id --label y --model logistic"

@@ -16,7 +16,7 @@ from secure_vfl.cli.main import cli as commands
 from secure_vfl.lab.audit.measures import MEASURES
 
 LEAKS = leak_tables.declared()
-PAGES = [leak_tables.SECURITY, *leak_tables.PROTOCOL_PAGES]
+PAGES = leak_tables.PAGES
 JOB = [*flags(EXAMPLE_FILES), "--id", "person", "--scheme", "insecure-plain", "--seed", 1]
 JOB += PAPERS_FLAGS
 LOGISTIC = [*JOB, "--label", "frequent", "--model", "logistic"]
@@ -28,9 +28,8 @@ def test_a_pages_tables_are_those_of_the_declarations(page):
     assert page.read_text("utf-8") == leak_tables.rewritten(page), "run `make docs`"
 
 
-@pytest.mark.parametrize("pages", [PAGES[:1], PAGES[1:]], ids=["security", "protocols"])
-def test_every_leak_is_in_a_table(pages):
-    text = " ".join(page.read_text("utf-8") for page in pages)
+def test_every_leak_is_in_a_table():
+    text = " ".join(page.read_text("utf-8") for page in PAGES)
     assert set(LEAKS) <= set(re.findall(r"^\| `([\w-]+)` \|", text, re.MULTILINE))
 
 

@@ -29,7 +29,7 @@ FINGERPRINTS = Declaration(
         "whether each party's data is the same as in an earlier run",
         worst="That a party's data has changed, but not how.",
     ),
-    when=When("roles on their own machines", lambda job: job.networked),
+    when=When("between programs", lambda job: job.networked),
 )
 STEPS = Declaration({Who.PARTY | Who.KEY_HOLDER: (Step,)})
 

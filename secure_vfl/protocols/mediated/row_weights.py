@@ -58,7 +58,7 @@ DECLARATION = Declaration(
         brief="who is sampled, which hints at their outcomes",
         worst="With --class-weight, a list of people that holds much of the rare class.",
         remedy=f"{HIDE_THEM} --sampler uniform ignores them.",
-        when=When("any sampler but uniform", lambda job: drawn_by_the_data(job.settings)),
+        when=When("a sampler other than uniform", lambda job: drawn_by_the_data(job.settings)),
         metrics=("precision",),
     ),
     when=When("--weight or --class-weight", lambda job: job.settings.weighs),

@@ -70,7 +70,7 @@ RESUMING = Declaration(
         "after a break, whether each party still has the same data and its checkpoint",
         worst="That a party's data has changed, but not how.",
     ),
-    when=When("roles on their own machines", lambda job: job.networked),
+    when=When("between programs", lambda job: job.networked),
 )
 AFRESH = "Started afresh: some party has other data, or no checkpoint of this fit."
 RESUMED = "Resumed, with the same draw."

@@ -140,7 +140,7 @@ PASS_GRADIENTS = Leak(
 PASSES = Declaration(
     {Who.FEATURE_PARTY: PRODUCTS},
     PASS_GRADIENTS,
-    when=When("--refine, or no --coreset", lambda job: job.settings.refine),
+    when=When("passes follow the coreset", lambda job: job.settings.refine),
 )
 TEST_FIGURES = Leak(
     "test-figures",

@@ -51,7 +51,7 @@ def sampler_for(settings: Settings) -> Sampler:
     return found if isinstance(found, Sampler) else by_scores(found.name, cast(Score, found.score))
 
 
-BY_THE_DATA = When("any sampler but uniform", lambda job: drawn_by_the_data(job.settings))
+BY_THE_DATA = When("a sampler other than uniform", lambda job: drawn_by_the_data(job.settings))
 
 
 class Sample(Message, frozen=True):

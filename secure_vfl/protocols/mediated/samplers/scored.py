@@ -132,7 +132,7 @@ DECLARATION = Declaration(
         remedy="Leave out --seed. It is for trials.",
         when=When("--seed in one process", lambda job: job.draw_seed is not None),
     ),
-    when=When("any sampler but uniform"),
+    when=When("a sampler other than uniform"),
 )
 
 

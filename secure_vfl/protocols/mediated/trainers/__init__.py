@@ -89,7 +89,7 @@ DECLARATION = Declaration(
         brief="the sampled people's outcome, if all have the same",
         worst="The label of every drawn row.",
         remedy="With a coreset, raise its size until the draw holds both classes.",
-        when=When("a label of two classes, without --epsilon", _may_stop),
+        when=When("two classes; without --epsilon", _may_stop),
     ),
     linear=True,
 )

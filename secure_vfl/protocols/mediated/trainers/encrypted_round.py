@@ -39,7 +39,7 @@ class Targets(Encrypted, frozen=True):
 
 DECLARATION = Declaration(
     {Who.SERVER: (ShuffledMargins, SlopesAndLosses), Who.KEY_HOLDER: (ShuffledMargins,)},
-    when=When("no --round-form lean", lambda job: job.settings.round_form != "lean"),
+    when=When("encrypted rounds", lambda job: job.settings.round_form != "lean"),
 )
 
 

@@ -39,7 +39,7 @@ class GramRows(Encrypted, frozen=True):
     """Z_jᵀ·[[W·Z]]."""
 
 
-EXACT = When("no --epsilon", lambda job: not job.settings.private)
+EXACT = When("without --epsilon", lambda job: not job.settings.private)
 # What follows from the matrix, whichever protocol gave it to the server.
 INFERENCES = (
     Leak(

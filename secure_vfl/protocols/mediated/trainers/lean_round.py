@@ -114,7 +114,7 @@ DECLARATION = Declaration(
             "collude. The key holder with any other role could read all the rows trained on.",
         ),
     ),
-    when=When("no --round-form encrypted", lambda job: job.settings.round_form != "encrypted"),
+    when=When("lean rounds", lambda job: job.settings.round_form != "encrypted"),
 )
 
 

@@ -1,6 +1,6 @@
 """Speed and memory figures that no suite gives. Each runs in a process of its own.
 
-Usage: python benchmarks/targets.py [NAME ...] [--data DIR]
+Usage: python benchmarks/speed.py [PART ...] [--data DIR]
 """
 
 import argparse
@@ -218,7 +218,7 @@ def kernel_distance(bits):
     return result
 
 
-# The targets.
+# The parts.
 
 
 def dealt(file, label, folder, parties=3):
@@ -323,7 +323,7 @@ def horizontal(scratch, **_):
     return usage | {name: json.loads(output)[name] for name in ("parameters", "accuracy")}
 
 
-TARGETS = (
+PARTS = (
     demo,
     kernel,
     cores,
@@ -340,9 +340,9 @@ TARGETS = (
 
 
 def main():
-    targets = {target.__name__: target for target in TARGETS}
+    parts = {part.__name__: part for part in PARTS}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", help=", ".join(targets))
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--data", type=Path, default=Path(), help="holds the fraud data")
     parser.add_argument("--child", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -350,11 +350,9 @@ def main():
         print(json.dumps(globals()[options.child[0]](*json.loads(options.child[1]))))
         return
     print(machine())
-    for target in [
-        targets.get(x) or parser.error(f"no target {x}") for x in options.names or targets
-    ]:
+    for part in [parts.get(x) or parser.error(f"no part {x}") for x in options.parts or parts]:
         with tempfile.TemporaryDirectory() as scratch:
-            print(target.__name__, target(scratch=Path(scratch), data=options.data), flush=True)
+            print(part.__name__, part(scratch=Path(scratch), data=options.data), flush=True)
 
 
 if __name__ == "__main__":
