@@ -59,7 +59,7 @@ def test_a_new_option_needs_only_its_declaration(cli):
     )
     for words in (
         *("old pickle 3", "keyword 4", "sweep [1, 2]", '"patience": 5', "patience = 6"),
-        *("| `--patience N` | 3 | A new one. N is from 1 to 9. |", "A new one. [3]"),
+        *("| `--patience N` | 3 | A new one. | 1 to 9 |", "A new one. [3]"),
     ):
         assert words in said.stdout, said.stderr
     assert "--patience is out of range; give a number from 1 to 9" in said.stderr

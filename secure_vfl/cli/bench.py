@@ -7,7 +7,7 @@ import click
 
 from secure_vfl.agreed.settings import Settings
 from secure_vfl.cli import flags, options
-from secure_vfl.cli.terminal import complain, heading, progress, say, show_table
+from secure_vfl.cli.terminal import complain, heading, progress, say, show_table, show_wrapped
 from secure_vfl.errors import SecureVflError
 from secure_vfl.lab.bench.suite import BUILT_IN
 from secure_vfl.lab.bench.training_cell import FIXED_BY_THE_RUNNER
@@ -52,8 +52,10 @@ def command(
         heading(section.title)
         show_table(section.header, section.rows)
         say(section.caption)
-    for line in answers:
-        say(line)
+    for first, *further in map(str.splitlines, answers):
+        say(f"\n{first}")
+        for line in further:
+            show_wrapped(line, "  - ")
     if all(row["status"] != "ok" for row in rows):
         raise SecureVflError("every run failed", "see the warnings above")
     if out:

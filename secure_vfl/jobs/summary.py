@@ -146,7 +146,7 @@ def on_own_coefficients(part: ModelPart) -> list[str]:
     """Notes, for a party that has only its own part."""
     family = part.job.settings.family
     if part.hidden:
-        later = " They are printed whenever it scores, and not stored." if part.target else ""
+        later = " `run --predict` prints them, and stores none." if part.target else ""
         return [f"The model is in shares, so this party has no coefficients.{later}"]
     notes = ["This is only this party's part of the intercept."]
     if not (family.binary or family.counts or part.target):

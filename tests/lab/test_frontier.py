@@ -62,7 +62,7 @@ def test_the_headline_is_for_the_defaults_however_well_another_setting_did():
         runs("guided", [0.90, 0.91, 0.95, None]),
         runs("all-rows", [0.99], 200),
     )
-    assert "default settings (sealed, guided, λ = 1, T = 3): " in text
+    assert "default settings (sealed, guided, λ = 1, 3 parties): " in text
     assert "0.9100 (0.9000 to 0.9500) for 10.0 MB" in text
     assert "medians of 3 runs; 1 more FAILED" in text
     assert "20.0 times less traffic than all 9,000 rows, which give 0.9900" in text
@@ -102,7 +102,7 @@ def test_it_compares_with_the_best_baseline_of_a_like_cost(rival, verdict):
 
 def test_it_says_so_if_every_default_run_failed():
     text = headline(runs("guided", [None, None]), runs("two-stage", [0.99]))
-    assert text.endswith("guided, λ = 1, T = 3): every run failed.")
+    assert text.endswith("guided, λ = 1, 3 parties): every run failed.")
 
 
 def audited(method, aucs=(0.9,), cost=10, excess=0.001, gains=None, **options):
@@ -152,7 +152,7 @@ def test_each_trust_assumption_gets_the_quickest_good_setting_that_it_allows():
     ]
     alone, wary, trusting, private = choices(found := frontier_of(grouped(rows)))
     assert "0.9000, and the label party alone gets 0.8000." in next(remarks(found))
-    assert alone.flags == "--protocol sealed --sampler guided" and alone.time == "90.0 s (computed)"
+    assert alone.flags == "" and alone.time == "90.0 s (computed)"
     assert wary.flags == "--protocol shuffled --penalty l2 --sampler uniform"
     assert wary.training.startswith("Nothing was found about single people. The server learns how")
     assert trusting.flags == "--protocol shuffled --penalty l2 --sampler lewis"
@@ -226,12 +226,21 @@ def test_a_default_job_that_takes_all_rows_is_still_known_as_the_default():
     rows = audited("guided", protocol="sealed")
     rows += audited("all-rows", protocol="sealed", coreset="none")
     (groups,) = frontiers([row | {"coreset_rows": 9000} for row in rows])
-    assert [point.is_the_default for point in frontier_of(groups).points] == [True]
+    assert [frontier_of(groups).default] == groups
+
+
+def test_the_default_job_comes_first_even_if_another_is_quicker():
+    rows = audited("guided", cost=90, protocol="sealed")
+    rows += audited("guided", cost=30, protocol="sealed", refine=0)
+    default, quick, *_ = choices(found := frontier_of(grouped(rows)))
+    assert (default.trust, default.flags, quick.flags) == ("No third party", "", "--refine 0")
+    assert "add no flags" in str(default) and "no need of exact coefficients" in quick.trust
+    assert sum("only a computed time" in line for line in missing(found, [])) == 2
 
 
 def test_the_frontier_says_which_schemes_it_lacks():
     reasons = " ".join(read_suite("frontier").missing["shuttle"])
-    for words in ("masking only adds", "lattice serves only sealed", "phe is left out: it is"):
+    for words in ("masking` can only add", "lattice` serves only `sealed", "phe` is left out: it"):
         assert words in reasons
 
 
@@ -319,7 +328,7 @@ def test_it_draws_the_users_own_files_and_really_runs_its_choices(own_frontier):
     assert {*rows.status} == {"ok"} and {*rows.parties} == {3} and {*rows.mbps} == {5000}
     assert "With no third party" in said and text.index("No third party") < text.index("<img")
     assert "(measured)" in text and "5000 Mbit/s and 1 ms" in text
-    assert "The sampler guided follows the labels" in text
+    assert "--sampler guided</code> follows the labels" in text
     for words in ("sealed, guided", "exact scores", "the label party alone", "in scoring"):
         assert words in html.unescape(plot)
     real, audited = (rows[rows.basis == basis] for basis in ("measured", "computed"))

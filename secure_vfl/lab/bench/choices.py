@@ -36,9 +36,9 @@ def _but_for_the_scheme(own: Group) -> tuple[object, ...]:
     return setting_of(own.settings, ("scheme", "sum_scheme"))
 
 
-def _within(seconds: float, chosen: Sequence[Group], others: Sequence[Group]) -> Iterator[Group]:
-    """The choices and then their like under other schemes, the quickest first, while time lasts."""
-    for groups in chosen, others:
+def _within(seconds: float, *ranks: Sequence[Group]) -> Iterator[Group]:
+    """Rank by rank and the quickest first, while time lasts."""
+    for groups in ranks:
         for own in sorted(groups, key=lambda own: own["link_seconds"]):
             if own["link_seconds"] <= seconds:
                 seconds -= own["link_seconds"]
@@ -49,7 +49,7 @@ def followed_up(
     rows: list[Row], schemes: Sequence[str], seconds: float, run: Callable[[Cells], list[Row]]
 ) -> list[Row]:
     """The further rows, with about so many `seconds` of real runs."""
-    repriced, chosen, others = [], [], []
+    repriced, chosen, defaults, others = [], [], [], []
     for groups in frontier.frontiers(rows):
         more = [
             row for own in frontier.chosen(groups) for row in _under_other_schemes(own, schemes)
@@ -57,10 +57,14 @@ def followed_up(
         repriced += more
         groups = [*groups, *grouped(more)]
         chosen += (best := frontier.chosen(groups))
+        if (default := frontier.the_default(groups)) and default not in best:
+            defaults.append(default)
         alike = {*map(_but_for_the_scheme, best)}
-        others += [x for x in groups if x not in best and _but_for_the_scheme(x) in alike]
+        others += [
+            x for x in groups if x not in (default, *best) and _but_for_the_scheme(x) in alike
+        ]
     due = [
         (MEASURED.format(own["experiment"]), structs.replace(_cell(own), encrypt=True, audit=False))
-        for own in _within(seconds, chosen, others)
+        for own in _within(seconds, chosen, defaults, others)
     ]
     return repriced + run(due)

@@ -140,8 +140,9 @@ def _hides_people(own: Group) -> bool:
     return attacks_know(own) and not shown
 
 
+ALONE = "No third party"
 TRUST: dict[str, Callable[[Group], bool]] = {
-    "No third party": lambda own: not needs_helpers(own),
+    ALONE: lambda own: not needs_helpers(own),
     "A neutral server and key holder, who may learn only statistics": _hides_people,
     "A neutral server and key holder, trusted with all they see": lambda own: True,
     "A need for differential privacy": lambda own: bool(own["epsilon"]),
@@ -195,6 +196,13 @@ def choices(groups: Sequence[Group]) -> dict[str, Group]:
             best = [own for own in good if winners[own] not in good]
             found[trust] = _quickest(best) if best else _nearest(allowed, quality)
     return found
+
+
+def the_default(groups: Sequence[Group]) -> Group | None:
+    """The one that needs no flag, but for those that all share."""
+    flags = {own: {*departures(own.settings)} for own in groups}
+    shared = set.intersection(*flags.values()) - {"protocol", "method"}
+    return next((own for own in groups if flags[own] <= shared), None)
 
 
 def chosen(groups: Sequence[Group]) -> list[Group]:

@@ -123,9 +123,9 @@ def _keep_what_fits(sweep: dict[str, Any], family: Family, missing: list[str]) -
 
     def why_unfit(key: str, name: Any) -> str:
         if key == "protocol" and name in METHODS and not METHODS[name].supports(family):
-            return f"The protocol {name} fits only {METHODS[name].fits}."
+            return f"`--protocol {name}` fits only {METHODS[name].fits}."
         if key == "sampler" and name in SAMPLERS and SAMPLERS[name].needs_classes:
-            return "" if family.binary else f"The sampler {name} is only for classes."
+            return "" if family.binary else f"`--sampler {name}` is only for classes."
         return ""
 
     for key in ("protocol", "sampler"):
@@ -149,8 +149,8 @@ def _clash(sweep: dict[str, Any], options: dict[str, Any], model: str) -> str:
     if able(options["protocol"]) or not any(map(able, _listed(sweep["protocol"]))):
         return ""
     if SAMPLERS[name].shows_labels:
-        return f"The sampler {name} follows the labels, so it runs only where no server sees it."
-    return f"The protocol {options['protocol']} lacks the steps of the sampler {name}."
+        return f"`--sampler {name}` follows the labels, so no server may see its draw."
+    return f"`--protocol {options['protocol']}` cannot draw by `--sampler {name}`."
 
 
 def _cell(source: Source, options: dict[str, Any]) -> TrainingCell:
@@ -274,9 +274,13 @@ def _limits_of_schemes(file: SuiteFile) -> list[str]:
     """Why a frontier lacks a scheme, in all of its rows or in some."""
     train, add = _real_schemes()
     return [
-        *(f"The scheme {name} only adds, so it cannot train." for name in add if name not in train),
-        *(f"The scheme {name} serves only {SEALED}." for name in train if name not in add),
-        *(f"The scheme {name} is left out: {why}." for name, why in file.unpriced.items()),
+        *(
+            f"`--scheme {name}` can only add, and so cannot train."
+            for name in add
+            if name not in train
+        ),
+        *(f"`--scheme {name}` serves only `{SEALED}`." for name in train if name not in add),
+        *(f"`--scheme {name}` is left out: {why}." for name, why in file.unpriced.items()),
     ]
 
 

@@ -41,13 +41,13 @@ class Point(NamedTuple):
     group: Group
     beaten_by: str
     worst: Exposure | None
-    is_the_default: bool
 
 
 class Frontier(NamedTuple):
     points: list[Point]
     quality: Quality
     choices: dict[str, Group]
+    default: Group | None
 
     @property
     def link(self) -> LinkSpeed:
@@ -83,10 +83,9 @@ def frontier_of(groups: Sequence[Group]) -> Frontier:
     groups = sorted(groups, key=lambda x: (needs_helpers(x), x["protocol"], x["bytes"]))
     quality, names, points = Quality.of(groups), _names(groups), []
     for name, own, winner in zip(names, groups, frontier.beaten_by(groups, quality), strict=True):
-        usual = not {*departures(own.settings)} & {"protocol", "method", *varying(groups)}
         beaten_by = names[groups.index(winner)] if winner else ""
-        points.append(Point(name, own, beaten_by, frontier.worst_finding(own), usual))
-    return Frontier(points, quality, chosen)
+        points.append(Point(name, own, beaten_by, frontier.worst_finding(own)))
+    return Frontier(points, quality, chosen, frontier.the_default(groups))
 
 
 def notes(found: Frontier) -> Iterator[str]:

@@ -222,7 +222,7 @@ def _openings(rows: list[Row]) -> Iterator[Opening]:
             groups[0]["data"],
             str(found.link),
             verdict.choices(found, others),
-            [*verdict.remarks(found, others)],
+            [*verdict.remarks(found)],
             [*verdict.missing(found, others)],
         )
 
@@ -233,7 +233,7 @@ def answers(rows: list[Row], experiment: str = "") -> list[str]:
     for own in _openings(rows):
         lines += [f"{own.data}: {line}" for line in own.remarks]
         for _, (first, *alike) in groupby(own.choices, lambda choice: choice.flags):
-            same = " More trust saves nothing here." * bool(alike)
+            same = "\nMore trust saves nothing here." * bool(alike)
             lines.append(f"{own.data}, at {own.link}: {first}{same}")
     return lines
 

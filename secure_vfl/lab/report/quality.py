@@ -102,7 +102,8 @@ def comparison(summary: Summary) -> list[Grid]:
             doubled = {end: x and 2 * x for end, x in summary["difference"][name].items()}
             figures["gini"] = 2 * value - 1, 2 * alone - 1, doubled
     for name, (value, alone, own) in figures.items():
-        interval = "" if own["low"] is None else f"{_signed(own['low'])} to {_signed(own['high'])}"
+        ends = own["low"], own["high"]
+        interval = "not computed" if ends[0] is None else " to ".join(map(_signed, ends))
         rows.append([name, figure(value), figure(alone), _signed(own["value"]), interval])
     count = f"{summary['test_rows']:,}" if "test_rows" in summary else "the"
     header = ["", "joint", f"{summary['label_party']} alone", "difference", "95% interval"]

@@ -32,7 +32,7 @@ def _line(whole: Group, sampled: Sequence[Group]) -> str:
     name = Quality.of([whole, *sampled]).name
     quality, measure = Quality(name, whole[name]), MEASURES[name]
     design = f"the paper's design ({whole['protocol']})" if needs_helpers(whole) else "sealed"
-    opening = f"{whole['data']}, {design} with {whole['scheme'].capitalize()}:"
+    opening = f"{whole['data']}, {design} with the scheme {whole['scheme']}:"
     equal = [own for own in sampled if _is_equal(own, whole, quality)]
     own = min(equal, key=lambda x: x["bytes"], default=None)
     own = own or min(sampled, key=lambda x: x["excess_objective"])

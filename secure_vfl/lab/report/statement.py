@@ -103,7 +103,8 @@ def _at_stake(about: Summary, reader: str) -> str:
         if (entry["stake"] not in ignored or _of_others(entry, reader))
         and any(fold(about["operators"][role]) != own for role in entry["who"])
     ]
-    above_all = f", above all in entries {listed(numbers)}" if numbers else ""
+    few = 0 < len(numbers) <= len(about["disclosures"]) / 2  # Most of them would be no pointer.
+    above_all = f", above all in entries {listed(numbers)}" if few else ""
     return f"What others can learn from the file of {reader} is in the ledger{above_all}."
 
 

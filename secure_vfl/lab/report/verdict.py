@@ -6,7 +6,7 @@ from typing import NamedTuple
 from secure_vfl.errors import as_flag
 from secure_vfl.lab.bench import frontier
 from secure_vfl.lab.bench.choices import MEASURED
-from secure_vfl.lab.bench.frontier import TRUST, Exposure, findings, needs_helpers
+from secure_vfl.lab.bench.frontier import ALONE, TRUST, Exposure, findings, needs_helpers
 from secure_vfl.lab.bench.leakage import OF_PEOPLE, SCORING, TRAINING
 from secure_vfl.lab.bench.quality import Quality
 from secure_vfl.lab.bench.results import Group, setting_of
@@ -14,12 +14,13 @@ from secure_vfl.lab.bench.training_cell import departures
 from secure_vfl.lab.report.frontier_text import Frontier
 from secure_vfl.lab.report.wording import MEASURES
 from secure_vfl.runtime.views import Stake
-from secure_vfl.units import in_bytes, in_percent, in_time
+from secure_vfl.units import in_bytes, in_time
 
 HEADER = (
-    *("If you have", "Run with", "Time", "Traffic", "Quality"),
+    *("If you have", "Add to train", "Time", "Traffic", "Quality"),
     *("Disclosed in training", "Disclosed when the model is used"),
 )
+ONLY_PREDICTIONS = "No third party, and no need of exact coefficients"
 _NO_FLAG = "rows", "reverse", "method", "weighted", "classes"
 _SUBJECTS = {
     Stake.RECORDS: "people's whole records",
@@ -32,7 +33,7 @@ _PARTICULAR = {
     ("key holder", Stake.RECORDS): "people's records, though not their names",
     ("key holder", Stake.ROWS): "which nameless row is which, from round to round",
     ("label party", Stake.RECORDS): "people's records at a partner",
-    ("label party", Stake.ROWS): "people's values in one of a partner's columns",
+    ("label party", Stake.ROWS): "people's values in a partner's most telling column",
 }
 
 
@@ -47,16 +48,19 @@ class Choice(NamedTuple):
 
     def __str__(self) -> str:
         return (
-            f"With {self.trust[0].lower()}{self.trust[1:]}, run {self.flags}: {self.time} and "
-            f"{self.traffic}. {self.quality}. In training: {self.training} In use: {self.scoring}"
+            f"With {self.trust[0].lower()}{self.trust[1:]}, add {self.flags or 'no flags'}.\n"
+            f"It takes {self.time} and {self.traffic}. {self.quality}.\n"
+            f"In training: {self.training}\nIn use: {self.scoring}"
         )
 
 
 def _flags(own: Group) -> str:
     """All that `train` needs to run this setting."""
-    given = {x: own[x] for x in ("protocol", *departures(own.settings)) if x not in _NO_FLAG}
+    changed = departures(own.settings)
+    given = {x: own[x] for x in ("protocol", *changed) if x in changed and x not in _NO_FLAG}
     given |= {"lambda": given.pop("lambdas")} if "lambdas" in given else {}
-    given |= {} if frontier.on_all_rows(own) else {"sampler": own["method"]}
+    if "method" in changed and not frontier.on_all_rows(own):
+        given["sampler"] = own["method"]
     given |= {"schema": "FILE"} if own["epsilon"] else {}
     return " ".join(as_flag(name, "" if x is True else str(x or 0)) for name, x in given.items())
 
@@ -123,7 +127,10 @@ def _cost(own: Group, others: Sequence[Group]) -> tuple[str, str]:
 
 
 def choices(found: Frontier, others: Sequence[Group] = ()) -> list[Choice]:
-    """`others` may hold real runs of them."""
+    """`others` may hold real runs of them. The default job comes first."""
+    rows = {**found.choices}
+    if found.default and found.default not in rows.values() and ALONE in rows:
+        rows = {ALONE: found.default, ONLY_PREDICTIONS: rows.pop(ALONE), **rows}
     return [
         Choice(
             trust,
@@ -133,11 +140,11 @@ def choices(found: Frontier, others: Sequence[Group] = ()) -> list[Choice]:
             _in_training(own),
             _in_use(own),
         )
-        for trust, own in found.choices.items()
+        for trust, own in rows.items()
     ]
 
 
-def remarks(found: Frontier, others: Sequence[Group] = ()) -> Iterator[str]:
+def remarks(found: Frontier) -> Iterator[str]:
     quality, measure = found.quality, MEASURES[found.quality.name]
     pooled, alone = found.line("pooled"), found.line("alone")
     if pooled is not None and alone is not None:
@@ -148,15 +155,14 @@ def remarks(found: Frontier, others: Sequence[Group] = ()) -> Iterator[str]:
             f"{measure.show(pooled)}, and the label party alone gets {measure.show(alone)}."
             + (" So these rows show no need of a partner." if enough else "")
         )
-    for point in found.points:
-        own = point.group
-        if point.is_the_default and own not in found.choices.values():
-            time, traffic = _cost(own, others)
-            yield (
-                f"With no flags, train takes {time} and {traffic}, and comes within "
-                f"{in_percent(max(own['excess_objective'], 1e-5))} of the pooled model's "
-                "objective. Prefer that if the coefficients matter, and not only the predictions."
-            )
+    if any(
+        x.role == "label party" for own in found.choices.values() for x in findings(own, SCORING)
+    ):
+        yield (
+            "Under every protocol, a useful score follows the partner's most telling column; "
+            "`secure-vfl audit` names it. A partner is asked to accept more only if most of its "
+            "people's whole records can be worked out."
+        )
 
 
 def missing(found: Frontier, others: Sequence[Group]) -> Iterator[str]:
@@ -170,8 +176,8 @@ def missing(found: Frontier, others: Sequence[Group]) -> Iterator[str]:
     for point in found.points:
         own = point.group
         is_measured = own["basis"] == "measured" or real_run(own, others)
-        if own in found.choices.values() and not is_measured:
+        if own in (found.default, *found.choices.values()) and not is_measured:
             yield (
-                f"“{point.name}” has only a computed time: a real run failed, or did not fit "
-                "the suite's `measure`, which is the seconds that it may spend on them."
+                f"“{point.name}” has only a computed time: a real run failed, or would take more "
+                "seconds than the suite's `measure` allows."
             )

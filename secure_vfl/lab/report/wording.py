@@ -76,7 +76,7 @@ _SETTINGS = {
     "coreset": "m = {}",
     "lambda": "λ = {:g}",
     "penalty": "{}",
-    "parties": "T = {}",
+    "parties": "{} parties",
     "reverse": "label at the last party",
     "rows": "{} rows",
     "epsilon": "ε = {:g}",
