@@ -73,5 +73,8 @@ def command(as_json: bool, **rest: Any) -> None:
     if (one := result.get("pass")) and (passes := result["coreset"]["passes"]):
         priced = f"{in_bytes(one['bytes'])} and {in_time(one['seconds'])}"
         say(f"The coreset's figures include {passes} pass(es). One more would add {priced}.")
+    if test := result.get("test"):
+        priced = f"{in_bytes(test['bytes'])} and {in_time(test['seconds'])}"
+        say(f"By default train also tests on {test['rows']:,} further rows, which adds {priced}.")
     say(BASIS)
     say("Rounds depend on the data, and so may the rows trained on: see --help-all to set them.")

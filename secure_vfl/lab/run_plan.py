@@ -20,6 +20,7 @@ from secure_vfl.tables.sheets import MAX_ROWS
 VERSION = 1
 USUAL = {"model": "logistic", "test_fraction": 0}
 """Where a forecast's defaults are not training's."""
+TEST_FRACTION = Settings.declared()["test_fraction"].default
 BASIS = (
     "Every figure is computed: traffic from the protocols' formulas, and time from unit costs "
     "just measured here, with all roles taking turns on this machine's cores."
@@ -46,11 +47,22 @@ def _forecast(job: Job, workload: Workload, network: LinkSpeed) -> dict[str, Any
     } | ({"refused": costs.refusal} if costs.refusal else {})
 
 
-def _one_pass(job: Job, workload: Workload, network: LinkSpeed) -> dict[str, float]:
-    """What one more would add. The first may cost more, if it has to send the rows."""
-    more = workload._replace(final=workload.final._replace(passes=workload.final.passes + 1))
+def _added(job: Job, workload: Workload, more: Workload, network: LinkSpeed) -> dict[str, float]:
     first, second = (_forecast(job, own, network) for own in (workload, more))
     return {unit: second[unit]["total"] - first[unit]["total"] for unit in ("bytes", "seconds")}
+
+
+def _further_costs(job: Job, workload: Workload, network: LinkSpeed) -> Summary:
+    """What one more pass would add, and `train`'s usual test if the forecast has none."""
+    found, final = {}, workload.final
+    if final.passes:  # The first may cost more, if it has to send the rows.
+        more = workload._replace(final=final._replace(passes=final.passes + 1))
+        found["pass"] = _added(job, workload, more, network)
+    if not workload.test_rows:
+        rows = round(final.sizes.rows * TEST_FRACTION / (1 - TEST_FRACTION))
+        more = workload._replace(test_rows=rows)
+        found["test"] = {"rows": rows} | _added(job, workload, more, network)
+    return found
 
 
 class Question(LinkSpeed, frozen=True, kw_only=True):
@@ -104,7 +116,7 @@ def run_plan(asked: Question, settings: Settings, report: Callable[[str], None])
         job = job_for(settings, names, names[0]).changed(coreset=size)
         workload = forecast.expected_workload(job, rows, columns, rounds, asked.coreset_rows)
         result[name] = _forecast(job, workload, asked)
-        if workload.final.passes:
-            result["pass"] = _one_pass(job, workload, asked)
+        if name == "coreset":
+            result |= _further_costs(job, workload, asked)
     drawn = result["coreset"]["rows"] < rows
     return result | {"notes": [] if drawn else _why_all_rows(settings, rows, columns)}

@@ -6,6 +6,7 @@ import selectors
 import pytest
 from federations import as_files, federation, synthetic
 
+import secure_vfl
 from secure_vfl.jobs import one_process
 from secure_vfl.lab.planning import forecast
 from secure_vfl.net import in_process, links
@@ -119,3 +120,11 @@ def test_train_says_on_which_link_it_measured(cli):
     assert result["seconds"]["total"] > 0.1  # It has over ten messages in a row.
     assert "on a link of 50 Mbit/s and 0.5 ms" in cli.ok("train", *job, "--mbps=50")
     assert "--mbps is out of range" in cli.error("train", *job, "--mbps=0")
+
+
+def test_plan_prices_the_test_that_train_would_add(monkeypatch):
+    monkeypatch.setattr("secure_vfl.lab.planning.unit_costs.LONG_ENOUGH", 0.001)
+    apart, whole = (secure_vfl.plan(2000, 4, 2, test_fraction=x) for x in (0, 0.2))
+    added = whole[0]["bytes"] - apart[0]["bytes"]
+    assert apart.summary["test"]["bytes"] == pytest.approx(added, rel=0.001) and added > 1e7
+    assert apart.summary["test"]["rows"] == 500 and "test" not in whole.summary
