@@ -5,15 +5,14 @@ Usage: python benchmarks/judging.py [warnings] [signs] [models] --data DIR
 It needs no cipher.
 """
 
-import argparse
 import tempfile
-import warnings
 from itertools import product
 from pathlib import Path
 
 import duckdb
 import numpy as np
 import pandas as pd
+from parts import run_parts
 from sklearn.linear_model import LogisticRegression, PoissonRegressor
 from sklearn.metrics import log_loss, roc_auc_score
 
@@ -132,17 +131,5 @@ def beside_scikit_learn(data):
     print(f"sealed randhie, visits to a doctor: {found:.5%}")
 
 
-def main():
-    parts = {"warnings": worse_than_alone, "signs": changing_signs, "models": beside_scikit_learn}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    parser.add_argument("--data", type=Path, default=".", help="holds the data of docs/bench.md")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore", UserWarning)
-    for part in [parts.get(x) or parser.error(f"no part {x}") for x in options.parts or parts]:
-        print(f"\n{part.__name__}", flush=True)
-        part(options.data)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, warnings=worse_than_alone, signs=changing_signs, models=beside_scikit_learn)

@@ -5,14 +5,12 @@ Usage: python benchmarks/outputs.py [attacks] [figures] [l1] --data DIR
 It needs no cipher: every scheme opens the same values.
 """
 
-import argparse
-import warnings
 from functools import partial
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from parts import run_parts
 from sklearn.linear_model import LogisticRegression
 
 import secure_vfl
@@ -164,17 +162,5 @@ def l1(data):
         )
 
 
-def main():
-    parts = {part.__name__: part for part in (attacks, figures, l1)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    parser.add_argument("--data", type=Path, default=".", help="holds the data of docs/bench.md")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore", UserWarning)
-    for part in [parts.get(x) or parser.error(f"no part {x}") for x in options.parts or parts]:
-        print(f"\n{part.__name__}", flush=True)
-        part(options.data)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, attacks=attacks, figures=figures, l1=l1)

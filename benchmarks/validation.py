@@ -3,8 +3,6 @@
 Usage: python benchmarks/validation.py [exactness] [cost] --data DIR
 """
 
-import argparse
-import warnings
 from itertools import product
 from pathlib import Path
 
@@ -12,6 +10,7 @@ import numpy as np
 import pandas as pd
 import scipy
 import statsmodels.api as sm
+from parts import run_parts
 from speed import federation
 
 import secure_vfl
@@ -84,17 +83,5 @@ def cost(data):
             )
 
 
-def main():
-    parts = {part.__name__: part for part in (exactness, cost)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    parser.add_argument("--data", type=Path, default=".", help="holds the data of docs/bench.md")
-    options = parser.parse_args()
-    warnings.simplefilter("ignore", UserWarning)
-    for part in [parts.get(x) or parser.error(f"no part {x}") for x in options.parts or parts]:
-        print(f"\n{part.__name__}", flush=True)
-        part(options.data)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, exactness=exactness, cost=cost)
