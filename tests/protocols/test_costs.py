@@ -49,7 +49,9 @@ def test_alignment_of_unequal_sets_costs_what_its_formula_says(cli):
 
 
 @pytest.mark.parametrize("protocol", ["gram", "gradient", "shuffled"])
-def test_plan_forecasts_the_bytes_of_a_run(cli, protocol):
+def test_plan_forecasts_the_bytes_of_a_run(cli, protocol, monkeypatch):
+    for name in ("OVERLAP", "HANDOVER"):  # So that the link's time follows from the bytes alone.
+        monkeypatch.setattr(f"secure_vfl.lab.planning.forecast.{name}", 0)
     x, y = synthetic("logistic", rows=200, columns=7)
     options = {"model": "logistic", "protocol": protocol, "max_rounds": 2, **SHORT_KEY}
     runs = {"coreset": train(x, y, coreset=80, **options), "all_rows": train(x, y, **options)}
