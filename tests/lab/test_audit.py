@@ -245,10 +245,10 @@ def test_a_party_with_the_server_reads_its_partners_scores_only_if_there_are_two
     assert gains(as_host, recorded(x, y, coreset=900, protocol="gradient"))[1] > 0.15
 
 
-def test_the_column_that_scores_give_away_is_named(rng):
+def test_a_finding_names_no_column_since_the_page_may_go_to_any_party(rng):
     x = rng.normal(size=(1000, 6))
     (found,) = features_from_scores(recorded(x, 1 * (x[:, 4] > 0), 2, test_fraction=0.3))
-    assert "(x4)" in found.target and found.value > 0.9
+    assert "x4" not in found.target and found.value > 0.9
 
 
 def test_the_label_party_with_the_server_estimates_columns_that_its_own_predict(noise):

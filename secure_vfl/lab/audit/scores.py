@@ -86,10 +86,7 @@ def features_from_scores(seen: Recording, rows: ScoredRows | None = None) -> Ite
     tables = rows.tables if rows else seen.training_tables(seen.tables)
     theirs, unaided = partners_columns(seen, tables)
     aided = correlations(rows.rest, theirs).max(0) if rows else unaided
-    encodings = [seen.run.parties[name].part.encoding for name in seen.partners]
-    names = [x.column for own in encodings for x in own.encoders for _ in x.features]
-    most = f" ({names[np.argmax(aided - unaided)]})" if np.any(aided > unaided) else ""
-    target = f"the partner's feature that gains most{most}, from prediction scores"
+    target = "the partner's feature that gains most, from prediction scores"
     yield Finding(together(seen.label_side), target, "correlation", *most_gained(aided, unaided))
 
 

@@ -160,8 +160,8 @@ def remarks(found: Frontier) -> Iterator[str]:
     ):
         yield (
             "Under every protocol, a useful score follows the partner's most telling column; "
-            "`secure-vfl audit` names it. A partner is asked to accept more only if most of its "
-            "people's whole records can be worked out."
+            "the page of `train --out` ranks the columns by importance. A partner is asked to "
+            "accept more only if most of its people's whole records can be worked out."
         )
 
 
