@@ -2,14 +2,13 @@
 
 from secure_vfl.agreed.job import Job
 from secure_vfl.net.messages import Message
+from secure_vfl.runtime.cases import BETWEEN_PROGRAMS
 from secure_vfl.runtime.context import Context
-from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
+from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
 from secure_vfl.stores.parts import ModelPart
 from secure_vfl.tables.columns.labels import Labels
 from secure_vfl.tables.features.target import Target
 from secure_vfl.tables.table import Table
-
-BETWEEN_PROGRAMS = When("between programs", lambda job: job.networked)
 
 
 class Reviewed(Message, frozen=True):

@@ -6,8 +6,9 @@ other can finish the step.
 
 from secure_vfl.errors import DataError
 from secure_vfl.net.messages import Message
+from secure_vfl.runtime.cases import BETWEEN_PROGRAMS
 from secure_vfl.runtime.context import Context
-from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
+from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
 
 
 class HeldModels(Message, frozen=True):
@@ -29,7 +30,7 @@ DECLARATION = Declaration(
         "whether a break kept some party from putting its new part of the model in place",
         worst="Nothing about any row.",
     ),
-    when=When("between programs", lambda job: job.networked),
+    when=BETWEEN_PROGRAMS,
 )
 
 

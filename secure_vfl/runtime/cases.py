@@ -14,6 +14,7 @@ def _label_party_hosts(job: AnyJob) -> bool:
     return job.roster.label_party in job.roster.allies(SERVER)
 
 
+BETWEEN_PROGRAMS = When("between programs", lambda job: job.networked)
 TWO_PARTIES = When("two parties", lambda job: _organisations(job) == 2)
 MORE_PARTIES = When("three parties or more", lambda job: _organisations(job) > 2)
 LABEL_PARTY_HOSTS = When("the label party runs the server", _label_party_hosts)

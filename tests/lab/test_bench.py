@@ -181,6 +181,29 @@ def test_a_link_is_measured_unless_the_sweep_says_otherwise(bench):
     assert row["seconds"] == pytest.approx(row["computed_wan_seconds"])
 
 
+UNEVEN = """[[published]]
+name = "sweep"
+data = "d"
+measure = "auc"
+coreset = [60, 120]
+figures.lewis = [0.5]
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "cause"),
+    [
+        (SUITE + UNEVEN, [], "do not match `coreset`"),
+        (SUITE.replace('"paper"', '"mini-batch"') + "lambda = [[1, 2]]", [], "is for one fit"),
+        ("[[primitives]]\nscheme = 'paillier'", ["--mbps=10"], "alone takes a link"),
+    ],
+    ids=["published", "several fits", "a link"],
+)
+def test_a_suite_whose_parts_do_not_go_together_is_refused(cli, bench, text, options, cause):
+    Path("suite.toml").write_text(text)
+    assert cause in cli.error("bench", "suite.toml", "--out", "out", *options)
+
+
 def test_published_figures_stand_beside_ours(bench):
     published = f"""[[published]]
 name = "sweep"

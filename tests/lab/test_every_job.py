@@ -117,6 +117,15 @@ def test_the_twin_of_counts_is_scikit_learns(cli):
     assert twin.reference("l2", 1).optimum == pytest.approx([*fit.coef_, fit.intercept_], abs=1e-4)
 
 
+def test_a_problem_refuses_what_it_cannot_deal_or_split(cli):
+    pd.DataFrame(X).add_prefix("x").assign(y=Y).to_csv("t.csv", index=False)
+    fields = {"name": "t", "file": "t.csv", "label": "y", "model": "logistic"}
+    with pytest.raises(secure_vfl.SettingsError, match="dealt to a partner"):
+        Problem(source_from(fields | {"monotonic": ["x5"]}, Path()), 0).dealt(2)
+    with pytest.raises(secure_vfl.DataError, match="too few rows"):
+        Problem(source_from(fields, Path()), 4)
+
+
 def test_runs_that_cannot_serve_the_users_job_are_left_out_with_the_reason(cli, monkeypatch):
     monkeypatch.setenv("SECURE_VFL_WORKERS", "1")
     sweeps = "[[sweep]]\nbaselines = []\n", "[[sweep]]\nepsilon = 1\ndelta = 1e-6\n"

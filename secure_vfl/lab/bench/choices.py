@@ -22,13 +22,17 @@ def _cell(own: Group) -> TrainingCell:
 
 def _under_other_schemes(own: Group, schemes: Sequence[str]) -> Iterator[Row]:
     """A scheme that the suite names stays."""
-    for scheme in schemes if "scheme" not in _cell(own).options else ():
+    if "scheme" in _cell(own).options:
+        return
+    for scheme in schemes:
+        if scheme == own["scheme"]:
+            continue
         try:
             cells = [run["_cell"].under(scheme) for run in own.runs]
             labels = cells[0].labels()
         except SettingsError:  # It cannot serve this protocol.
             continue
-        for run, cell in zip(own.runs, cells, strict=True) if scheme != own["scheme"] else ():
+        for run, cell in zip(own.runs, cells, strict=True):
             yield cell.priced(run | labels | {"parties": run["parties"], "_cell": cell})
 
 

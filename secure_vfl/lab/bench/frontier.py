@@ -180,7 +180,8 @@ def _nearest(groups: Sequence[Group], quality: Quality) -> Group:
     def distance(own: Group) -> tuple[int, bool, float]:
         return own.failed, not predicts_well(own, quality), own["excess_objective"]
 
-    return _quickest([own for own in groups if distance(own) == min(map(distance, groups))])
+    least = min(map(distance, groups))
+    return _quickest([own for own in groups if distance(own) == least])
 
 
 def choices(groups: Sequence[Group]) -> dict[str, Group]:

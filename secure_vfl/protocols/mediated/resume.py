@@ -7,8 +7,9 @@ import msgspec
 
 from secure_vfl.net.messages import Message
 from secure_vfl.protocols.mediated.roles import Client, Party, Server
+from secure_vfl.runtime.cases import BETWEEN_PROGRAMS
 from secure_vfl.runtime.costs import Costs
-from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
+from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
 from secure_vfl.tables.table import Table
 
 
@@ -29,7 +30,7 @@ FINGERPRINTS = Declaration(
         "whether each party's data is the same as in an earlier run",
         worst="That a party's data has changed, but not how.",
     ),
-    when=When("between programs", lambda job: job.networked),
+    when=BETWEEN_PROGRAMS,
 )
 STEPS = Declaration({Who.PARTY | Who.KEY_HOLDER: (Step,)})
 

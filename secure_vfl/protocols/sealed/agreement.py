@@ -19,6 +19,7 @@ from secure_vfl.protocols.sealed.prepare import row_weights
 from secure_vfl.protocols.sealed.roles import Party
 from secure_vfl.protocols.sizes import Sizes
 from secure_vfl.protocols.split import OwnRows, OwnWidth, Split
+from secure_vfl.runtime.cases import BETWEEN_PROGRAMS
 from secure_vfl.runtime.views import Declaration, Leak, Stake, When, Who
 from secure_vfl.stores.checkpoint import SealedState, State
 from secure_vfl.tables.features.encoding import Encoding
@@ -70,7 +71,7 @@ RESUMING = Declaration(
         "after a break, whether each party still has the same data and its checkpoint",
         worst="That a party's data has changed, but not how.",
     ),
-    when=When("between programs", lambda job: job.networked),
+    when=BETWEEN_PROGRAMS,
 )
 AFRESH = "Started afresh: some party has other data, or no checkpoint of this fit."
 RESUMED = "Resumed, with the same draw."

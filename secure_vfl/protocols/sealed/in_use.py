@@ -14,6 +14,7 @@ from secure_vfl.protocols.sealed.judging import Judge
 from secure_vfl.protocols.sealed.passes import helper
 from secure_vfl.protocols.sealed.roles import Party
 from secure_vfl.protocols.sizes import MAX_FEATURES
+from secure_vfl.runtime.cases import BETWEEN_PROGRAMS
 from secure_vfl.runtime.views import Declaration, Leak, Stake, Who
 from secure_vfl.stores.linear import SHARE_BITS, Hidden, Linear
 from secure_vfl.stores.parts import ModelPart
@@ -37,7 +38,7 @@ DECLARATION = Declaration(
         "label party gets its test figures too",
         worst="That a party has dropped or changed a column.",
     ),
-    when=review.BETWEEN_PROGRAMS,
+    when=BETWEEN_PROGRAMS,
 )
 
 
